@@ -1,0 +1,1 @@
+"""From the `data` setting to checked records: find the file, decode it, parse it."""

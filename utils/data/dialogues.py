@@ -1,0 +1,115 @@
+"""QuAC records, from the official layout or the Hub's."""
+
+from typing import Any, TypedDict
+
+from .fields import Record, numbered, require_unique, rows_of
+
+_DIALOGUE_FIELDS = {"paragraphs", "dialogue_id", "turn_ids"}
+
+
+class Turn(TypedDict):
+    id: str
+    question: str
+    given_answer: str  # `orig_answer`: what the questioner saw, and what history shows
+    references: list[str]
+
+
+class Dialogue(TypedDict):
+    id: str
+    title: str
+    background: str
+    section_title: str
+    passage: str
+    turns: list[Turn]
+
+
+def looks_like_dialogues(values: list[Any]) -> bool:
+    first = next(iter(_entries(values)), None)
+    return isinstance(first, dict) and bool(_DIALOGUE_FIELDS & first.keys())
+
+
+def parse_dialogues(values: list[Any], name: str) -> list[Dialogue]:
+    first = values[0] if len(values) == 1 else None
+    if isinstance(first, dict) and not _DIALOGUE_FIELDS & first.keys():
+        Record(first, name).get("data", list, "a list of dialogues")
+    dialogues = [
+        _from_hub(entry) if {"dialogue_id", "turn_ids"} & entry.fields.keys() else _official(entry)
+        for entry in numbered(_entries(values), f"{name}: dialogue")
+    ]
+    require_unique((dialogue["id"] for dialogue in dialogues), "dialogue", name)
+    require_unique((turn["id"] for d in dialogues for turn in d["turns"]), "question", name)
+    return dialogues
+
+
+def _entries(values: list[Any]) -> list[Any]:
+    if len(values) == 1 and isinstance(values[0], dict):
+        entries = values[0].get("data")
+        if isinstance(entries, list):
+            return entries
+    return rows_of(values)
+
+
+def _official(entry: Record) -> Dialogue:
+    paragraphs = entry.get("paragraphs", list, "a list")
+    if len(paragraphs) != 1:  # HELM would read only the first
+        entry.fail(
+            f"'paragraphs' holds {len(paragraphs)} dialogues, not 1",
+            "Give each dialogue its own entry in 'data'.",
+        )
+    body = Record(paragraphs[0], entry.where)
+    identifier = body.identify("id")
+    entry.where = body.where
+    turns = [
+        _turn(
+            turn,
+            identifier=turn.identify("id"),
+            given_answer=turn.child("orig_answer").text("text"),
+            references=[answer.text("text") for answer in turn.children("answers", "answer")],
+        )
+        for turn in body.children("qas", "question")
+    ]
+    return _dialogue(entry, identifier, entry.text("title"), body.text("context"), turns)
+
+
+def _from_hub(row: Record) -> Dialogue:
+    identifier = row.identify("dialogue_id")
+    columns: dict[str, list[Any]] = {
+        "turn_ids": row.texts("turn_ids"),
+        "question": row.texts("questions"),
+        "orig_answers": row.children("orig_answers", "orig_answer", ["texts"]),
+        "answers": row.children("answers", "answer", ["texts"]),
+    }
+    turns = [
+        _turn(
+            turn,
+            identifier=turn.identify("turn_ids"),
+            given_answer=turn.fields["orig_answers"].text("texts"),
+            references=turn.fields["answers"].texts("texts"),
+        )
+        for turn in row.zipped("question", columns)
+    ]
+    return _dialogue(row, identifier, row.text("wikipedia_page_title"), row.text("context"), turns)
+
+
+def _turn(turn: Record, identifier: str, given_answer: str, references: list[str]) -> Turn:
+    if not references:
+        turn.fail("'answers' is empty, so the question cannot be scored")
+    return Turn(
+        id=identifier,
+        question=turn.text("question"),
+        given_answer=given_answer,
+        references=references,
+    )
+
+
+def _dialogue(
+    entry: Record, identifier: str, title: str, context: str, turns: list[Turn]
+) -> Dialogue:
+    return Dialogue(
+        id=identifier,
+        title=title,
+        background=entry.text("background"),
+        section_title=entry.text("section_title"),
+        passage=context.removesuffix(" CANNOTANSWER"),
+        turns=turns,
+    )

@@ -1,0 +1,26 @@
+"""How the pack speaks to its user: one error type, one logger, and text kept as text."""
+
+import logging
+import re
+from functools import cache
+
+# A child of lm-eval's logger shares its handler, format and level.
+log = logging.getLogger("lm_eval.seekqa")
+
+# Control codes, the marks that reorder text, and halves of surrogate pairs.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+class SeekqaError(ValueError):
+    """Bad input. The message names the cause and the remedy."""
+
+
+@cache
+def warn_once(message: str) -> None:
+    """Warn once in a run, however many tasks have the same thing to say."""
+    log.warning(message)
+
+
+def visible(text: str) -> str:
+    """Spell out what a terminal would obey or a page would hide."""
+    return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
