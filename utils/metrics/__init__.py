@@ -1,0 +1,1 @@
+"""Pure functions from text to scores. They know nothing of files or of lm-eval."""
