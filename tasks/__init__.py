@@ -1,0 +1,1 @@
+"""The task definitions. Give this folder to lm-eval as its include path."""

@@ -1,0 +1,1 @@
+"""Everything that touches lm-eval's classes."""

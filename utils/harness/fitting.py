@@ -1,0 +1,80 @@
+"""Fit a prompt to a token budget: drop shots from the last, then trim the context."""
+
+from collections.abc import Callable
+from os.path import commonprefix
+from typing import NamedTuple
+
+from .model_window import ModelWindow, Prompt, Tokens
+
+Render = Callable[[int, str], Prompt]  # from a number of shots and a context to the final prompt
+
+_CHARACTERS_PER_TOKEN = 6  # above English text's, so that a first look usually fills the budget
+_SEAM_TOKENS = 8  # how far a count may be from the sum of its parts
+
+
+class Fit(NamedTuple):
+    prompt: Prompt
+    shots: int
+    context: str
+    excess: int = 0  # tokens still over the budget
+
+
+class PromptFitter:
+    """Estimates only choose what to try. Every prompt that could overflow is counted whole."""
+
+    def __init__(self, window: ModelWindow, budget: int, trim: str) -> None:
+        self._window, self._budget, self._trim = window, budget, trim
+        self._shot_costs: dict[tuple[str, ...], int] = {}
+
+    def fit(self, render: Render, shot_ids: tuple[str, ...], context: str) -> Fit:
+        whole = render(len(shot_ids), context)
+        if self._window.surely_fits(whole, self._budget):
+            return Fit(whole, len(shot_ids), context)
+        if self._trim == "none":
+            return Fit(whole, len(shot_ids), context, max(0, self._excess(whole)))
+
+        # Most of a long paper may be lost anyway, so look at no more of it than needed.
+        length = max(1, self._budget) * _CHARACTERS_PER_TOKEN
+        while True:
+            part = context[:length] if self._trim == "end" else context[-length:]
+            bare = render(0, part)
+            tokens = self._window.encode(bare)
+            if tokens.count > self._budget:
+                return self._trimmed(render, part, tokens)
+            if len(part) == len(context):
+                return self._with_shots(render, shot_ids, context, tokens) or Fit(bare, 0, context)
+            length *= 2
+
+    def _excess(self, prompt: Prompt) -> int:
+        return self._window.encode(prompt).count - self._budget
+
+    def _with_shots(
+        self, render: Render, shot_ids: tuple[str, ...], context: str, bare: Tokens
+    ) -> Fit | None:
+        spare = self._budget - bare.count
+        for shots in range(len(shot_ids), 0, -1):
+            if self._shot_costs.get(shot_ids[:shots], 0) > spare + _SEAM_TOKENS:
+                continue
+            prompt = render(shots, context)
+            excess = self._excess(prompt)
+            self._shot_costs[shot_ids[:shots]] = spare + excess
+            if excess <= 0:
+                return Fit(prompt, shots, context)
+        return None
+
+    def _trimmed(self, render: Render, context: str, tokens: Tokens) -> Fit:
+        empty = render(0, "")
+        frame = self._window.encode(empty)
+        begin = len(commonprefix([frame.text, tokens.text]))
+        cuts = [start - begin for start in tokens.starts() if 0 < start - begin < len(context)]
+        dropped = tokens.count - self._budget
+        while dropped <= len(cuts):
+            kept = (
+                context[: cuts[-dropped]] if self._trim == "end" else context[cuts[dropped - 1] :]
+            )
+            prompt = render(0, kept)
+            excess = self._excess(prompt)
+            if excess <= 0:
+                return Fit(prompt, 0, kept)
+            dropped += excess
+        return Fit(empty, 0, "", max(0, frame.count - self._budget))
