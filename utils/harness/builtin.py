@@ -23,7 +23,7 @@ class BuiltinTask(SignedTask):
         papers = rows.to_list()
         docs = self.config.process_docs(to_dataset([self._hub_row(paper) for paper in papers]))
         # For `seekqa diff`: a built-in doc keeps one annotator's answer, and Answer-F1 needs all.
-        answers = defaultdict(list)
+        answers: dict[tuple[str, str], list[str]] = defaultdict(list)
         for paper in papers:
             for question in paper["questions"]:
                 answers[paper["title"], question["question"]] += annotator_answers(question)

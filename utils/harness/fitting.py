@@ -65,7 +65,7 @@ class PromptFitter:
     def _trimmed(self, render: Render, context: str, tokens: Tokens) -> Fit:
         empty = render(0, "")
         frame = self._window.encode(empty)
-        begin = len(commonprefix([frame.text, tokens.text]))
+        begin = len(commonprefix([frame.text, tokens.text]))  # noqa: RUF071 (not paths)
         cuts = [start - begin for start in tokens.starts() if 0 < start - begin < len(context)]
         dropped = tokens.count - self._budget
         while dropped <= len(cuts):

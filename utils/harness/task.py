@@ -1,5 +1,6 @@
 """The class behind the pack's YAMLs: it fits each prompt and adds clustered error bars."""
 
+import logging
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -19,6 +20,10 @@ _REPLY_LENGTH_ALIASES = ("max_new_tokens", "max_tokens", "max_completion_tokens"
 _compiled = cache(jinja_environment.from_string)
 
 
+def _is_not_max_length_advice(record: logging.LogRecord) -> bool:
+    return "`max_length` in generation kwargs" not in record.getMessage()
+
+
 class Shown(NamedTuple):
     """What the model got to see of one doc."""
 
@@ -33,6 +38,7 @@ class SeekqaTask(SignedTask):
         self._shots: ShotPool | None = None
         self._shown: dict[str, Shown] = {}
         self._window = 0
+        self._decoder_length: int | None = None
         super().__init__(config)
 
     def usable_questions(self) -> str:
@@ -72,6 +78,8 @@ class SeekqaTask(SignedTask):
     def _prepare_window(self) -> dict[str, object]:
         reply, trim = self._settle_reply_length(), self.settings.trim
         model = find_window(self.given_metadata)
+        has_own_decoder = model is not None and model.is_encoder_decoder and not model.is_api
+        self._decoder_length = reply + 1 if has_own_decoder else None
         if model is None:
             self._fitter = None
             return {"window": None, "trim": trim}
@@ -118,6 +126,14 @@ class SeekqaTask(SignedTask):
             metrics["shots_shown"] = float(fit.shots)
         self._shown[doc["id"]] = Shown(metrics, fit.excess)
         return fit.prompt
+
+    def construct_requests(self, doc: Doc, ctx: Prompt, **options: Any) -> Any:
+        request = super().construct_requests(doc, ctx, **options)
+        if self._decoder_length:
+            # `hf` adds the prompt's length to an encoder-decoder's reply unless given this.
+            request.arguments[1].setdefault("max_length", self._decoder_length)
+            logging.getLogger("lm_eval.models.huggingface").addFilter(_is_not_max_length_advice)
+        return request
 
     def build_all_requests(self, **options: Any) -> None:
         super().build_all_requests(**options)
