@@ -1,6 +1,8 @@
 """The `seekqa` command: arguments in, text out. Each command imports only what it needs."""
 
 import argparse
+import atexit
+import gc
 import io
 import json
 import sys
@@ -22,11 +24,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a narrow code page must not lose a report
         sys.stdout.reconfigure(errors="backslashreplace")
+    # Scanning torch's modules or a run's samples for garbage is a third of a short command.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         if words[:1] == ["run"]:  # every flag after it is lm-eval's
-            from .harness.launcher import run
-
-            run(words[1:])
+            _run(words[1:])
         else:
             arguments = _parser().parse_args(words)
             arguments.command(arguments)
@@ -67,6 +70,12 @@ def _parser() -> argparse.ArgumentParser:
     score.add_argument("--json", action="store_true", help="print JSON")
     score.set_defaults(command=_score)
     return parser
+
+
+def _run(lm_eval_arguments: list[str]) -> None:
+    from .harness.launcher import run
+
+    run(lm_eval_arguments)
 
 
 def _fetch(arguments: argparse.Namespace) -> None:

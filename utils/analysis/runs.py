@@ -1,20 +1,24 @@
 """Read what lm-eval saved: a results file, and the samples files beside it."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import orjson
+
 from ..catalog import BUILTIN_TASKS, TASKS
-from ..data.fields import Record, numbered
+from ..data.fields import Record
 from ..data.files import GET_IT_AGAIN, read_file
 from ..messages import SeekqaError
 from ..metrics.answer import first_line
 from ..signature import RUN_FORMAT, digest, format_signature, parse_signature
 
 _STAMP = re.compile(r"_(\d{4}-\d\d-\d\dT[\d.-]+)\.json$")
-_SENTENCE = re.compile(r".*?(?:[.!?](?=\s)|$)", re.MULTILINE)
+_SENTENCE_END = re.compile(r"[.!?]\s|\n")
+_LOGGED = {"target", "trimmed", *(task.headline for task in TASKS.values())}
 _RERUN = "Wait for the run to end, or run lm-eval again (--use_cache spares finished replies)."
 
 
@@ -24,7 +28,7 @@ class Sample:
     first_sentence: str
     reply: str
     answer: str
-    logged: dict[str, Any]  # the target and the per-question metrics
+    logged: dict[str, Any]  # the target, `trimmed` and the headline metric
 
 
 @dataclass(frozen=True)
@@ -99,14 +103,21 @@ class TaskRun:
     @cached_property
     def samples(self) -> list[Sample]:
         path = self._samples_path()
-        rows = numbered(_saved_values(path), f"{path}: line")
-        expected = self.results.get("n-samples", {}).get(self.name, {}).get("effective", len(rows))
-        if len(rows) != expected:
+        try:  # runs are hundreds of megabytes, so try the quick way first
+            with path.open("rb", buffering=2**20) as lines:
+                samples = self._samples_from(map(orjson.loads, lines), path)
+        except (OSError, orjson.JSONDecodeError):  # saved anew by an editor, or damaged
+            samples = self._samples_from(_saved_values(path), path)
+        expected = self.results.get("n-samples", {}).get(self.name, {}).get("effective")
+        if not samples or expected not in (None, len(samples)):
             raise SeekqaError(
-                f"{path} has {len(rows)} samples, but the run scored {expected}: the file is "
+                f"{path} has {len(samples)} samples, but the run scored {expected}: the file is "
                 f"half-written or was edited. {_RERUN}"
             )
-        return [self._sample(row) for row in rows]
+        return samples
+
+    def _samples_from(self, rows: Iterable[Any], path: Path) -> list[Sample]:
+        return [self._sample(Record(row, f"{path}: line {n}")) for n, row in enumerate(rows, 1)]
 
     def _samples_path(self) -> Path:
         stamp = _STAMP.search(self.path.name)
@@ -127,24 +138,21 @@ class TaskRun:
 
     def _sample(self, row: Record) -> Sample:
         doc = row.child("doc")
-        doc.text("title"), doc.text("question")
+        for name in ("title", "question", "answer" if self.is_builtin else "id"):
+            doc.get(name, str, "text")
         if self.is_builtin:
-            doc.text("answer")
             context = doc.text("abstract")
             reply = _chosen_answer(row) if self.name == "qasper_bool" else logged_reply(row)
             answer = first_line(reply)
         else:
-            doc.text("id"), doc.texts("answers")
-            context = doc.text("context")
+            doc.get("answers", list, "a list")
+            context = doc.get("context", str, "text")
             reply = logged_reply(row)
             answer = TASKS[self.name].answer_of(reply)
-        return Sample(
-            doc={k: v for k, v in doc.fields.items() if k not in ("context", "history")},
-            first_sentence=_first_sentence(context),
-            reply=reply,
-            answer=answer,
-            logged={k: v for k, v in row.fields.items() if k not in ("doc", "arguments")},
-        )
+        for bulky in ("context", "history", "background"):
+            doc.fields.pop(bulky, None)
+        logged = {name: row.fields[name] for name in _LOGGED if name in row.fields}
+        return Sample(doc.fields, _first_sentence(context), reply, answer, logged)
 
 
 def logged_reply(row: Record) -> str:
@@ -163,8 +171,9 @@ def _chosen_answer(row: Record) -> str:
 
 
 def _first_sentence(context: str) -> str:
-    sentence = _SENTENCE.match(context.lstrip())
-    return sentence[0] if sentence else ""
+    context = context.lstrip()
+    end = _SENTENCE_END.search(context)
+    return context[: end.end()].rstrip() if end else context
 
 
 def read_run(location: str | Path) -> dict[str, TaskRun]:

@@ -173,6 +173,12 @@ def _json_values(text: str, name: str) -> list[Any]:
         ) from None
     except RecursionError:
         raise SeekqaError(f"{name}: JSON nested too deeply to be data. Check the file.") from None
+    except SeekqaError:
+        raise
+    except ValueError:  # Python refuses to read a number of thousands of digits
+        raise SeekqaError(
+            f"{name}: invalid JSON, with an endless number. Check the file."
+        ) from None
     if not values:
         raise SeekqaError(f"{name}: the file is empty. {GET_IT_AGAIN}")
     return values
