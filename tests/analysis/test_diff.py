@@ -1,0 +1,259 @@
+import json
+import shutil
+from statistics import fmean
+
+import numpy
+import pytest
+import statsmodels.api
+from lm_eval.loggers import EvaluationTracker
+
+import seekqa
+from seekqa.analysis.interval import clustered_interval
+from seekqa.cli import main
+from support.records import DEV, VAL, data_folder, sample
+from support.running import (
+    ROOT,
+    Scripted,
+    mixed,
+    read_lines,
+    samples_file,
+    save,
+    save_run,
+    saved_results,
+    scores,
+)
+from support.stock import evaluate_stock
+
+EVERYTHING = "qaspercut_family,quac_family,qasper_builtin"
+
+
+@pytest.fixture(scope="module")
+def right(tmp_path_factory):
+    return save_run(tmp_path_factory.mktemp("right"), EVERYTHING)
+
+
+@pytest.fixture(scope="module")
+def patchy(tmp_path_factory):
+    return save_run(tmp_path_factory.mktemp("patchy"), EVERYTHING, Scripted(mixed, "no"))
+
+
+@pytest.fixture(scope="module")
+def stock(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("stock")
+    tracker = EvaluationTracker(output_path=str(folder))
+    save(tracker, evaluate_stock(Scripted(mixed, "no"), evaluation_tracker=tracker))
+    return folder
+
+
+def only(*runs, tasks=None):
+    [comparison] = seekqa.diff(*runs, tasks=tasks).comparisons
+    return comparison
+
+
+def test_one_run_sets_each_main_task_against_its_family(right):
+    found = {(c.a, c.b): (c.metric, c.n, c.same_protocol) for c in seekqa.diff(right).comparisons}
+    assert found == {
+        ("qaspercut", "qaspercut_chat"): ("f1", 10, False),
+        ("qaspercut", "qaspercut_uncut"): ("f1", 10, False),
+        ("qaspercut", "qaspercut_abstract"): ("f1", 10, False),
+        ("qaspercut", "qasper_bool"): ("answer_f1", 2, False),
+        ("qaspercut", "qasper_freeform"): ("answer_f1", 5, False),
+        ("quac", "quac_all_turns"): ("f1", 4, False),
+        ("quac", "quac_helm"): ("f1", 3, False),
+    }
+
+
+def test_two_runs_compare_each_tasks_headline(right, patchy):
+    comparisons = seekqa.diff(right, patchy).comparisons
+    assert len(comparisons) == 9
+    for each in comparisons:
+        assert each.a == each.b and each.same_protocol
+        assert each.delta == pytest.approx(each.score_a - each.score_b)
+        if each.metric != "answer_f1":
+            assert each.score_b == pytest.approx(scores(saved_results(patchy), each.b)[each.metric])
+    assert {c.a: c.metric for c in comparisons}["quac_all_turns"] == "official_f1"
+
+
+def test_the_interval_equals_statsmodels(right, patchy):
+    a, b = (read_lines(samples_file(run, "qaspercut")) for run in (right, patchy))
+    deltas = [x["f1"] - y["f1"] for x, y in zip(a, b, strict=True)]
+    papers = numpy.unique([row["doc"]["paper_id"] for row in a], return_inverse=True)[1]
+    fit = statsmodels.api.OLS(deltas, numpy.ones(10)).fit(
+        cov_type="cluster", cov_kwds={"groups": papers}, use_t=True
+    )
+    assert only(right, patchy, tasks="qaspercut").ci95 == pytest.approx(tuple(fit.conf_int()[0]))
+
+
+@pytest.mark.parametrize("papers", [20, 255])
+def test_the_interval_covers_the_truth_95_times_in_100(papers):
+    generator, covered = numpy.random.default_rng(0), []
+    for _ in range(1500):
+        paper = numpy.repeat(range(papers), 1 + generator.poisson(1.5, papers))
+        advantage = generator.uniform(-0.3, 0.4, papers)[paper]  # 0.05 on average
+        deltas = (generator.random(len(paper)) < 0.5 + advantage) * 1.0
+        deltas -= generator.random(len(paper)) < 0.5
+        low, high = clustered_interval(list(zip(paper.tolist(), deltas.tolist(), strict=True)))
+        covered.append(low <= 0.05 <= high)
+    assert 0.93 <= fmean(covered) <= 0.97
+
+
+def test_answer_f1_uses_every_annotator_on_both_sides(tmp_path):
+    replies = {"Do they test on English?": " No", "Do they compare with a baseline?": " a baseline"}
+    model = Scripted(lambda doc: replies.get(doc["question"], ""), choice="yes")
+    found = only(
+        save_run(tmp_path, "qaspercut,qasper_builtin", model), tasks="qaspercut,qasper_bool"
+    )
+    assert (found.n_a, found.n_b, found.n) == (10, 3, 2)
+    assert found.score_a == pytest.approx((1 + 2 / 3) / 2)
+    assert found.score_b == 0.5
+    swapped = only(tmp_path, tasks=["qasper_bool", "qaspercut"])
+    assert (swapped.a, swapped.delta) == ("qasper_bool", -found.delta)
+
+
+def test_helms_extra_references_count_for_neither_side(tmp_path):
+    save_run(tmp_path, "quac,quac_helm", Scripted(lambda doc: "Do not know"))
+    assert scores(saved_results(tmp_path), "quac_helm")["helm_f1"] > 0
+    for tasks in ("quac,quac_helm", "quac_helm,quac"):
+        found = only(tmp_path, tasks=tasks)
+        assert found.score_a == found.score_b == 0
+
+
+def test_a_stock_run_gives_what_the_group_gives(tmp_path, patchy, stock):
+    ours = save_run(tmp_path, "qaspercut", Scripted(mixed))
+    comparisons = seekqa.diff(stock, ours).comparisons
+    assert [each.b for each in comparisons] == ["qasper_bool", "qasper_freeform"]
+    for each in comparisons:
+        group = only(patchy, tasks=f"qaspercut,{each.b}")
+        assert (each.n, each.delta, each.ci95) == (group.n, group.delta, group.ci95)
+    for each in seekqa.diff(stock, patchy).comparisons + seekqa.diff(stock, stock).comparisons:
+        assert (each.delta, each.same_protocol) == (0, True)
+
+
+def test_qasper_bool_beside_the_real_answers(stock, capsys):
+    [result] = seekqa.diff(stock).yes_no
+    assert (result.n, result.lm_eval_f1, result.accuracy) == (4, 0, 0.75)
+    assert main(["diff", str(stock)]) == 0
+    assert 'constant "yes"' in capsys.readouterr().out
+
+
+def test_nothing_is_said_of_a_constant_target_that_the_log_does_not_show(tmp_path):
+    [result] = seekqa.diff(save_run(tmp_path, "qasper_builtin", limit=1)).yes_no
+    assert result.constant_target is None
+
+
+def test_a_changed_setting_makes_a_different_protocol(tmp_path, right, capsys):
+    save_run(tmp_path, "quac", settings={"stop_seed": 1}, gen_kwargs="max_gen_toks=9")
+    assert only(right, tmp_path).differences == {
+        "stop_seed": ("0", "1"),
+        "max_gen_toks": ("100", "9"),
+    }
+    main(["diff", str(right), str(tmp_path)])
+    assert "quac (A) against quac (B): different protocols" in capsys.readouterr().out
+
+
+def test_too_few_questions_are_said_in_words(tmp_path, right):
+    one_paper = save_run(tmp_path / "a", "qaspercut", limit=3)
+    found = only(right, one_paper)
+    assert (found.n, found.ci95, found.same_protocol) == (3, None, True)
+    assert "Too few clusters" in found.notes[0]
+    found = only(one_paper, save_run(tmp_path / "b", "qaspercut", samples={"qaspercut": [9]}))
+    assert (found.n, found.delta) == (0, None)
+    assert "No shared questions" in found.notes[0]
+
+
+def test_predict_only_runs_are_scored(tmp_path, patchy):
+    save_run(tmp_path, "quac_family", Scripted(mixed), predict_only=True)
+    assert [each.delta for each in seekqa.diff(tmp_path, patchy).comparisons] == [0, 0, 0]
+
+
+def test_json_and_markdown(right, capsys):
+    assert main(["diff", str(right), "--json"]) == 0
+    first = json.loads(capsys.readouterr().out)["comparisons"][0]
+    expected = {"a": "qaspercut", "b": "qaspercut_chat", "metric": "f1", "n": 10, "score_a": 1}
+    expected |= {"score_b": 1, "delta": 0, "ci95": [0, 0], "same_protocol": False}
+    assert {key: first[key] for key in expected} == expected
+    main(["diff", str(right), "--markdown"])
+    cells = [cell.strip() for cell in capsys.readouterr().out.splitlines()[2].split("|")]
+    assert cells[1:5] == ["qaspercut", "qaspercut_chat", "different", "f1"]
+
+
+@pytest.mark.parametrize("flags", [[], ["--markdown"]])
+def test_a_models_name_stays_text(tmp_path, capsys, flags):
+    save_run(tmp_path, "quac_family", model_args={"engine": "[red]\x1b[2J<b>a|b\n# c"})
+    main(["diff", str(tmp_path), *flags])
+    expected = r"\[red\]\\x1b\[2J\<b\>a\|b\\n# c" if flags else r"[red]\x1b[2J<b>a|b\n# c"
+    assert expected in capsys.readouterr().out
+
+
+def test_the_same_records_in_another_file_are_the_same_data(tmp_path, right):
+    data = data_folder(tmp_path / "data", {VAL: sample(VAL)})
+    assert only(right, save_run(tmp_path / "run", "quac", settings={"data": data})).same_protocol
+
+
+def keep(path, size):
+    path.write_bytes(path.read_bytes()[:size])
+
+
+def other_data(folder):
+    papers = sample(DEV)
+    papers["sample-tides"]["abstract"] = "Changed."
+    data = data_folder(folder.parent / "data", {DEV: papers})
+    shutil.rmtree(folder)
+    save_run(folder, "qaspercut", settings={"data": data})
+
+
+def no_samples(folder):
+    shutil.rmtree(folder)
+    save_run(folder, "qaspercut", log_samples=False)
+
+
+def first_line_only(folder):
+    path = samples_file(folder, "quac")
+    keep(path, path.read_bytes().index(b"\n") + 1)
+
+
+@pytest.mark.parametrize(
+    ("damage", "expected"),
+    [
+        (no_samples, "again with --log_samples"),
+        (other_data, "different data"),
+        (first_line_only, "has 1 samples, but the run scored 4"),
+        (lambda run: keep(samples_file(run, "quac"), -50), "line 4, column"),
+        (lambda run: keep(next(run.rglob("results_*")), 300), "half-written"),
+        (lambda run: samples_file(run, "quac").unlink(), "is missing"),
+        (lambda run: next(run.rglob("results_*")).unlink(), "holds no results"),
+        (lambda run: next(run.rglob("results_*")).write_text("[]"), "not an lm-eval results file"),
+        (lambda run: save_run(run, "quac"), "several runs"),
+        (shutil.rmtree, "does not exist"),
+    ],
+)
+def test_an_unusable_run_gets_one_line(tmp_path, right, capsys, damage, expected):
+    run = shutil.copytree(right, tmp_path / "run")
+    damage(run)
+    capsys.readouterr()
+    assert main(["diff", str(right), str(run)]) == 1
+    out, err = capsys.readouterr()
+    assert not out and expected in err and str(run) in err and err.count("\n") == 1
+
+
+@pytest.mark.parametrize(
+    ("tasks", "expected"),
+    [("quac", "X,Y"), ("quac,qaspercut", "no shared questions"), ("quac,nope", "Pick from: qasp")],
+)
+def test_a_bad_pair(right, tasks, expected):
+    with pytest.raises(seekqa.SeekqaError, match=expected):
+        seekqa.diff(right, tasks=tasks)
+
+
+def test_a_lone_task_has_nothing_to_compare(tmp_path):
+    with pytest.raises(seekqa.SeekqaError, match="Nothing to compare among quac"):
+        seekqa.diff(save_run(tmp_path, "quac"))
+
+
+def test_runs_of_format_1_open(tmp_path):
+    run = ROOT / "tests" / "frozen" / "run_format_1"
+    assert main(["diff", str(run), "--html", str(tmp_path / "page.html")]) == 0
+    assert len(seekqa.diff(run).comparisons) == 7
+    for each in seekqa.diff(run, run).comparisons:
+        if each.metric != "answer_f1":
+            assert each.score_a == pytest.approx(scores(saved_results(run), each.a)[each.metric])

@@ -1,0 +1,66 @@
+import dataclasses
+import functools
+import logging
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from seekqa.data.official import OFFICIAL_FILES
+from support.servers import free_port
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
+settings.load_profile("seeded")
+
+os.environ.pop("SEEKQA_DATA", None)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def describe_the_machine_once():
+    """lm-eval has torch list the installed packages after every run, which takes a second."""
+    from torch.utils import collect_env
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(
+            collect_env, "get_pretty_env_info", functools.cache(collect_env.get_pretty_env_info)
+        )
+        yield
+
+
+@pytest.fixture(autouse=True)
+def no_official_hosts(monkeypatch):
+    closed = f"http://127.0.0.1:{free_port()}"
+    for key, file in OFFICIAL_FILES.items():
+        moved = dataclasses.replace(file, url=f"{closed}/{file.download_name}")
+        monkeypatch.setitem(OFFICIAL_FILES, key, moved)
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = os.environ.get("SEEKQA_TEST_DATA")
+    if not folder:
+        pytest.skip("needs real data: set SEEKQA_TEST_DATA (see docs/development.md)")
+    return Path(folder).resolve()
+
+
+@pytest.fixture
+def logged():
+    """The pack's log messages. lm-eval's command line stops them from reaching caplog."""
+
+    class Messages(logging.Handler):
+        def __init__(self):
+            super().__init__()
+            self.lines = []
+
+        def emit(self, record):
+            self.lines.append(record.getMessage())
+
+        def having(self, text):
+            return [line for line in self.lines if text in line]
+
+    logger, handler = logging.getLogger("lm_eval.seekqa"), Messages()
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    yield handler
+    logger.removeHandler(handler)

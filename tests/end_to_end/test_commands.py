@@ -1,0 +1,131 @@
+"""The real `lm_eval` and `seekqa` commands, from a folder that is not the checkout."""
+
+import ast
+import shutil
+import sys
+
+import pytest
+
+from seekqa import tasks_path
+from seekqa.harness.launcher import run
+from support.running import (
+    DISTILGPT2,
+    ROOT,
+    SMOLLM2,
+    read_lines,
+    run_command,
+    samples_file,
+    saved_replies,
+    saved_results,
+    scores,
+)
+from support.servers import recording_api
+
+SAMPLE = ["--metadata", '{"data": "sample"}', "--log_samples"]
+
+
+def test_a_clone_uses_its_own_code_and_seekqa_run_gives_the_same(tmp_path):
+    for folder in ("tasks", "utils"):
+        shutil.copytree(ROOT / folder, tmp_path / "clone" / folder)
+    flags = ["--model", "dummy", "--tasks", "qaspercut_family,quac_family,qasper_builtin", *SAMPLE]
+    plain = run_command(
+        *["lm_eval", *flags, "--include_path", "clone/tasks", "--output_path", "plain"],
+        cwd=tmp_path,
+        HF_HUB_OFFLINE="1",
+    )
+    preset = run_command(
+        "seekqa", "run", *flags, "--output_path", "preset", cwd=tmp_path, HF_HUB_OFFLINE="1"
+    )
+    assert "qaspercut (not lm-eval's qasper protocol) [sample data]" in plain.stdout
+    assert "Signature: quac|version:1|" in plain.stderr
+    assert preset.stdout == plain.stdout
+    results = saved_results(tmp_path / "plain")
+    data = results["configs"]["quac"]["metadata"]["data_files"]["validation"]
+    assert data["path"].startswith(str(tmp_path / "clone"))
+    assert results["task_hashes"] == saved_results(tmp_path / "preset")["task_hashes"]
+    assert "different protocols" in run_command("seekqa", "diff", "plain", cwd=tmp_path).stdout
+
+
+def test_another_projects_utils_is_not_mistaken_for_the_packs(tmp_path):
+    shutil.copytree(ROOT / "tasks", tmp_path / "tasks")
+    (tmp_path / "utils").mkdir()
+    (tmp_path / "utils" / "__init__.py").write_text("raise SystemExit('the wrong utils')")
+    script = (
+        "import sys; from lm_eval.tasks import TaskManager; "
+        "TaskManager(None, 'tasks', False, {'data': 'sample'}).load(['qaspercut', 'quac']); "
+        "print(*sys.modules)"
+    )
+    modules = run_command("python", "-c", script, cwd=tmp_path).stdout.split()
+    assert "seekqa.harness.task" in modules
+    assert not {"seekqa.analysis", "seekqa.cli", "matplotlib", "utils"} & set(modules)
+
+
+def test_task_code_imports_only_what_lm_eval_brings():
+    sources = [p for p in (ROOT / "utils").rglob("*.py") if "analysis" not in p.parts]
+    imported = set()
+    for path in [*sources, *(ROOT / "tasks").rglob("*.py")]:
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(node, ast.Import):
+                imported |= {alias.name.partition(".")[0] for alias in node.names}
+            elif isinstance(node, ast.ImportFrom) and not node.level:
+                imported.add(node.module.partition(".")[0])
+    backends = {"transformers", "torch"}
+    brought = {"lm_eval", "datasets", "pyarrow", "tqdm", "seekqa"}
+    assert imported - sys.stdlib_module_names == brought | backends
+
+
+def test_a_real_model_through_hf_and_hf_fast(tmp_path):
+    flags = ["--model_args", f"pretrained={SMOLLM2},dtype=float32", "--tasks", "qaspercut,quac"]
+    flags += [*SAMPLE, "--limit", 2, "--device", "cpu"]
+    path = run_command("seekqa", "path", cwd=tmp_path).stdout.strip()
+    run_command("lm_eval", *flags, "--include_path", path, "--output_path", "hf", cwd=tmp_path)
+    run_command(
+        "seekqa", "run", "--model", "hf-fast", *flags, "--output_path", "fast", cwd=tmp_path
+    )
+    stock, fast = saved_results(tmp_path / "hf"), saved_results(tmp_path / "fast")
+    for task in ("qaspercut", "quac"):
+        assert scores(fast, task) == scores(stock, task)
+        assert any(reply.strip() for reply in saved_replies(tmp_path / "hf", task))
+    assert scores(stock, "qaspercut")["f1"] + scores(stock, "quac")["f1"] > 0
+
+
+def test_seekqa_run_reports_bad_input_without_a_traceback(tmp_path):
+    flags = ["--model", "dummy", "--tasks", "quac"]
+    done = run_command("seekqa", "run", *flags, cwd=tmp_path, check=False, SEEKQA_DATA="nowhere")
+    assert done.returncode == 1
+    assert "nowhere does not exist" in done.stderr and "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("tasks", "indexed"), [("quac,qasper_builtin", False), ("quac,mine", True)]
+)
+def test_seekqa_run_indexes_builtin_tasks_only_when_needed(tmp_path, tasks, indexed):
+    from seekqa.harness.launcher import _task_manager
+
+    (tmp_path / "mine.yaml").write_text(
+        f"include: {tasks_path()}/quac/quac.yaml\ntask: mine\ntag: x"
+    )
+    names = _task_manager(tasks, str(tmp_path)).all_tasks
+    assert {"quac", "mine", "qasper_bool"} <= set(names)
+    assert ("hellaswag" in names) == indexed
+
+
+@pytest.mark.parametrize("concurrent", [1, 2])
+def test_seekqa_run_sends_a_dialogues_turns_together(tmp_path, concurrent):
+    with recording_api() as server:
+        args = f"model={DISTILGPT2},base_url={server.url}/v1/completions,tokenized_requests=False"
+        flags = [
+            "--model",
+            "local-completions",
+            "--model_args",
+            args,
+            f"num_concurrent={concurrent}",
+        ]
+        run([*flags, "--tasks", "quac_all_turns", *SAMPLE, "--output_path", str(tmp_path)])
+    rows = read_lines(samples_file(tmp_path, "quac_all_turns"))
+    in_order = sorted(rows, key=lambda row: (row["doc"]["title"], row["doc"]["turn"]))
+    expected = [row["arguments"]["gen_args_0"]["arg_0"] for row in in_order]
+    arrived = [request["prompt"] for request in server.received]
+    assert sorted(arrived) == expected
+    # A prompt is sent only once all but `concurrent - 1` of those before it have arrived.
+    assert all(expected.index(prompt) < place + concurrent for place, prompt in enumerate(arrived))

@@ -1,0 +1,98 @@
+"""Real data against values that OpenCompass, HELM and the QuAC authors' scorer computed."""
+
+import hashlib
+import json
+
+import pytest
+
+import seekqa
+from seekqa.data.sources import load
+from seekqa.metrics.quac_official import human_f1
+from seekqa.metrics.scorers import score_helm, score_qasper, score_quac, score_quac_official
+from support.running import Scripted, evaluate, read_lines, scores
+
+
+@pytest.fixture
+def expected(real_data):
+    return lambda name: read_lines(real_data / "expected" / f"{name}.jsonl")
+
+
+@pytest.fixture
+def subset(real_data):
+    return {"data": real_data / "subset"}
+
+
+def hashed(row):
+    return hashlib.sha256(row["arguments"][0][0].encode()).hexdigest()
+
+
+def official_totals(real_data, scope, system):
+    totals = json.loads((real_data / "expected" / "quac_official_scores.json").read_bytes())
+    return {"official_f1" if k == "f1" else k: v for k, v in totals[scope][system].items()}
+
+
+@pytest.mark.parametrize("task", ["qaspercut", "qaspercut_chat", "qaspercut_uncut"])
+def test_opencompass_prompts(expected, subset, task):
+    rows = evaluate(task, settings=subset)["samples"][task]
+    for row, want in zip(rows, expected("qaspercut_prompts"), strict=True):
+        doc = row["doc"]
+        assert all(doc[key] == want[key] for key in ("id", "paper_id", "answers"))
+        assert doc["cut_offset"] == (0 if task == "qaspercut_uncut" else want["offset"])
+        assert hashed(row) == want[task]
+
+
+@pytest.mark.parametrize(("shots", "key"), [(0, "zero_shot"), (None, "five_shot")])
+def test_helm_prompts(expected, subset, shots, key):
+    rows = evaluate("quac_helm", settings=subset, num_fewshot=shots)["samples"]["quac_helm"]
+    assert [(row["doc"]["id"], row["doc"]["answers"], hashed(row)) for row in rows] == [
+        (want["id"], want["answers"], want[key]) for want in expected("quac_helm_prompts")
+    ]
+
+
+def test_opencompass_scorer(expected):
+    cases = expected("qaspercut_scorer_cases")
+    ours = [score_qasper(case, [case["reply"]])["opencompass_acc"] for case in cases]
+    assert cases and ours == [case["opencompass_acc"] for case in cases]
+
+
+def test_quac_scorers(expected):
+    cases = expected("quac_scorer_cases")
+    assert cases
+    for case in cases:
+        doc, reply = case | {"dialogue_id": "d", "num_turns": 1}, [case["reply"]]
+        official = score_quac_official(doc, reply)
+        assert score_quac(doc, reply)["f1"] == official["f1"] == case["max_f1"]
+        assert official["unfiltered_f1"] == pytest.approx(case["official_f1"], abs=1e-12)
+        assert human_f1(case["answers"]) == pytest.approx(case["human_f1"], abs=1e-12)
+        helm = score_helm(doc, reply)
+        assert helm == pytest.approx({name: case[name] for name in helm}, abs=1e-12)
+
+
+@pytest.mark.parametrize("scope", ["all", "first_5_dialogues"])
+@pytest.mark.parametrize("system", ["quac_replies", "always_cannotanswer"])
+def test_official_quac_totals(real_data, expected, subset, scope, system):
+    replies = {row["id"]: row["reply"] for row in expected("quac_replies")}
+    model = Scripted(lambda doc: replies[doc["id"]] if system == "quac_replies" else "CANNOTANSWER")
+    dialogues, _ = load("quac", "validation", str(subset["data"]))
+    limit = None if scope == "all" else sum(len(each["turns"]) for each in dialogues[:5])
+    ours = scores(evaluate("quac_all_turns", model, subset, limit=limit), "quac_all_turns")
+    want = official_totals(real_data, scope, system)
+    assert {name: ours[name] for name in want} == pytest.approx(want, abs=1e-9)
+
+
+def test_score_gives_the_official_totals(real_data, subset):
+    result = seekqa.score(real_data / "expected" / "quac_replies.jsonl", "quac_all_turns", **subset)
+    want = official_totals(real_data, "all", "quac_replies")
+    assert {name: result["scores"][name] for name in want} == pytest.approx(want, abs=1e-9)
+    assert result["missing"] == result["unknown"] == []
+
+
+def test_real_hub_rows(real_data, subset):
+    papers, _ = load("qasper", "validation", str(real_data / "layouts" / "qasper_hub_rows.jsonl"))
+    official, _ = load("qasper", "validation", str(subset["data"]))
+    assert papers and all(paper in official for paper in papers)
+
+    path = real_data / "layouts" / "quac_hub_row.jsonl"
+    ([dialogue], _), [row] = load("quac", "validation", str(path)), read_lines(path)
+    assert [turn["references"] for turn in dialogue["turns"]] == row["answers"]["texts"]
+    assert [turn["given_answer"] for turn in dialogue["turns"]] == row["orig_answers"]["texts"]

@@ -1,0 +1,68 @@
+"""lm-eval's own sharding and gathering, over real processes."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import torch.distributed as distributed
+
+from support.running import DISTILGPT2, ROOT, Scripted, evaluate, mixed, prompts
+
+RANKS = 3
+LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
+
+
+class Sharded(Scripted):
+    def __init__(self):
+        super().__init__(mixed)
+        self._rank, self._world_size = distributed.get_rank(), distributed.get_world_size()
+
+    def all_gather(self, tensor):
+        gathered = tensor.new_empty(self.world_size)
+        distributed.all_gather_into_tensor(gathered, tensor.reshape(1))
+        return gathered
+
+    def gather_object(self, obj, dst=0):
+        gathered = [None] * self.world_size if self.rank == dst else None
+        distributed.gather_object(obj, gathered, dst=dst)
+        return gathered
+
+    def barrier(self):
+        distributed.barrier()
+
+
+def outcome(model):
+    model.reply = lambda doc: doc["answers"][-1] if "light" in doc["id"] else mixed(doc)
+    settings = {"pretrained": DISTILGPT2, "window": 250}
+    results = evaluate("qaspercut_family,quac_family", model, settings, num_fewshot=1)
+    return results and {
+        task: [row, prompts(results, task), results["configs"][task]["metadata"]["signature"]]
+        for task, row in results["results"].items()
+    }
+
+
+def test_three_ranks_equal_one(tmp_path):
+    environment = os.environ | {"PYTHONPATH": str(ROOT / "tests"), "GLOO_SOCKET_IFNAME": LOOPBACK}
+    processes = [
+        subprocess.Popen([sys.executable, __file__, str(rank)], cwd=tmp_path, env=environment)
+        for rank in range(RANKS)
+    ]
+    try:
+        assert [process.wait(240) for process in processes] == [0] * RANKS
+    finally:
+        for process in processes:
+            process.kill()
+    single = outcome(Scripted())
+    assert json.loads((tmp_path / "gathered.json").read_bytes()) == single
+    assert 0 < single["quac_all_turns"][0]["trimmed,none"] < 1
+    assert 0 < single["quac_all_turns"][0]["heq_d,none"] < 1
+
+
+if __name__ == "__main__":
+    store = distributed.FileStore("store", RANKS)
+    distributed.init_process_group("gloo", store=store, rank=int(sys.argv[1]), world_size=RANKS)
+    if gathered := outcome(Sharded()):
+        Path("gathered.json").write_text(json.dumps(gathered))
+    distributed.destroy_process_group()

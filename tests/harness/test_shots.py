@@ -1,0 +1,70 @@
+import re
+
+import pytest
+
+from seekqa import SeekqaError
+from support.records import TRAIN, VAL, data_folder, sample
+from support.running import evaluate, prompts, signature
+
+TRAIN_TITLES = {entry["title"] for entry in sample(TRAIN)["data"]}
+
+
+def titles(prompt):
+    return re.findall(r"Title: (.*)", prompt)
+
+
+@pytest.mark.parametrize("task", ["quac", "quac_all_turns", "quac_helm"])
+def test_plain_shots_come_from_train_and_are_shared(task):
+    bare = prompts(evaluate(task, num_fewshot=0), task)
+    shown = prompts(evaluate(task, num_fewshot=2), task)
+    [prefix] = {prompt.removesuffix(bare[key]) for key, prompt in shown.items()}
+    assert len(set(titles(prefix)) & TRAIN_TITLES) == 2
+    assert re.search(r"\nAnswer: \S[^\n]*\n\n$", prefix)
+
+
+def test_chat_shots_put_answers_in_the_assistants_role():
+    results = evaluate("quac", num_fewshot=2, apply_chat_template=True)
+    answers = {
+        turn["answers"][0]["text"]
+        for entry in sample(TRAIN)["data"]
+        for turn in entry["paragraphs"][0]["qas"]
+    }
+    for prompt in prompts(results, "quac").values():
+        assert re.findall(r"\[(\w+)\]", prompt) == ["user", "assistant"] * 3
+        assert set(re.findall(r"Answer:\[assistant\](.+?)\[user\]", prompt)) <= answers
+    assert "|chat:multiturn|" in signature(results, "quac")
+
+
+def test_shots_follow_the_seed_and_not_the_choice_of_docs():
+    everything = prompts(evaluate("quac", num_fewshot=2), "quac")
+    [(key, prompt)] = prompts(
+        evaluate("quac", num_fewshot=2, samples={"quac": [2]}), "quac"
+    ).items()
+    assert prompt == everything[key]
+    assert prompts(evaluate("quac", num_fewshot=2, fewshot_random_seed=7), "quac")[key] != prompt
+
+
+@pytest.mark.parametrize("task", ["quac", "quac_all_turns", "quac_helm"])
+def test_no_doc_is_its_own_shot_even_if_train_holds_it_under_another_id(tmp_path, task):
+    train = sample(VAL)
+    train["data"][0]["paragraphs"][0]["id"] = "renamed"
+    results = evaluate(
+        task, settings={"data": data_folder(tmp_path / "d", {TRAIN: train})}, num_fewshot=4
+    )
+    for prompt in prompts(results, task).values():
+        *shots, own = titles(prompt)
+        assert len(shots) >= 3 and own not in shots
+
+
+def test_qasper_tasks_stay_zero_shot_and_say_so(logged):
+    results = evaluate("qaspercut,quac", num_fewshot=3)
+    assert results["n-shot"] == {"qaspercut": 0, "quac": 3}
+    assert prompts(results, "qaspercut") == prompts(evaluate("qaspercut"), "qaspercut")
+    assert logged.having("qaspercut is zero-shot")
+
+
+def test_more_shots_than_train_has(logged):
+    with pytest.raises(SeekqaError, match="train has 6"):
+        evaluate("quac", num_fewshot=7)
+    assert evaluate("quac_helm", num_fewshot=7)["n-shot"]["quac_helm"] == 6
+    assert logged.having("as HELM does")
