@@ -71,6 +71,12 @@ def test_each_readme_shows_a_real_prompt(task, doc):
     assert f"```text\n{prompt}\n```" in (tasks_path() / task / "README.md").read_text("utf-8")
 
 
+def test_the_builtin_readme_shows_a_real_prompt():
+    prompt = evaluate("qasper_builtin")["samples"]["qasper_bool"][-1]["arguments"][0][0]
+    readme = tasks_path() / "qasper_builtin" / "README.md"
+    assert f"```text\n{prompt}\n```" in readme.read_text("utf-8")
+
+
 def test_template_syntax_in_a_paper_stays_text():
     prompt = prompts(evaluate("qaspercut"), "qaspercut")["sample-tides-q0"]
     assert prompt.startswith("A template such as {question} or {{ height }} is")
