@@ -13,13 +13,7 @@ from seekqa import tasks_path
 from seekqa.catalog import TASKS
 from seekqa.harness.fast import FastHFLM
 
-# Task: number of docs, and the batch sizes tried for `hf`.
-WORK = {
-    "quac_all_turns": (41, (1, 4, 16)),
-    "quac_helm": (12, (1, 4)),
-    "quac": (16, (1, 4, 16)),
-    "qaspercut": (8, (1, 4)),
-}
+DOCS = {"quac_all_turns": 41, "quac_helm": 12, "quac": 16, "qaspercut": 8}
 
 
 def timed(backend: Any, requests: list[Any]) -> tuple[float, list[str]]:
@@ -28,10 +22,9 @@ def timed(backend: Any, requests: list[Any]) -> tuple[float, list[str]]:
     return time.perf_counter() - start, replies
 
 
-def measure(name: str, manager: TaskManager, fast: Any) -> list[object]:
-    limit, batch_sizes = WORK[name]
+def measure(name: str, manager: TaskManager, fast: Any, batch_sizes: list[int]) -> list[object]:
     task = manager.load([name])["tasks"][name]
-    task.build_all_requests(limit=limit)
+    task.build_all_requests(limit=DOCS[name])
     reading_only = deepcopy(task.instances)
     for request in reading_only:
         request.args[1]["max_gen_toks"] = 1
@@ -59,7 +52,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", help="the tasks' data setting")
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
-    parser.add_argument("--tasks", nargs="+", choices=WORK, default=list(WORK))
+    parser.add_argument("--tasks", nargs="+", choices=DOCS, default=list(DOCS))
+    parser.add_argument("--batches", nargs="*", type=int, default=[], help="sizes beside 1, for hf")
     arguments = parser.parse_args()
 
     metadata = {"data": arguments.data, "pretrained": arguments.model}
@@ -67,7 +61,7 @@ def main() -> None:
     fast = FastHFLM(arguments.model, dtype="float32", device="cpu")
     headers = ["task", "hf s, by batch size", "hf-fast s", "ratio", "reading s, hf"]
     headers += ["reading s, hf-fast", "same answers"]
-    rows = [measure(name, manager, fast) for name in arguments.tasks]
+    rows = [measure(name, manager, fast, [1, *arguments.batches]) for name in arguments.tasks]
     print(tabulate(rows, headers, tablefmt="github", disable_numparse=True))
 
 

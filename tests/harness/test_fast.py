@@ -109,6 +109,12 @@ def test_a_shared_prefix_is_read_once_whatever_the_order(gpt2, tokenizer):
     assert fed == [2, len(tokenizer.encode(prompts[0])), 3]
 
 
+def test_a_short_shared_prefix_is_read_again(gpt2, tokenizer):
+    prompts = ["The red fox ran far", "The red hen sat on a wall all day long"]
+    _, fed = generate(FastHFLM(gpt2, tokenizer=tokenizer), prompts, max_gen_toks=1)
+    assert fed == [5, 10]
+
+
 def test_copied_text_takes_few_passes(gpt2, tokenizer):
     [reply], fed = generate(FastHFLM(gpt2, tokenizer=tokenizer), [STORY * 4 + "The red fox"])
     assert reply.startswith(" ran to the old mill and the red fox ran home")
@@ -120,6 +126,7 @@ def test_only_the_packs_tasks_stop_after_the_answers_line(gpt2, tokenizer):
     fast = FastHFLM(gpt2, tokenizer=tokenizer)
     assert generate(fast, prompts, "qaspercut")[0] == [" ran home.\n"]
     assert generate(fast, prompts)[0][0].startswith(" ran home.\nThe red")
+    assert generate(fast, prompts, "qaspercut", until=["home.\nThe"])[0] == [" ran "]
     thinking = FastHFLM(gpt2, tokenizer=tokenizer, think_end_token="</think>")
     assert generate(thinking, prompts, "qaspercut")[0][0].startswith("ran home.\nThe red")
 

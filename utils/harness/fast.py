@@ -43,10 +43,7 @@ class FastHFLM(HFLM):
         self._decoder = LookupDecoder()
         try:
             for index in tqdm(fast, "hf-fast", disable=disable_tqdm or self.rank != 0 or not fast):
-                # With think_end_token, lm-eval may yet discard any line as reasoning.
-                self._scores_first_line = (
-                    requests[index].task_name in TASKS and self.think_end_token is None
-                )
+                self._scores_first_line = self._may_stop_early(requests[index])
                 [replies[index]] = super().generate_until([requests[index]], disable_tqdm=True)
         finally:
             self._decoder = None
@@ -71,6 +68,12 @@ class FastHFLM(HFLM):
             )
 
         return self._decoder.decode(model, input_ids, is_finished, **model_kwargs)
+
+    def _may_stop_early(self, request: Instance) -> bool:
+        """A later think_end_token, or a stop string that spans lines, can still alter a line."""
+        stops = normalize_gen_kwargs(request.args[1])["until"]
+        spans_lines = any("\n" in stop.strip("\n") for stop in stops if stop)
+        return request.task_name in TASKS and self.think_end_token is None and not spans_lines
 
     def _model_obstacle(self) -> str | None:
         if self.backend != "causal":

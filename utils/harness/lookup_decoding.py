@@ -13,6 +13,8 @@ import torch
 # Checking a draft costs about two plain steps on a CPU, so a short match is not worth following.
 _MATCH_LENGTHS = (4, 3)
 _DRAFT_LENGTH = 16
+# Attention on top of a cache needs a mask, which doubles its cost. A short prefix does not pay.
+_MIN_SHARE = 1 / 3
 
 
 def draft(tokens: Sequence[int], limit: int) -> Sequence[int]:
@@ -45,9 +47,9 @@ class LookupDecoder:
         tokens: list[int] = input_ids[0].tolist()
         # Taken out while in use, so that an interrupted step cannot leave it out of date.
         cache, self._cache = self._cache, None
-        if cache is None:
-            cache, self._cached_tokens = model_kwargs[cache_argument], []
         cached = _shared_length(self._cached_tokens, tokens[:-1])
+        if cache is None or cached < _MIN_SHARE * len(tokens):
+            cache, cached = model_kwargs[cache_argument], 0
 
         while True:
             if stale := cache.get_seq_length() - cached:
