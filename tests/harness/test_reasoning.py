@@ -50,7 +50,14 @@ def test_the_documented_flags_give_a_reasoning_model_room(tmp_path, logged):
     with recording_api(think_then_answer) as server:
         args = f"model=/closed/model,base_url={server.url}/v1/chat/completions"
         common = ["--model", "local-chat-completions", "--apply_chat_template", "--log_samples"]
-        common += ["--tasks", "quac,quac_helm", "--metadata", "data=sample", "--model_args", args]
+        common += [
+            "--tasks",
+            "quac,quac_helm",
+            "--metadata",
+            '{"data": "sample"}',
+            "--model_args",
+            args,
+        ]
         run([*common, "--output_path", str(tmp_path / "cramped")])
         assert len(logged.having("4 of them an unclosed <think>")) == 2
         roomy = ["think_end_token=</think>", "--gen_kwargs", "max_gen_toks=2048,until=[]"]

@@ -4,7 +4,7 @@ import pytest
 
 from seekqa import SeekqaError
 from support.records import TRAIN, VAL, data_folder, sample
-from support.running import evaluate, prompts, signature
+from support.running import evaluate, manager, prompts, signature
 
 TRAIN_TITLES = {entry["title"] for entry in sample(TRAIN)["data"]}
 
@@ -61,6 +61,12 @@ def test_qasper_tasks_stay_zero_shot_and_say_so(logged):
     assert results["n-shot"] == {"qaspercut": 0, "quac": 3}
     assert prompts(results, "qaspercut") == prompts(evaluate("qaspercut"), "qaspercut")
     assert logged.having("qaspercut is zero-shot")
+
+
+def test_a_task_asked_directly_for_a_prompt_gives_its_shots():
+    task = manager().load(["quac_helm"])["tasks"]["quac_helm"]
+    doc = task.eval_docs[0]
+    assert task.fewshot_context(doc, 5) == prompts(evaluate("quac_helm"), "quac_helm")[doc["id"]]
 
 
 def test_more_shots_than_train_has(logged):

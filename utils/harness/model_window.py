@@ -87,7 +87,8 @@ def find_window(args: Mapping[str, Any]) -> ModelWindow | None:
         reason = f"could be loaded for {tokenizer_source!r}" if tokenizer_source else "is named"
         warn_once(
             f"No tokenizer {reason}, so prompts are left whole and `trimmed` stays 0. A backend "
-            "may still cut them unseen. To fit them, add --metadata tokenizer=NAME,max_length=N."
+            "may still cut them unseen. To fit them, add tokenizer=NAME,max_length=N to "
+            "--model_args, and from Python pass the model args as TaskManager's metadata too."
         )
         return None
 
@@ -151,5 +152,5 @@ def from_pretrained(auto_class: str, name: str, **options: Any) -> Any:
         import transformers
 
         return getattr(transformers, auto_class).from_pretrained(name, **options)
-    except (ImportError, OSError, ValueError):  # no transformers, or no such model to be had
+    except Exception:  # an API's model name can be anything, and fails in as many ways
         return None

@@ -107,6 +107,9 @@ class SeekqaTask(SignedTask):
         return super().doc_to_text(doc, doc_to_text)
 
     def fewshot_context(self, doc: Doc, num_fewshot: int, **options: Any) -> Prompt:
+        if num_fewshot > (self._shots.count if self._shots else 0):  # called outside a run
+            self.config.num_fewshot = num_fewshot
+            self._prepare_shots()
         shots = self._shots.before(doc)[:num_fewshot] if self._shots else []
         self.sampler = FirstNSampler(shots)
         assemble = partial(super().fewshot_context, **options)
