@@ -5,6 +5,7 @@ import atexit
 import gc
 import io
 import json
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -33,8 +34,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         else:
             arguments = _parser().parse_args(words)
             arguments.command(arguments)
+        sys.stdout.flush()
     except SeekqaError as error:
         print(f"seekqa: error: {visible(str(error))}", file=sys.stderr)
+        return 1
+    except BrokenPipeError:  # as after `| head`; Python would complain again when it exits
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     return 0
 
@@ -91,14 +96,14 @@ def _diff(arguments: argparse.Namespace) -> None:
     from .analysis.tables import diff_text
 
     result = diff(arguments.a, arguments.b, arguments.tasks)
-    if arguments.json:
-        print(json.dumps(result.to_dict(), indent=2))
-    else:
-        print(diff_text(result, markdown=arguments.markdown))
     if arguments.html:
         from .analysis.report import write_report
 
         write_report(result, arguments.html.expanduser())
+    if arguments.json:
+        print(json.dumps(result.to_dict(), indent=2))
+    else:
+        print(diff_text(result, markdown=arguments.markdown))
 
 
 def _score(arguments: argparse.Namespace) -> None:

@@ -194,6 +194,10 @@ def keep(path, size):
     path.write_bytes(path.read_bytes()[:size])
 
 
+def replace(path, old, new):
+    path.write_bytes(path.read_bytes().replace(old, new))
+
+
 def other_data(folder):
     papers = sample(DEV)
     papers["sample-tides"]["abstract"] = "Changed."
@@ -224,6 +228,12 @@ def first_line_only(folder):
         (lambda run: next(run.rglob("results_*")).unlink(), "holds no results"),
         (lambda run: next(run.rglob("results_*")).write_text("[]"), "not an lm-eval results file"),
         (lambda run: save_run(run, "quac"), "several runs"),
+        (
+            lambda run: replace(next(run.rglob("results_*")), b'format": 1', b'format": 9'),
+            "Upgrade",
+        ),
+        (lambda run: replace(samples_file(run, "quac"), b'"f1": 1.0', b'"f1": "1"'), "a number"),
+        (lambda run: replace(samples_file(run, "quac"), b'"dialogue_id"', b'"x"'), "is missing"),
         (shutil.rmtree, "does not exist"),
     ],
 )

@@ -2,6 +2,7 @@
 
 import ast
 import shutil
+import subprocess
 import sys
 
 import pytest
@@ -12,6 +13,7 @@ from support.running import (
     DISTILGPT2,
     ROOT,
     SMOLLM2,
+    command,
     read_lines,
     run_command,
     samples_file,
@@ -87,6 +89,18 @@ def test_a_real_model_through_hf_and_hf_fast(tmp_path):
         assert scores(fast, task) == scores(stock, task)
         assert any(reply.strip() for reply in saved_replies(tmp_path / "hf", task))
     assert scores(stock, "qaspercut")["f1"] + scores(stock, "quac")["f1"] > 0
+
+
+def test_a_closed_pipe_loses_no_report(tmp_path):
+    run = ROOT / "tests" / "frozen" / "run_format_1"
+    with subprocess.Popen(
+        command("seekqa", "diff", run, "--html", tmp_path / "page.html"),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+    ) as process:
+        process.stdout.close()
+        assert process.stderr.read() == b""
+    assert (tmp_path / "page.html").is_file()
 
 
 def test_seekqa_run_reports_bad_input_without_a_traceback(tmp_path):

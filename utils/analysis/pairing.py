@@ -7,7 +7,8 @@ from typing import Any
 
 from ..catalog import TASKS
 from ..metrics.overlap import best_f1, squad_tokens
-from .runs import Sample, TaskRun
+from .runs import TaskRun
+from .samples import Sample
 
 Doc = dict[str, Any]
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from ..data.fields import Record, numbered, rows_of
 from ..data.files import read_file
 from ..settings import whole_number
-from .runs import logged_reply
+from .samples import logged_reply
 
 
 class Reply(NamedTuple):

@@ -58,6 +58,8 @@ def _plot(comparisons: list[Comparison]) -> Markup:
         labels.append(f"{each.a} - {each.b}\n{each.metric}, {protocols}")
     axes.set_yticks(range(len(labels)), labels, fontsize=9)
     axes.set_ylim(len(labels) - 0.5, -0.5)
+    left, right = axes.get_xlim()
+    axes.set_xlim(max(left, -1.02), min(right, 1.02))  # an interval from two clusters is far wider
     axes.set_xlabel("A - B on the shared questions, with 95% interval")
     axes.spines[["top", "right"]].set_visible(False)
     svg = io.StringIO()

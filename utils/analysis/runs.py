@@ -13,22 +13,11 @@ from ..catalog import BUILTIN_TASKS, TASKS
 from ..data.fields import Record
 from ..data.files import GET_IT_AGAIN, read_file
 from ..messages import SeekqaError
-from ..metrics.answer import first_line
 from ..signature import RUN_FORMAT, digest, format_signature, parse_signature
+from .samples import Sample, parse_sample
 
 _STAMP = re.compile(r"_(\d{4}-\d\d-\d\dT[\d.-]+)\.json$")
-_SENTENCE_END = re.compile(r"[.!?]\s|\n")
-_LOGGED = {"target", "trimmed", *(task.headline for task in TASKS.values())}
 _RERUN = "Wait for the run to end, or run lm-eval again (--use_cache spares finished replies)."
-
-
-@dataclass(frozen=True)
-class Sample:
-    doc: dict[str, Any]  # without its context, which is most of a run's size
-    first_sentence: str
-    reply: str
-    answer: str
-    logged: dict[str, Any]  # the target, `trimmed` and the headline metric
 
 
 @dataclass(frozen=True)
@@ -74,6 +63,7 @@ class TaskRun:
             return str(saved)
         shots = self.results.get("n-shot", {}).get(self.name)
         chat = self.results.get("chat_template") is not None
+        as_turns = chat and shots and self.results.get("fewshot_as_multiturn")
         generation = self.results["configs"][self.name].get("generation_kwargs") or {}
         flags = (self.results.get("config", {}).get("gen_kwargs") or {}) if generation else {}
         fields = {
@@ -83,9 +73,7 @@ class TaskRun:
             "shot_seed": self.results.get("config", {}).get("fewshot_seed") if shots else None,
             "window": None,
             "trim": None,
-            "chat": "multiturn"
-            if chat and shots and self.results["fewshot_as_multiturn"]
-            else chat,
+            "chat": "multiturn" if as_turns else chat,
             "system": digest(self.results.get("system_instruction")),
             "max_gen_toks": generation.get("max_gen_toks"),
             "gen_overrides": digest({k: v for k, v in flags.items() if k != "max_gen_toks"}),
@@ -117,7 +105,8 @@ class TaskRun:
         return samples
 
     def _samples_from(self, rows: Iterable[Any], path: Path) -> list[Sample]:
-        return [self._sample(Record(row, f"{path}: line {n}")) for n, row in enumerate(rows, 1)]
+        records = (Record(row, f"{path}: line {number}") for number, row in enumerate(rows, 1))
+        return [parse_sample(self.name, record) for record in records]
 
     def _samples_path(self) -> Path:
         stamp = _STAMP.search(self.path.name)
@@ -135,45 +124,6 @@ class TaskRun:
             f"{self.path} comes from a run without --log_samples, so no reply was saved. "
             "Run lm-eval again with --log_samples."
         )
-
-    def _sample(self, row: Record) -> Sample:
-        doc = row.child("doc")
-        for name in ("title", "question", "answer" if self.is_builtin else "id"):
-            doc.get(name, str, "text")
-        if self.is_builtin:
-            context = doc.text("abstract")
-            reply = _chosen_answer(row) if self.name == "qasper_bool" else logged_reply(row)
-            answer = first_line(reply)
-        else:
-            doc.get("answers", list, "a list")
-            context = doc.get("context", str, "text")
-            reply = logged_reply(row)
-            answer = TASKS[self.name].answer_of(reply)
-        for bulky in ("context", "history", "background"):
-            doc.fields.pop(bulky, None)
-        logged = {name: row.fields[name] for name in _LOGGED if name in row.fields}
-        return Sample(doc.fields, _first_sentence(context), reply, answer, logged)
-
-
-def logged_reply(row: Record) -> str:
-    replies = row.texts("filtered_resps")
-    if len(replies) != 1:
-        row.fail(f"'filtered_resps' holds {len(replies)} replies, not 1")
-    return replies[0]
-
-
-def _chosen_answer(row: Record) -> str:
-    try:
-        no, yes = (float(choice[0]) for choice in row.get("filtered_resps", list, "a list"))
-    except (TypeError, ValueError, LookupError):
-        row.fail("'filtered_resps' does not hold the log-likelihoods of no and yes")
-    return "Yes" if yes > no else "No"
-
-
-def _first_sentence(context: str) -> str:
-    context = context.lstrip()
-    end = _SENTENCE_END.search(context)
-    return context[: end.end()].rstrip() if end else context
 
 
 def read_run(location: str | Path) -> dict[str, TaskRun]:
@@ -193,8 +143,12 @@ def read_run(location: str | Path) -> dict[str, TaskRun]:
     if not names:
         raise SeekqaError(f"{path} has no QASPER or QuAC task. Give a run that has one.")
     tasks = {name: TaskRun(name, path, results) for name in names}
-    if any(task.metadata.get("run_format", RUN_FORMAT) > RUN_FORMAT for task in tasks.values()):
-        raise SeekqaError(f"{path} was saved by a newer seekqa. Upgrade seekqa to read it.")
+    for task in tasks.values():
+        if (found := task.metadata.get("run_format", 1)) not in range(1, RUN_FORMAT + 1):
+            raise SeekqaError(
+                f"{path} has run_format {found!r}, which this seekqa does not know. "
+                "Upgrade seekqa, or use the file as lm-eval wrote it."
+            )
     return tasks
 
 

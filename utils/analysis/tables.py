@@ -21,6 +21,7 @@ def diff_text(result: Diff, markdown: bool = False) -> str:
         rows = [wording.summary_row(each) for each in result.comparisons]
         style = "pipe" if markdown else "simple"
         blocks += [_table(rows, wording.SUMMARY_HEADERS, 4, style), wording.SUMMARY_CAPTION]
+        blocks += wording.data_warnings(result.comparisons)
     sections = [(wording.heading(each), wording.remarks(each)) for each in result.comparisons]
     sections += [(f"qasper_bool, {r.model}", wording.yes_no_remarks(r)) for r in result.yes_no]
     for title, remarks in sections:
