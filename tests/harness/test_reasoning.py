@@ -1,6 +1,8 @@
+import lm_eval
 import pytest
 
-from support.running import Scripted, evaluate, gold, scores
+from seekqa.harness.launcher import run
+from support.running import Scripted, evaluate, gold, saved_replies, scores
 from support.servers import recording_api
 
 
@@ -43,10 +45,8 @@ def think_then_answer(request):
     return " ".join(text.split(" ")[: request["max_tokens"]])
 
 
+@pytest.mark.skipif(lm_eval.__version__ == "0.4.12", reason="its chat API lacks think_end_token")
 def test_the_documented_flags_give_a_reasoning_model_room(tmp_path, logged):
-    from seekqa.harness.launcher import run
-    from support.running import saved_replies
-
     with recording_api(think_then_answer) as server:
         args = f"model=/closed/model,base_url={server.url}/v1/chat/completions"
         common = ["--model", "local-chat-completions", "--apply_chat_template", "--log_samples"]
