@@ -94,9 +94,9 @@ def in_new_process(function: Any, *arguments: Any) -> Any:
         return pool.submit(function, *arguments).result()
 
 
-def own_work_table(folder: Path, window: int) -> str:
+def own_work_table(folder: Path, window: int, tasks: list[str]) -> str:
     rows = []
-    for task in TASKS:
+    for task in tasks:
         runs = [in_new_process(own_work, task, folder / "1", window, True) for _ in range(3)]
         seconds, memory, one_pass = map(median, zip(*runs, strict=True))
         seconds_10, memory_10, _ = in_new_process(own_work, task, folder / "10", window, False)
@@ -137,6 +137,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="a folder of JSON files under the official names")
     parser.add_argument("--window", type=int, default=8192)
+    parser.add_argument("--tasks", nargs="+", choices=TASKS, help="time only their own work")
     arguments = parser.parse_args()
 
     from transformers import AutoTokenizer
@@ -147,8 +148,9 @@ def main() -> None:
         folder = Path(scratch)
         for scale in (1, 10):
             in_new_process(write_repeated, arguments.data, folder / str(scale), scale)
-        print(command_table(folder), end="\n\n", flush=True)
-        print(own_work_table(folder, arguments.window))
+        if not arguments.tasks:
+            print(command_table(folder), end="\n\n", flush=True)
+        print(own_work_table(folder, arguments.window, arguments.tasks or list(TASKS)))
 
 
 if __name__ == "__main__":

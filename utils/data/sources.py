@@ -1,14 +1,12 @@
 """Turn the `data` setting into records, and say where they came from."""
 
-import gc
 import hashlib
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ..garbage import without_garbage_scans
 from ..messages import SeekqaError, log
 from .dialogues import looks_like_dialogues, parse_dialogues
 from .files import Content, read_file, read_saved_dataset
@@ -29,19 +27,7 @@ class DataFile:
     records_sha256: str  # the same for the same records in any layout or encoding
 
 
-@contextmanager
-def _without_garbage_scans() -> Iterator[None]:
-    """Parsing makes millions of objects and no cycles; scanning them would double its time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
-@_without_garbage_scans()
+@without_garbage_scans()
 def load(corpus: str, split: str, data: str | None) -> tuple[list[Any], DataFile]:
     """The papers of "qasper" or the dialogues of "quac", for "validation" or "train"."""
     official = OFFICIAL_FILES[corpus, split]

@@ -9,6 +9,7 @@ from datasets import Dataset
 from lm_eval.api.task import ConfigurableTask
 from lm_eval.defaults import DEFAULT_OTHER_SEED
 
+from ..garbage import without_garbage_scans
 from ..messages import SeekqaError, log, warn_once
 from ..settings import Settings
 from ..signature import RUN_FORMAT, digest, format_signature
@@ -42,6 +43,7 @@ class SignedTask(ConfigurableTask):
         return self._docs
 
     @cached_property
+    @without_garbage_scans()
     def _docs(self) -> Dataset:
         """lm-eval asks for these four times."""
         rows = self.dataset["validation"]
@@ -72,6 +74,7 @@ class SignedTask(ConfigurableTask):
         """Get ready to build prompts, now that flags are final. Returns signature fields."""
         raise NotImplementedError
 
+    @without_garbage_scans()
     def build_all_requests(self, **options: Any) -> None:
         chat = bool(options.get("apply_chat_template"))
         self._sign(self.prepare(chat), chat, options)
