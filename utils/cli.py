@@ -8,48 +8,65 @@ import json
 import os
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 
 from . import tasks_path
-from .catalog import TASKS
+from .data.files import full_path
+from .data.official import OFFICIAL_FILES, download
 from .messages import SeekqaError, visible
 
 _FETCHABLE = {
     "qasper": ("qasper", "validation"),
+    "qasper-test": ("qasper", "test"),
     "quac": ("quac", "validation"),
     "quac-train": ("quac", "train"),
 }
+_A_RUN = "an lm-eval output folder or results file"
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     if isinstance(sys.stdout, io.TextIOWrapper):  # a narrow code page must not lose a report
         sys.stdout.reconfigure(errors="backslashreplace")
-    # Scanning torch's modules or a run's samples for garbage is a third of a short command.
-    gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
+    if argv is None:  # the process is ours
+        # Scanning torch's modules or a run's samples for garbage is a third of a short command.
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
     try:
         if words[:1] == ["run"]:  # every flag after it is lm-eval's
             _run(words[1:])
         else:
             arguments = _parser().parse_args(words)
-            arguments.command(arguments)
-        sys.stdout.flush()
+            _print(arguments.command(arguments))
     except SeekqaError as error:
         print(f"seekqa: error: {visible(str(error))}", file=sys.stderr)
         return 1
-    except BrokenPipeError:  # as after `| head`; Python would complain again when it exits
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except BrokenPipeError:  # as after `| head`
+        _discard_output()
         return 1
     return 0
 
 
+def _print(text: str) -> None:
+    try:
+        print(text, flush=True)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        _discard_output()
+        raise SeekqaError(f"Cannot write the output ({error.strerror}).") from None
+
+
+def _discard_output() -> None:
+    """Or Python would try it again, and complain, when it exits."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="seekqa", description="qaspercut and QuAC for lm-eval.")
+    parser = argparse.ArgumentParser(prog="seekqa", description="QASPER and QuAC for lm-eval.")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
 
     path = commands.add_parser("path", help="print the folder for lm-eval's --include_path")
-    path.set_defaults(command=lambda _: print(tasks_path()))
+    path.set_defaults(command=lambda _: str(tasks_path()))
 
     fetch = commands.add_parser("fetch", help="download and verify the official data")
     fetch.add_argument("--only", nargs="+", choices=_FETCHABLE, default=list(_FETCHABLE))
@@ -57,24 +74,46 @@ def _parser() -> argparse.ArgumentParser:
 
     commands.add_parser("run", help="lm-eval's command line, with the tasks and hf-fast preset")
 
+    table = commands.add_parser("table", help="a table of models and tasks from any number of runs")
+    table.add_argument("runs", metavar="RUN", nargs="+", help=f"{_A_RUN}, or a folder of them")
+    table.add_argument("--tasks", metavar="X,Y", help="these tasks only, in this order")
+    table.add_argument("--metric", metavar="M,N", help="in place of each task's headline")
+    table.add_argument("--by", choices=["window", "shots"], help="a column or point for each value")
+    table.add_argument("--plot", metavar="FILE", help="also draw it, as .pdf, .svg or .png")
+    _add_formats(table, "markdown", "latex", "csv", "json")
+    table.set_defaults(command=_table)
+
     diff = commands.add_parser("diff", help="compare the tasks of one run, or two runs")
-    diff.add_argument("a", metavar="A", help="an lm-eval output folder or results file")
-    diff.add_argument("b", metavar="B", nargs="?", help="a second one")
+    report = commands.add_parser("report", help="write a page for error analysis")
+    for each in (diff, report):
+        each.add_argument("a", metavar="A", help=_A_RUN)
+        each.add_argument("b", metavar="B", nargs="?", help="a second one")
+        each.add_argument("more", nargs="*", help=argparse.SUPPRESS)
     diff.add_argument("--tasks", metavar="X,Y", help="compare this pair only")
-    diff.add_argument("--html", metavar="FILE", type=Path, help="also write a report page")
-    output = diff.add_mutually_exclusive_group()
-    output.add_argument("--json", action="store_true", help="print JSON")
-    output.add_argument("--markdown", action="store_true", help="print Markdown")
+    diff.add_argument("--html", metavar="FILE", help="also write a report page")
+    _add_formats(diff, "markdown", "json")
     diff.set_defaults(command=_diff)
+    report.add_argument("--tasks", metavar="X[,Y]", help="this task or pair only")
+    report.add_argument("--html", metavar="FILE", required=True, help="the page to write")
+    report.set_defaults(command=_report)
 
     score = commands.add_parser("score", help="score saved replies without a model")
-    score.add_argument("replies", metavar="FILE", help="lm-eval, OpenCompass or QuAC predictions")
-    score.add_argument("--task", required=True, choices=TASKS)
+    score.add_argument("replies", metavar="FILE", help="samples or predictions: JSON, CSV or TSV")
+    score.add_argument("--task", required=True)
+    score.add_argument("--include_path", "--include-path", metavar="DIR", help="your variants")
     score.add_argument("--data", help="as the tasks' setting (default: SEEKQA_DATA, or official)")
+    score.add_argument("--split", help="as the tasks' setting (default: validation)")
     score.add_argument("--stop-seed", type=int, help="for quac (default: as logged, or 0)")
-    score.add_argument("--json", action="store_true", help="print JSON")
+    score.add_argument("--think-end-token", metavar="TEXT", help="score only what follows it")
+    _add_formats(score, "json")
     score.set_defaults(command=_score)
     return parser
+
+
+def _add_formats(parser: argparse.ArgumentParser, *formats: str) -> None:
+    group = parser.add_mutually_exclusive_group()
+    for name in formats:
+        group.add_argument(f"--{name}", action="store_true", help=f"print as {name}")
 
 
 def _run(lm_eval_arguments: list[str]) -> None:
@@ -83,32 +122,70 @@ def _run(lm_eval_arguments: list[str]) -> None:
     run(lm_eval_arguments)
 
 
-def _fetch(arguments: argparse.Namespace) -> None:
-    from .data.official import OFFICIAL_FILES, download
-
-    for name in arguments.only:
-        file = OFFICIAL_FILES[_FETCHABLE[name]]
-        print(f"{file.download_name}: {download(file)}")
+def _fetch(arguments: argparse.Namespace) -> str:
+    files = (OFFICIAL_FILES[_FETCHABLE[name]] for name in arguments.only)
+    return "\n".join(f"{file.download_name}: {download(file)}" for file in files)
 
 
-def _diff(arguments: argparse.Namespace) -> None:
-    from .analysis.compare import diff
-    from .analysis.tables import diff_text
+def _table(arguments: argparse.Namespace) -> str:
+    from .analysis.table import build_table
+    from .analysis.table_text import csv_table, latex_table, terminal_table
 
-    result = diff(arguments.a, arguments.b, arguments.tasks)
+    table = build_table(arguments.runs, arguments.tasks, arguments.metric, arguments.by)
+    if arguments.plot:
+        from .analysis.figures import write_table_figure
+
+        write_table_figure(table, full_path(arguments.plot))
+    if arguments.json:
+        return json.dumps(table.to_dict(), indent=2)
+    if arguments.csv:
+        for note in table.notes:
+            print(f"seekqa: note: {visible(note)}", file=sys.stderr)
+        return csv_table(table)
+    return latex_table(table) if arguments.latex else terminal_table(table, arguments.markdown)
+
+
+def _two_runs(arguments: argparse.Namespace) -> tuple[str, str | None]:
+    if arguments.more:
+        raise SeekqaError("This command takes one run or two. For more, use `seekqa table`.")
+    return arguments.a, arguments.b
+
+
+def _diff(arguments: argparse.Namespace) -> str:
+    from .analysis.diff import diff_runs, read_runs
+    from .analysis.text import diff_text
+
+    runs = read_runs(*_two_runs(arguments), keeps_text=bool(arguments.html))
+    result = diff_runs(*runs, arguments.tasks)
     if arguments.html:
         from .analysis.report import write_report
 
-        write_report(result, arguments.html.expanduser())
+        write_report(result, full_path(arguments.html), alone=[])
     if arguments.json:
-        print(json.dumps(result.to_dict(), indent=2))
-    else:
-        print(diff_text(result, markdown=arguments.markdown))
+        return json.dumps(result.to_dict(), indent=2)
+    return diff_text(result, markdown=arguments.markdown)
 
 
-def _score(arguments: argparse.Namespace) -> None:
-    from .analysis.rescore import score
-    from .analysis.tables import score_text
+def _report(arguments: argparse.Namespace) -> str:
+    from .analysis.diff import read_runs
+    from .analysis.report import report_runs
 
-    result = score(arguments.replies, arguments.task, arguments.data, arguments.stop_seed)
-    print(json.dumps(result, indent=2) if arguments.json else score_text(result))
+    path = full_path(arguments.html)
+    report_runs(*read_runs(*_two_runs(arguments), keeps_text=True), arguments.tasks, path)
+    return visible(str(path))
+
+
+def _score(arguments: argparse.Namespace) -> str:
+    from .analysis.score import score
+    from .analysis.text import score_text
+
+    result = score(
+        arguments.replies,
+        arguments.task,
+        arguments.data,
+        arguments.stop_seed,
+        split=arguments.split,
+        include_path=arguments.include_path,
+        think_end_token=arguments.think_end_token,
+    )
+    return json.dumps(result, indent=2) if arguments.json else score_text(result)

@@ -2,7 +2,6 @@
 
 import logging
 import re
-from functools import cache
 
 # A child of lm-eval's logger shares its handler, format and level.
 log = logging.getLogger("lm_eval.seekqa")
@@ -15,12 +14,11 @@ class SeekqaError(ValueError):
     """Bad input. The message names the cause and the remedy."""
 
 
-@cache
-def warn_once(message: str) -> None:
-    """Warn once in a run, however many tasks have the same thing to say."""
-    log.warning(message)
-
-
 def visible(text: str) -> str:
     """Spell out what a terminal would obey or a page would hide."""
     return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def without_surrogates(text: str) -> str:
+    """JSON can hold half a surrogate pair, as when a server cuts an emoji. UTF-8 cannot."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

@@ -3,11 +3,11 @@
 import difflib
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
-from .messages import SeekqaError, warn_once
+from .messages import SeekqaError
 
 TRIM_MODES = ("end", "start", "none")
 
@@ -15,29 +15,45 @@ TRIM_MODES = ("end", "start", "none")
 @dataclass(frozen=True)
 class Settings:
     data: str | None
+    split: str | None
     stop_seed: int
     window: int | None
     trim: str
+    own_history: bool
+    model_name: str | None
 
     @classmethod
     def from_metadata(cls, metadata: Mapping[str, Any]) -> "Settings":
-        """lm-eval mixes the model args into the metadata, so other keys are no error."""
-        names = [field.name for field in fields(cls)]
-        for key in metadata.keys() - names:
-            for meant in difflib.get_close_matches(str(key).lower(), names, n=1, cutoff=0.75):
-                warn_once(f"The setting {key!r} is not used. Did you mean {meant!r}?")
-
-        window = metadata.get("window")
+        window, own_history = metadata.get("window"), metadata.get("own_history", False)
         # lm-eval's parser turns `trim=None` into Python's None.
         trim = str(metadata.get("trim", "end")).lower()
         if trim not in TRIM_MODES:
             raise SeekqaError(f"trim={trim} is not valid. Use one of: {', '.join(TRIM_MODES)}.")
+        if not isinstance(own_history, bool):
+            raise SeekqaError(f"own_history={own_history} is not valid. Use true or false.")
         return cls(
             data=_data_location(metadata.get("data")),
+            split=_optional_text(metadata.get("split")),
             stop_seed=whole_number("stop_seed", metadata.get("stop_seed", 0)),
             window=None if window is None else token_count("window", window),
             trim=trim,
+            own_history=own_history,
+            model_name=_optional_text(metadata.get("model_name")),
         )
+
+
+SETTING_NAMES = [field.name for field in fields(Settings)]
+
+
+def likely_typos(metadata: Mapping[str, Any]) -> Iterator[str]:
+    """lm-eval mixes the model args into the metadata, so other keys are no error."""
+    for key in metadata.keys() - SETTING_NAMES:
+        for meant in difflib.get_close_matches(str(key).lower(), SETTING_NAMES, n=1, cutoff=0.75):
+            yield f"The setting {key!r} is not used. Did you mean {meant!r}?"
+
+
+def _optional_text(value: object) -> str | None:
+    return None if value is None else str(value)
 
 
 def whole_number(name: str, value: object) -> int:

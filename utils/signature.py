@@ -1,29 +1,75 @@
-"""The one-line signature that says how a score was made: `task|key:value|...`."""
+"""The one line that says how a score was made: `task|key:value|...`."""
 
 import hashlib
 import json
 from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
 
-# The version of what the pack adds to lm-eval's results and samples files.
-RUN_FORMAT = 1
+_IF_SET = ("forced", "think_end_token", "enable_thinking", "template_args", "template")
+_FIELDS = (
+    "version", "data", "train", "origin", "docs", "stop_seed", "shots", "shot_seed", "window",
+    "trim", "chat", "system", "max_gen_toks", "gen_overrides", "definition", "split",
+    "backend_cuts", *_IF_SET,
+)  # fmt: skip
+_FREE_TEXT = {"system", "gen_overrides", "think_end_token", "template_args", "template"}
+# Which questions were asked and of what model, not how.
+_NOT_PROTOCOL = {"data", "origin", "docs", "template", "backend_cuts"}
 
 
-def format_signature(task: str, fields: Mapping[str, object]) -> str:
-    return "|".join([task, *(f"{key}:{_word(value)}" for key, value in fields.items())])
+@dataclass(frozen=True)
+class Signature:
+    task: str
+    fields: Mapping[str, str]
+
+    @classmethod
+    def build(cls, task: str, **values: Any) -> "Signature":
+        """`generation` and `protocol_generation` are the arguments sent and the YAML's."""
+        sent, protocol = values.pop("generation", {}), values.pop("protocol_generation", {})
+        values["max_gen_toks"] = sent.get("max_gen_toks")
+        values["gen_overrides"] = {
+            key: value
+            for key, value in sent.items()
+            if key != "max_gen_toks" and value != protocol.get(key)
+        }
+        if values.pop("multiturn", False) and values.get("chat") and values.get("shots"):
+            values["chat"] = "multiturn"
+        return cls(task, dict.fromkeys(_FIELDS, "none")).with_values(**values)
+
+    @classmethod
+    def parse(cls, text: str) -> "Signature":
+        task, *parts = text.split("|")
+        pairs = (part.partition(":") for part in parts)
+        return cls(task, dict.fromkeys(_FIELDS, "none") | {key: value for key, _, value in pairs})
+
+    def with_values(self, **values: Any) -> "Signature":
+        words = {
+            key: _word(digest(value) if key in _FREE_TEXT else value)
+            for key, value in values.items()
+        }
+        return Signature(self.task, {**self.fields, **words})
+
+    @property
+    def protocol(self) -> dict[str, str]:
+        return {key: value for key, value in self.fields.items() if key not in _NOT_PROTOCOL}
+
+    def __getitem__(self, key: str) -> str:
+        return self.fields[key]
+
+    def __str__(self) -> str:
+        shown = (key for key in self.fields if key not in _IF_SET or self[key] != "none")
+        return "|".join([self.task, *(f"{key}:{self[key]}" for key in shown)])
 
 
-def parse_signature(signature: str) -> dict[str, str]:
-    pairs = (part.partition(":") for part in signature.split("|")[1:])
-    return {key: value for key, _, value in pairs}
-
-
-def digest(value: object) -> str | None:
+def digest(value: object, length: int = 8) -> str | None:
     """Free text may hold a secret or a line break, so a signature has only its hash."""
     text = json.dumps(value, sort_keys=True, default=str)
-    return hashlib.sha256(text.encode()).hexdigest()[:8] if value else None
+    return hashlib.sha256(text.encode()).hexdigest()[:length] if value else None
 
 
 def _word(value: object) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
+    if isinstance(value, Mapping):
+        return ",".join(f"{key}={_word(each)}" for key, each in sorted(value.items())) or "none"
     return "none" if value is None else str(value)

@@ -1,7 +1,5 @@
 # OpenCompass's qaspercut. NOT the protocol of lm-eval's qasper_bool and qasper_freeform.
-task: qaspercut
-task_alias: qaspercut (not lm-eval's qasper protocol)
-tag: qaspercut_family
+!function hooks.TASK: qaspercut # see family/README.md
 class: !function hooks.SeekqaTask # fits the window, clusters the Stderr, signs the run
 custom_dataset: !function hooks.load_papers
 validation_split: validation # and no fewshot_split: the protocol is zero-shot
@@ -16,25 +14,28 @@ generation_kwargs:
   do_sample: false
   temperature: 0
 process_results: !function hooks.score_qasper
-metric_list:
+metric_list: # the headline first
   - metric: f1
-    aggregation: !function hooks.mean
-    higher_is_better: true
   - metric: em
-    aggregation: !function hooks.mean
-    higher_is_better: true
   - metric: opencompass_acc
-    aggregation: !function hooks.mean
-    higher_is_better: true
-  - metric: trimmed
-    aggregation: !function hooks.mean
-    higher_is_better: false
-  - metric: answer_visible
-    aggregation: !function hooks.mean
-    higher_is_better: true
-metadata:
+  - metric: f1_lenient
+visible:
+  answer_visible: !function hooks.answer_visible
+cluster: paper_id
+label: not lm-eval's qasper protocol
+asks_only: an extractive answer
+compare_with: [qaspercut]
+covered_by: qasper_full
+format_advice: >-
+  To instruct the model, run qasper_full, or the variant qaspercut_instructed of docs/variants.md.
+metadata: &about
+  name: qaspercut
   version: 1
+  definition: "d36991f8bca7"
   window: 8192
+  place: 1
+  shows: the paper from its first gold evidence on
   protocol: >-
     OpenCompass's qaspercut: extractive questions, with the paper from its first gold evidence on.
     A different protocol from lm-eval's qasper_bool and qasper_freeform.
+parent: *about # what a variant inherits, since its own `metadata` replaces the block

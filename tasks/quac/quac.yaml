@@ -1,6 +1,5 @@
 # QuAC as HELM describes it. For what HELM's code does, see quac_helm.yaml.
-task: quac
-tag: quac_family
+!function hooks.TASK: quac # see family/README.md
 class: !function hooks.SeekqaTask # fits the window, clusters the Stderr, signs the run
 custom_dataset: !function hooks.load_dialogues
 validation_split: validation
@@ -18,17 +17,20 @@ generation_kwargs:
   do_sample: false
   temperature: 0
 process_results: !function hooks.score_quac
-metric_list:
+metric_list: # the headline first
   - metric: f1
-    aggregation: !function hooks.mean
-    higher_is_better: true
   - metric: em
-    aggregation: !function hooks.mean
-    higher_is_better: true
-  - metric: trimmed
-    aggregation: !function hooks.mean
-    higher_is_better: false
-metadata:
+  - metric: f1_lenient
+cluster: dialogue_id
+compare_with: [quac]
+covered_by: quac_all_turns
+format_advice: To instruct the model, run quac_instructed.
+metadata: &about
+  name: quac
   version: 1
+  definition: "c002cc9b057b"
   stop_seed: 0
+  place: 1
+  shows: one drawn turn, with its history
   protocol: One drawn question per dialogue, after its whole history of at least two pairs.
+parent: *about # what a variant inherits, since its own `metadata` replaces the block

@@ -1,6 +1,6 @@
 # HELM's code, faults included: the history omits the turn just before the question.
 include: quac.yaml
-task: quac_helm
+!function hooks.TASK: quac_helm # see family/README.md
 custom_dataset: !function hooks.load_helm_dialogues
 process_docs: !function hooks.helm_turns
 num_fewshot: 5
@@ -19,17 +19,13 @@ generation_kwargs:
 process_results: !function hooks.score_helm
 metric_list:
   - metric: helm_f1
-    aggregation: !function hooks.mean
-    higher_is_better: true
   - metric: helm_em
-    aggregation: !function hooks.mean
-    higher_is_better: true
   - metric: helm_quasi_em
-    aggregation: !function hooks.mean
-    higher_is_better: true
-  - metric: trimmed
-    aggregation: !function hooks.mean
-    higher_is_better: false
-metadata:
+metadata: &about
+  name: quac_helm
   version: 1
+  definition: "189219dfa3be"
+  place: 3
+  shows: HELM's drawn turn, without the turn before it
   protocol: HELM's QuAC scenario as its code runs it, which omits the turn before the question.
+parent: *about

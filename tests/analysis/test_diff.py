@@ -8,12 +8,13 @@ import statsmodels.api
 from lm_eval.loggers import EvaluationTracker
 
 import seekqa
-from seekqa.analysis.interval import clustered_interval
+from seekqa.analysis.inference import clustered_interval
 from seekqa.cli import main
 from support.records import DEV, VAL, data_folder, sample
 from support.running import (
-    ROOT,
+    DISTILGPT2,
     Scripted,
+    evaluate,
     mixed,
     read_lines,
     samples_file,
@@ -24,7 +25,7 @@ from support.running import (
 )
 from support.stock import evaluate_stock
 
-EVERYTHING = "qaspercut_family,quac_family,qasper_builtin"
+EVERYTHING = "qaspercut_family,quac_family,qasper_builtin,qasper_full,qasper_evidence"
 
 
 @pytest.fixture(scope="module")
@@ -45,6 +46,10 @@ def stock(tmp_path_factory):
     return folder
 
 
+def windowed(folder, window, tasks="quac", **flags):
+    return save_run(folder, tasks, settings={"pretrained": DISTILGPT2, "window": window}, **flags)
+
+
 def only(*runs, tasks=None):
     [comparison] = seekqa.diff(*runs, tasks=tasks).comparisons
     return comparison
@@ -58,6 +63,13 @@ def test_one_run_sets_each_main_task_against_its_family(right):
         ("qaspercut", "qaspercut_abstract"): ("f1", 10, False),
         ("qaspercut", "qasper_bool"): ("answer_f1", 2, False),
         ("qaspercut", "qasper_freeform"): ("answer_f1", 5, False),
+        ("qaspercut", "qasper_full"): ("answer_f1", 10, False),
+        ("qasper_full", "qasper_bool"): ("answer_f1", 3, False),
+        ("qasper_full", "qasper_freeform"): ("answer_f1", 6, False),
+        ("quac", "quac_instructed"): ("f1", 4, False),
+        ("quac", "quac_own_history"): ("f1", 4, False),
+        ("quac_all_turns", "quac_instructed"): ("official_f1", 18, False),
+        ("quac_all_turns", "quac_own_history"): ("official_f1", 18, False),
         ("quac", "quac_all_turns"): ("f1", 4, False),
         ("quac", "quac_helm"): ("f1", 3, False),
     }
@@ -65,7 +77,7 @@ def test_one_run_sets_each_main_task_against_its_family(right):
 
 def test_two_runs_compare_each_tasks_headline(right, patchy):
     comparisons = seekqa.diff(right, patchy).comparisons
-    assert len(comparisons) == 9
+    assert len(comparisons) == 13
     for each in comparisons:
         assert each.a == each.b and each.same_protocol
         assert each.delta == pytest.approx(each.score_a - each.score_b)
@@ -148,7 +160,10 @@ def test_a_changed_setting_makes_a_different_protocol(tmp_path, right, capsys):
         "max_gen_toks": ("100", "9"),
     }
     main(["diff", str(right), str(tmp_path)])
-    assert "quac (A) against quac (B): different protocols" in capsys.readouterr().out
+    heading = (
+        "quac, stop_seed 0, max_gen_toks 100 (A) against quac, stop_seed 1, max_gen_toks 9 (B)"
+    )
+    assert f"{heading}: different protocols" in capsys.readouterr().out
 
 
 def test_too_few_questions_are_said_in_words(tmp_path, right):
@@ -162,19 +177,23 @@ def test_too_few_questions_are_said_in_words(tmp_path, right):
 
 
 def test_predict_only_runs_are_scored(tmp_path, patchy):
-    save_run(tmp_path, "quac_family", Scripted(mixed), predict_only=True)
-    assert [each.delta for each in seekqa.diff(tmp_path, patchy).comparisons] == [0, 0, 0]
+    save_run(tmp_path, EVERYTHING, Scripted(mixed, "no"), predict_only=True)
+    assert [each.delta for each in seekqa.diff(tmp_path, patchy).comparisons] == [0] * 13
 
 
 def test_json_and_markdown(right, capsys):
     assert main(["diff", str(right), "--json"]) == 0
     first = json.loads(capsys.readouterr().out)["comparisons"][0]
     expected = {"a": "qaspercut", "b": "qaspercut_chat", "metric": "f1", "n": 10, "score_a": 1}
-    expected |= {"score_b": 1, "delta": 0, "ci95": [0, 0], "same_protocol": False}
+    expected |= {"score_b": 1, "delta": 0, "ci95": None, "varies": False, "same_protocol": False}
     assert {key: first[key] for key in expected} == expected
     main(["diff", str(right), "--markdown"])
-    cells = [cell.strip() for cell in capsys.readouterr().out.splitlines()[2].split("|")]
-    assert cells[1:5] == ["qaspercut", "qaspercut_chat", "different", "f1"]
+    rows = [line.replace(" ", "") for line in capsys.readouterr().out.splitlines()]
+    assert rows[4] == "|qaspercut(notlm-eval'sqasperprotocol)|Scripted|f1|1.0000|10|"
+    assert (
+        "|1|qaspercut|qaspercut_chat|different|f1|10|10|10|1.0000|1.0000|+0.0000|novariation|"
+        in rows
+    )
 
 
 @pytest.mark.parametrize("flags", [[], ["--markdown"]])
@@ -229,11 +248,12 @@ def first_line_only(folder):
         (lambda run: next(run.rglob("results_*")).write_text("[]"), "not an lm-eval results file"),
         (lambda run: save_run(run, "quac"), "several runs"),
         (
-            lambda run: replace(next(run.rglob("results_*")), b'format": 1', b'format": 9'),
+            lambda run: replace(next(run.rglob("results_*")), b'format": 2', b'format": 9'),
             "Upgrade",
         ),
         (lambda run: replace(samples_file(run, "quac"), b'"f1": 1.0', b'"f1": "1"'), "a number"),
         (lambda run: replace(samples_file(run, "quac"), b'"dialogue_id"', b'"x"'), "is missing"),
+        (lambda run: replace(next(run.rglob("results_*")), b'"corpus"', b'"x"'), "is damaged"),
         (shutil.rmtree, "does not exist"),
     ],
 )
@@ -248,7 +268,12 @@ def test_an_unusable_run_gets_one_line(tmp_path, right, capsys, damage, expected
 
 @pytest.mark.parametrize(
     ("tasks", "expected"),
-    [("quac", "X,Y"), ("quac,qaspercut", "no shared questions"), ("quac,nope", "Pick from: qasp")],
+    [
+        ("quac", "X,Y"),
+        ("quac,qaspercut", "no shared questions"),
+        ("quac,nope", "Pick from: qasp"),
+        ("qasper_full,qasper_evidence", "no metric in common"),
+    ],
 )
 def test_a_bad_pair(right, tasks, expected):
     with pytest.raises(seekqa.SeekqaError, match=expected):
@@ -260,10 +285,72 @@ def test_a_lone_task_has_nothing_to_compare(tmp_path):
         seekqa.diff(save_run(tmp_path, "quac"))
 
 
-def test_runs_of_format_1_open(tmp_path):
-    run = ROOT / "tests" / "frozen" / "run_format_1"
-    assert main(["diff", str(run), "--html", str(tmp_path / "page.html")]) == 0
-    assert len(seekqa.diff(run).comparisons) == 7
-    for each in seekqa.diff(run, run).comparisons:
-        if each.metric != "answer_f1":
-            assert each.score_a == pytest.approx(scores(saved_results(run), each.a)[each.metric])
+def test_windows_differ_only_if_one_of_them_cut_something(tmp_path):
+    wide, wider, narrow = (windowed(tmp_path / str(size), size) for size in (800, 900, 220))
+    assert only(wide, wider).same_protocol
+    assert only(wide, narrow).differences == {"window": ("800", "220")}
+    unknown = save_run(tmp_path / "unknown", "quac")
+    assert only(wide, unknown).differences == {"window": ("800", "none")}
+    all_shots, fewer = (windowed(tmp_path / f"helm{n}", n, "quac_helm") for n in (1000, 400))
+    assert not only(all_shots, fewer).same_protocol
+
+
+def test_an_interval_stays_within_what_a_difference_can_be(tmp_path, right):
+    model = Scripted(lambda doc: doc["answers"][0] if "light" in doc["id"] else "zebra")
+    assert only(right, save_run(tmp_path, "quac", model, limit=2)).ci95 == (-1, 1)
+
+
+def test_sides_are_labelled_by_what_differs(tmp_path):
+    a, b = (save_run(tmp_path / name, "quac", model_args={"engine": name}) for name in "ab")
+    assert (only(a, b).label_a, only(a, b).label_b) == ("quac, a", "quac, b")
+    assert (only(a, a).label_a, only(a, a).label_b) == ("quac, run A", "quac, run B")
+
+
+def test_nothing_is_said_twice(right, patchy, capsys):
+    for runs in ([right], [right, patchy]):
+        main(["diff", *map(str, runs)])
+        lines = [line for line in capsys.readouterr().out.splitlines() if line.startswith("- ")]
+        assert len(lines) == len(set(lines)) > 3
+        assert sum("not benchmark scores" in line for line in lines) == 1
+
+
+def test_a_thin_overlap_is_pointed_out_with_the_task_to_add(tmp_path, right):
+    thin = only(save_run(tmp_path, "qaspercut,qasper_builtin"), tasks="qaspercut,qasper_bool")
+    unusual = "20% of A's and 67% of B's, and unusual: each has an extractive answer and a yes/no"
+    assert any(unusual in note for note in thin.notes)
+    assert any("Add qasper_full" in note for note in thin.notes)
+    covered = only(right, tasks="qasper_full,qasper_bool")
+    assert covered.n_shared == covered.n_b
+    assert not any("Add" in note for note in covered.notes)
+
+
+def test_what_simple_evaluate_returns_is_a_run(right, patchy):
+    results = evaluate(EVERYTHING, Scripted(mixed, "no"))
+    assert seekqa.diff(right, results).to_dict() == seekqa.diff(right, patchy).to_dict()
+    with pytest.raises(seekqa.SeekqaError, match="log_samples=True"):
+        seekqa.diff(evaluate("quac_family", log_samples=False))
+    with pytest.raises(seekqa.SeekqaError, match="not int"):
+        seekqa.diff(7)
+
+
+def test_a_run_saved_under_a_json_name(tmp_path, right):
+    assert only(right, save_run(tmp_path / "x.json", "quac")).n == 4
+
+
+def test_a_count_that_lm_eval_got_wrong_is_no_damage(tmp_path, stock):
+    run = shutil.copytree(stock, tmp_path / "run")
+    replace(next(run.rglob("results_*")), b'"effective": 6', b'"effective": 1005')
+    assert only(run, stock, tasks="qasper_freeform").n == 6
+
+
+def test_a_run_of_lm_eval_0_4_2_gets_its_real_reason(tmp_path, stock):
+    results = saved_results(stock)
+    old = {key: results[key] for key in ("results", "configs", "versions", "n-shot", "config")}
+    (tmp_path / "results.json").write_text(json.dumps(old))
+    with pytest.raises(seekqa.SeekqaError, match=r"lm-eval 0\.4\.2 or earlier"):
+        seekqa.diff(tmp_path)
+
+
+def test_three_runs_are_for_the_table(right, capsys):
+    assert main(["diff", *[str(right)] * 3]) == 1
+    assert "seekqa table" in capsys.readouterr().err

@@ -3,9 +3,9 @@ import json
 import pytest
 
 import seekqa
-from seekqa.catalog import TASKS
 from seekqa.cli import main
 from support.running import (
+    TASKS,
     Scripted,
     manager,
     mixed,
@@ -34,9 +34,13 @@ def run(tmp_path_factory):
 @pytest.mark.parametrize("task", TASKS)
 def test_a_samples_file_gives_its_runs_figures(run, task):
     result, figures = score(samples_file(run, task), task), scores(saved_results(run), task)
-    assert result["scores"] == {name: figures[name] for name in result["scores"]}
-    assert result["stderr"] == {name: figures[f"{name}_stderr"] for name in result["scores"]}
-    assert TASKS[task].headline in result["scores"]
+    shown = ("trimmed", "_visible", "shots_shown", "_stderr")
+    names = [name for name in figures if not name.endswith(shown)]
+    figures = {name: None if value == "N/A" else value for name, value in figures.items()}
+    assert result["scores"] == {name: figures[name] for name in names}
+    assert result["stderr"] == {name: figures[f"{name}_stderr"] for name in names}
+    assert result["scores"][names[0]] > 0
+    assert not [warning for warning in result["warnings"] if "another task" in warning]
     assert result["missing"] == result["unknown"] == []
 
 
@@ -81,9 +85,9 @@ def test_missing_and_unknown_ids_are_reported(tmp_path, capsys):
     ("rows", "expected"),
     [
         ([{"id": "x", "reply": "a"}] * 2, "duplicate reply id 'x'"),
-        ([{"id": "x", "reply": None}], r"record 1 \(id 'x'\): the field 'reply' must be text"),
+        ([{"id": "x", "reply": ["a"]}], r"record 1 \(id 'x'\): the field 'reply' must be text"),
         ([{"id": "x", "reply": "a"}], "all 1 ids are unknown"),
-        ([{"text": "a"}], "not a known format"),
+        ([{"text": "a"}] * 2, "not a known format"),
         ([{"qid": ["a", "b"], "best_span_str": ["x"]}], "differ in length"),
     ],
 )

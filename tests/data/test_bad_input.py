@@ -7,8 +7,18 @@ import pytest
 
 from seekqa import SeekqaError
 from seekqa.data import files
-from seekqa.data.sources import SAMPLE_FOLDER, load
-from support.records import DEV, TRAIN, VAL, data_folder, hub_dialogues, hub_papers, sample, tgz
+from support.records import (
+    DEV,
+    SAMPLE_FOLDER,
+    TRAIN,
+    VAL,
+    data_folder,
+    hub_dialogues,
+    hub_papers,
+    load,
+    sample,
+    tgz,
+)
 from support.running import Scripted, evaluate, manager
 
 PAPERS, DIALOGUES = (SAMPLE_FOLDER / DEV).read_bytes(), (SAMPLE_FOLDER / VAL).read_bytes()
@@ -69,7 +79,9 @@ def dialogue(*path, to):
         ("quac", dialogue(0, "qas", 2, "orig_answer", to=MISSING), "band_q#2.*'orig_answer'"),
         ("quac", dialogue(0, "qas", 2, "answers", to=[]), "band_q#2.*'answers' is empty"),
         ("quac", dialogue(0, "context", to=None), "sample-band.*'context' must be text"),
-        ("quac", dialogue(to=[{}, {}]), "dialogue 2: 'paragraphs' holds 2"),
+        ("quac", dialogue(to=[{}, {}]), "dialogue 2, part 1: the field 'id' is missing"),
+        ("qasper", b'[{"id": "1", "title": "T", "paragraphs": ["a"]}]', "'full_text' is missing"),
+        ("qasper", b'{"data": [{"paragraphs": [{"context": "", "qas": []}]}]}', "paper 'data'"),
         ("quac", edited(hub_dialogues(), 1, "questions", to=[]), "sample-band.*differ in length"),
     ],
     ids=lambda value: value[:40] if isinstance(value, str) else "",
@@ -116,6 +128,7 @@ def test_no_usable_question(tmp_path, task, content):
     ("setting", "value", "expected"),
     [
         ("data", "nowhere", "nowhere does not exist"),
+        ("data", "~nobody_here/x", "no such home folder"),
         ("data", "", "data='' is not valid"),
         ("data", True, "data=True is not valid"),
         ("data", "https://me:secret@example.invalid/x", "^The data setting is a URL; [^@]*$"),

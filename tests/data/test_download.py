@@ -12,13 +12,14 @@ import pytest
 
 from seekqa import SeekqaError
 from seekqa.cli import main
+from seekqa.data import official
 from seekqa.data.official import OFFICIAL_FILES, download
-from seekqa.data.sources import SAMPLE_FOLDER, load
-from support.records import VAL, tgz
+from support.records import SAMPLE_FOLDER, VAL, load, tgz
 from support.running import evaluate, signature
 from support.servers import QuietHandler, serving
 
 ARCHIVE = "qasper-train-dev-v0.3.tgz"
+TEST_ARCHIVE = "qasper-test-and-evaluator-v0.3.tgz"
 
 
 class FileHost(QuietHandler):
@@ -28,7 +29,14 @@ class FileHost(QuietHandler):
         if self.command == "GET":
             self.server.downloads.append(name)
             time.sleep(self.server.delay)
-        if isinstance(fault, int):
+        if fault == "at first":
+            self.reply(503) if len(self.server.downloads) < 3 else self.reply(200, body)
+        elif fault == "slow" and self.command == "GET":
+            self.reply(200, length=len(body))
+            for start in range(0, len(body), 1000):
+                time.sleep(0.2)
+                self.wfile.write(body[start : start + 1000])
+        elif isinstance(fault, int):
             self.reply(fault)
         elif fault == "dropped":
             self.reply(200, body[:100], length=len(body))
@@ -47,7 +55,9 @@ def host(tmp_path, monkeypatch):
     """Makes the sample the official data."""
     files = {path.name: path.read_bytes() for path in SAMPLE_FOLDER.glob("*.json")}
     files[ARCHIVE] = tgz({name: files[name] for name in files if name.startswith("qasper")})
+    files[TEST_ARCHIVE] = tgz({name: files[name] for name in files if "test" in name})
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(datasets.config, "STREAMING_OPEN_RETRY_INTERVAL", 0)
     monkeypatch.setattr(datasets.config, "DOWNLOADED_DATASETS_PATH", tmp_path / "cache")
     monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", False)
     with serving(FileHost, files=files, downloads=[], fault=None, delay=0) as server:
@@ -56,7 +66,7 @@ def host(tmp_path, monkeypatch):
                 file,
                 url=f"{server.url}/{file.download_name}",
                 sha256=sha256(files[file.name]),
-                archive_sha256=file.archive_sha256 and sha256(files[ARCHIVE]),
+                archive_sha256=file.archive_sha256 and sha256(files[file.download_name]),
             )
         yield server
 
@@ -79,11 +89,12 @@ def test_fetch_prepares_an_offline_machine(host, capsys, monkeypatch):
     assert main(["fetch"]) == 0
     places = dict(line.split(": ") for line in capsys.readouterr().out.splitlines())
     assert {name: Path(place).read_bytes() for name, place in places.items()} == {
-        name: host.files[name] for name in (ARCHIVE, VAL, "train_v0.2.json")
+        name: host.files[name] for name in (ARCHIVE, TEST_ARCHIVE, VAL, "train_v0.2.json")
     }
     monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", True)
     assert load_quac()[1].origin == "official"
-    assert len(host.downloads) == 3
+    assert len(host.downloads) == 4
+    assert load("qasper", "test", None)[1].origin == "official"
 
 
 @pytest.mark.parametrize(
@@ -96,6 +107,25 @@ def test_a_failed_download_is_named_and_leaves_nothing_behind(host, fault, expec
         load_quac()
     host.fault = None
     assert load_quac()[1].origin == "official"
+
+
+def test_a_passing_fault_is_tried_again_and_a_lasting_one_is_not(host):
+    host.fault = 404
+    with pytest.raises(SeekqaError):
+        load_quac()
+    assert len(host.downloads) == 1
+    host.fault = "at first"
+    assert load_quac()[1].origin == "official"
+
+
+def test_the_time_limit_is_on_silence_and_not_on_length(host, monkeypatch):
+    monkeypatch.setattr(official, "SILENCE_SECONDS", 0.1)
+    host.delay = 0.5
+    with pytest.raises(SeekqaError, match="fell silent"):
+        load_quac()
+    monkeypatch.setattr(official, "SILENCE_SECONDS", 1)
+    host.delay, host.fault = 0, "slow"
+    assert len(host.files[VAL]) > 6000 and load_quac()[1].origin == "official"
 
 
 def test_offline_without_a_cache(host, monkeypatch):

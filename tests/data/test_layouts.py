@@ -1,13 +1,26 @@
 """The same records come out of every form in which users have them."""
 
 import gzip
+import io
 import json
+import lzma
+import zipfile
 
 import pytest
 from datasets import Dataset, DatasetDict
 
-from seekqa.data.sources import SAMPLE_FOLDER, load
-from support.records import DEV, TRAIN, VAL, hub_dialogues, hub_papers, sample, tgz
+from seekqa import SeekqaError
+from support.records import (
+    DEV,
+    SAMPLE_FOLDER,
+    TRAIN,
+    VAL,
+    hub_dialogues,
+    hub_papers,
+    load,
+    sample,
+    tgz,
+)
 from support.running import write_lines
 
 CORPORA = pytest.mark.parametrize(
@@ -20,8 +33,19 @@ ENCODINGS = {
     "utf-16": lambda text, _: text.encode("utf-16"),
     "utf-16-be": lambda text, _: text.encode("utf-16-be"),
     "gz": lambda text, _: gzip.compress(text.encode()),
+    "xz": lambda text, _: lzma.compress(text.encode()),
+    "zip": lambda text, name: zipped({"README.md": "hello", f"in/{name}": text}),
+    "zip of one": lambda text, _: zipped({"a.json": text, "__MACOSX/._a.json": "?"}),
     "tgz": lambda text, name: tgz({"README.md": b"hello", f"./in/{name}": text.encode()}),
 }
+
+
+def zipped(members):
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, text in members.items():
+            archive.writestr(name, text)
+    return packed.getvalue()
 
 
 def assert_is_the_sample(corpus, path, split="validation"):
@@ -58,6 +82,32 @@ def test_hub_rows(tmp_path, corpus, name, hub_rows, form):
 def test_a_single_hub_row(tmp_path, corpus, name, hub_rows):
     path = write_lines(tmp_path / "one.jsonl", hub_rows()[:1])
     assert load(corpus, "validation", str(path))[0] == load(corpus, "validation", "sample")[0][:1]
+
+
+@CORPORA
+@pytest.mark.parametrize("shard", ["data/{}-0000{}-of-00002", "plain_text/{}/000{}"])
+def test_a_hub_snapshot_with_sharded_parquet(tmp_path, corpus, name, hub_rows, shard):
+    rows = hub_rows()
+    for split, number, part in (
+        ("validation", 0, rows[:1]),
+        ("validation", 1, rows[1:]),
+        ("train", 0, rows),
+    ):
+        path = tmp_path / f"{shard.format(split, number)}.parquet"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Dataset.from_list(part).to_parquet(path)
+    assert_is_the_sample(corpus, tmp_path)
+    if "-of-" in shard:
+        with pytest.raises(SeekqaError, match="1 of the 2 shards"):
+            load(corpus, "train", str(tmp_path))
+
+
+def test_dialogues_without_titles_and_several_to_an_entry(tmp_path):
+    bodies = [body for entry in sample(VAL)["data"] for body in entry["paragraphs"]]
+    path = write_lines(tmp_path / "doqa", [{"data": [{"title": None, "paragraphs": bodies}]}])
+    blank = dict.fromkeys(["title", "background", "section_title"], "")
+    expected = [each | blank for each in load("quac", "validation", "sample")[0]]
+    assert load("quac", "validation", str(path))[0] == expected
 
 
 def test_folder_of_downloads_under_a_tilde(tmp_path, monkeypatch):

@@ -7,9 +7,8 @@ import pytest
 from sqlitedict import SqliteDict
 
 from seekqa import tasks_path
-from seekqa.catalog import TASKS
 from support.llama_cpp import llama_server, write_gguf
-from support.running import SMOLLM2, command, evaluate, saved_replies, saved_results, scores
+from support.running import SMOLLM2, TASKS, command, evaluate, saved_replies, saved_results, scores
 from support.servers import free_port, wait_until
 
 FAMILIES, REPLY_LENGTH = "qaspercut_family,quac_family", "max_gen_toks=12"

@@ -1,15 +1,21 @@
-"""Real data against values that OpenCompass, HELM and the QuAC authors' scorer computed."""
+"""Real data against values that OpenCompass, HELM and the data sets' own scorers computed."""
 
 import hashlib
 import json
+from itertools import cycle
 
 import pytest
 
 import seekqa
-from seekqa.data.sources import load
+from seekqa.metrics.aggregate import mean
 from seekqa.metrics.quac_official import human_f1
-from seekqa.metrics.scorers import score_helm, score_qasper, score_quac, score_quac_official
-from support.running import Scripted, evaluate, read_lines, scores
+from seekqa.protocols.qasper_evidence import score_qasper_evidence
+from seekqa.protocols.qasper_full import score_qasper_full
+from seekqa.protocols.qaspercut import score_qasper
+from seekqa.protocols.quac import score_quac, score_quac_official
+from seekqa.protocols.quac_helm import score_helm
+from support.records import REPLY_STYLES, load
+from support.running import Scripted, evaluate, load_task, read_lines, scores
 
 
 @pytest.fixture
@@ -65,7 +71,8 @@ def test_quac_scorers(expected):
         assert official["unfiltered_f1"] == pytest.approx(case["official_f1"], abs=1e-12)
         assert human_f1(case["answers"]) == pytest.approx(case["human_f1"], abs=1e-12)
         helm = score_helm(doc, reply)
-        assert helm == pytest.approx({name: case[name] for name in helm}, abs=1e-12)
+        want = {name: case[name] for name in ("helm_f1", "helm_em", "helm_quasi_em")}
+        assert helm == pytest.approx(want, abs=1e-12)
 
 
 @pytest.mark.parametrize("scope", ["all", "first_5_dialogues"])
@@ -96,3 +103,54 @@ def test_real_hub_rows(real_data, subset):
     ([dialogue], _), [row] = load("quac", "validation", str(path)), read_lines(path)
     assert [turn["references"] for turn in dialogue["turns"]] == row["answers"]["texts"]
     assert [turn["given_answer"] for turn in dialogue["turns"]] == row["orig_answers"]["texts"]
+
+
+def test_qasper_scorers(expected, subset):
+    answers, evidence = (
+        {doc["id"]: doc for doc in load_task(task, **subset).eval_docs}
+        for task in ("qasper_full", "qasper_evidence")
+    )
+    cases = expected("qasper_scorer_cases")
+    assert cases
+    for case in cases:
+        ours = score_qasper_full(answers[case["id"]], [case["answer"]])
+        kind = case["type"].replace("none", "unanswerable")
+        assert ours["answer_f1"] == ours[f"answer_f1_{kind}"]
+        assert ours["answer_f1"] == pytest.approx(case["answer_f1"], abs=1e-9)
+        ours = score_qasper_evidence(evidence[case["id"]], [", ".join(map(str, case["numbers"]))])
+        assert ours["evidence_f1"] == pytest.approx(case["evidence_f1"], abs=1e-9)
+
+
+def test_official_qasper_totals(real_data, subset):
+    totals = json.loads((real_data / "expected" / "qasper_official_scores.json").read_bytes())
+    path = real_data / "expected" / "qasper_predictions.jsonl"
+    full, evidence = (
+        seekqa.score(path, task, **subset) for task in ("qasper_full", "qasper_evidence")
+    )
+    for scope, key in (
+        ("predicted_questions_only", "scores"),
+        ("all_questions", "missing_as_zero"),
+    ):
+        want = totals[scope]
+        assert full[key]["answer_f1"] == pytest.approx(want["Answer F1"], abs=1e-9)
+        assert evidence[key]["evidence_f1"] == pytest.approx(want["Evidence F1"], abs=1e-9)
+        for kind, total in want["Answer F1 by type"].items():
+            name = f"answer_f1_{kind.replace('none', 'unanswerable')}"
+            assert full["scores"][name] == pytest.approx(total, abs=1e-9)
+    assert len(full["missing"]) == totals["all_questions"]["Missing predictions"]
+
+
+def test_lenient_scores_recover_a_real_systems_replies_in_every_style(expected, subset):
+    replies = {row["id"]: row["reply"] for row in expected("quac_replies")}
+    docs = load_task("quac_all_turns", **subset).eval_docs.to_list()
+
+    def totals(style, abstention):
+        worded = (replies[doc["id"]] for doc in docs)
+        worded = (abstention if each == "CANNOTANSWER" else style.format(each) for each in worded)
+        rows = [score_quac_official(doc, [each]) for doc, each in zip(docs, worded, strict=True)]
+        return [mean(row[name] for row in rows) for name in ("official_f1", "official_f1_lenient")]
+
+    terse, lenient = totals("{}", "CANNOTANSWER")
+    assert terse > 0.5 and abs(lenient - terse) < 0.005
+    for style, abstention in zip(REPLY_STYLES["answers"], cycle(REPLY_STYLES["abstentions"])):
+        assert totals(style, abstention)[1] == pytest.approx(terse, abs=0.01)

@@ -2,9 +2,10 @@ import subprocess
 import threading
 
 import lm_eval.caching.cache
+import pytest
 from sqlitedict import SqliteDict
 
-from seekqa import tasks_path
+from seekqa import SeekqaError, tasks_path
 from support.running import DISTILGPT2, command, evaluate, prompts, saved_results, scores
 from support.servers import recording_api, wait_until
 
@@ -47,14 +48,24 @@ def test_use_cache_resumes_a_killed_run(tmp_path):
     assert resumed["f1"] > 0
 
 
-def test_samples_picks_docs():
-    results = evaluate("qaspercut", samples={"qaspercut": [1, 4]})
-    assert list(prompts(results, "qaspercut")) == ["sample-recipes-q1", "sample-tides-q0"]
+@pytest.mark.parametrize("chosen", [[1, 4], [4, 1], [4, 4, 1]])
+def test_samples_in_any_order_logs_the_right_docs(chosen):
+    results = evaluate("qaspercut", samples={"qaspercut": chosen})
+    logged = sorted((row["doc_id"], row["doc"]["id"]) for row in results["samples"]["qaspercut"])
+    assert logged == [(1, "sample-recipes-q1"), (4, "sample-tides-q0")]
     assert scores(results, "qaspercut")["em"] == 1
 
 
+@pytest.mark.parametrize("number", [-1, 10])
+def test_samples_that_name_no_doc(number):
+    with pytest.raises(SeekqaError, match=f"docs 0 to 9, and no doc {number}"):
+        evaluate("qaspercut", samples={"qaspercut": [0, number]})
+
+
 def test_predict_only_keeps_replies_and_what_was_shown():
-    results = evaluate("qaspercut,quac_all_turns", predict_only=True)
+    results = evaluate(
+        "qaspercut,quac_all_turns", settings={"pretrained": DISTILGPT2}, predict_only=True
+    )
     row = results["samples"]["qaspercut"][1]
     assert (row["filtered_resps"], row["trimmed"]) == ([" community cookbooks"], 0)
     assert "f1" not in scores(results, "qaspercut")

@@ -2,23 +2,37 @@
 
 import hashlib
 import json
+import runpy
 
 import pytest
 from lm_eval.tasks import TaskManager
+from lm_eval.tasks._yaml_loader import load_yaml
 
 from seekqa import tasks_path
-from seekqa.catalog import TASKS
-from support.running import ROOT, Scripted, evaluate, manager, mixed, prompts, scores
+from support.running import (
+    FAMILIES,
+    ROOT,
+    TASKS,
+    Scripted,
+    evaluate,
+    load_task,
+    manager,
+    mixed,
+    prompts,
+    scores,
+)
 
 FROZEN = json.loads((ROOT / "tests" / "frozen" / "versions.json").read_bytes())
-FAMILIES = "qaspercut_family,quac_family"
+EVERYTHING = f"{FAMILIES},qasper_full,qasper_evidence"
+SMALL_WINDOWS = {"qasper_full": 270, "qasper_evidence": 260, "quac_instructed": 300}
 
 
 def fingerprint(task):
     """Prompts and scores on the sample: whole, and with shots and trimming in a small window."""
     shown = []
-    small = {"tokenizer": "distilbert/distilgpt2", "window": 130 if "qasper" in task else 260}
-    for settings, shots in ((small, 2), ({}, None)):
+    counted = {"tokenizer": "distilbert/distilgpt2"}
+    small = counted | {"window": SMALL_WINDOWS.get(task, 130 if "qasper" in task else 260)}
+    for settings, shots in ((small, 2), (counted | {"max_length": 8192}, None)):
         results = evaluate(task, Scripted(mixed), settings, num_fewshot=shots)
         shown += [[row["doc"]["id"], row["arguments"]] for row in results["samples"][task]]
     figures = {k: round(v, 10) for k, v in scores(results, task).items() if v != "N/A"}
@@ -29,7 +43,10 @@ def fingerprint(task):
 @pytest.mark.parametrize("task", TASKS)
 def test_prompts_and_scores_belong_to_the_version(task):
     version, found = fingerprint(task)
-    assert found == FROZEN[task].get(version), (
+    frozen = FROZEN.get(task, {}).get(version, {"prompts": None, "scores": {}})
+    # A release may add a metric, but must keep every one that is frozen.
+    kept = {name: found["scores"].get(name) for name in frozen["scores"]}
+    assert found | {"scores": kept} == frozen, (
         f"Raise the version of {task}, and add under it in versions.json: {json.dumps(found)}"
     )
 
@@ -40,20 +57,46 @@ def test_no_builtin_name_is_shadowed():
     assert not set(own) & set(TaskManager().all_tasks)
 
 
-def test_the_catalog_describes_the_yamls():
-    for name, info in TASKS.items():
-        config = manager().load([f"{info.family}_family"])["tasks"][name].config
-        assert config.process_results is info.scorer
-        assert config.metric_list[0]["metric"] == info.headline
+@pytest.mark.parametrize("name", TASKS)
+def test_each_yaml_states_its_own_name_and_definition(name):
+    task = load_task(name)
+    about = task.yaml["parent"]
+    assert (about["name"], about["definition"]) == (name, task.description.definition)
+    assert task.description.parent is None
+
+
+def test_tags_overlap_with_names_and_patterns_and_a_definition_runs_by_its_path():
+    names = manager().match_tasks(["quac*"])
+    assert set(manager().load(names)["tasks"]) == {name for name in TASKS if "quac" in name}
+    config = load_yaml(tasks_path() / "quac" / "quac_helm.yaml")  # as --tasks FILE does
+    assert manager().load([config])["tasks"]["quac_helm"].description.parent is None
+
+
+@pytest.mark.parametrize(
+    ("folder", "names"),
+    [
+        ("qaspercut", "qasper load_papers over_dataset SeekqaTask mean score_qasper"),
+        ("qaspercut", "cut_at_evidence whole_paper abstract_only"),
+        ("quac", "helm quac load_dialogues load_helm_dialogues over_dataset SeekqaTask mean"),
+        ("quac", "heq_d heq_d_stderr score_helm score_quac score_quac_official"),
+        ("quac", "one_turn_each every_turn helm_turns helm_shot_order"),
+        ("qasper_builtin", "BuiltinTask load_papers"),
+    ],
+)
+def test_released_hooks_keep_their_names(folder, names):
+    assert set(names.split()) <= runpy.run_path(str(tasks_path() / folder / "hooks.py")).keys()
 
 
 def test_right_replies_score_1_wrong_ones_0_and_nothing_is_averaged():
-    right, wrong = evaluate(FAMILIES), evaluate(FAMILIES, Scripted(lambda doc: " zebra"))
+    right, wrong = evaluate(EVERYTHING), evaluate(EVERYTHING, Scripted(lambda doc: " zebra 99"))
     assert set(right["results"]) == set(TASKS)
     assert "groups" not in right
     for task in TASKS:
-        metric = "helm_f1" if task == "quac_helm" else "f1"
-        assert (scores(right, task)[metric], scores(wrong, task)[metric]) == (1, 0)
+        own = {"quac_helm": "helm_f1", "qasper_full": "answer_f1", "qasper_evidence": "evidence_f1"}
+        metric = own.get(task, "f1")
+        if task != "qasper_evidence":  # one of the sample's questions has a heading as evidence
+            assert scores(right, task)[metric] == 1
+        assert scores(right, task)[metric] > 0.9 > 0 == scores(wrong, task)[metric]
 
 
 def test_qasper_tasks_say_that_they_are_not_lm_evals():

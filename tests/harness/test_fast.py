@@ -4,11 +4,9 @@ from lm_eval.api.instance import Instance
 from lm_eval.models.huggingface import HFLM
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
 
-from seekqa.catalog import TASKS
 from seekqa.harness.fast import FastHFLM
 from seekqa.harness.lookup_decoding import draft
-from seekqa.messages import warn_once
-from support.running import DISTILGPT2, SMOLLM2, evaluate, scores
+from support.running import DISTILGPT2, SMOLLM2, TASKS, evaluate, scores
 
 TINY = {
     "hidden_size": 32,
@@ -46,7 +44,6 @@ def generate(backend, prompts=PROMPTS, task="another_task", **options):
     fed = []
     embeddings = backend.model.get_input_embeddings()
     hook = embeddings.register_forward_hook(lambda _, inputs, __: fed.append(inputs[0].numel()))
-    warn_once.cache_clear()
     torch.manual_seed(0)
     try:
         return backend.generate_until(requests), fed

@@ -8,9 +8,10 @@ from pathlib import Path
 
 import torch.distributed as distributed
 
-from support.running import DISTILGPT2, ROOT, Scripted, evaluate, mixed, prompts
+from support.running import DISTILGPT2, RELEASED_TASKS, ROOT, Scripted, evaluate, mixed, prompts
 
 RANKS = 3
+OWN = "quac_own_history"
 LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
 
 
@@ -36,10 +37,23 @@ class Sharded(Scripted):
 def outcome(model):
     model.reply = lambda doc: doc["answers"][-1] if "light" in doc["id"] else mixed(doc)
     settings = {"pretrained": DISTILGPT2, "window": 250}
-    results = evaluate("qaspercut_family,quac_family", model, settings, num_fewshot=1)
-    return results and {
-        task: [row, prompts(results, task), results["configs"][task]["metadata"]["signature"]]
-        for task, row in results["results"].items()
+    runs = {"": evaluate(",".join(RELEASED_TASKS), model, settings, num_fewshot=1)}
+    # Its answers depend on the history. The parts have fewer dialogues than there are ranks.
+    model.reply = lambda doc: doc["answers"][0] + " x" * (len(str(doc["history"])) % 3)
+    for part, flags in (
+        ("", {}),
+        (" limit", {"limit": 7}),
+        (" some", {"samples": {OWN: [8, 2, 4]}}),
+    ):
+        runs[f" own{part}"] = evaluate(OWN, model, **flags)
+    return {
+        task + part: [
+            row,
+            prompts(results, task),
+            results["configs"][task]["metadata"]["signature"],
+        ]
+        for part, results in runs.items()
+        for task, row in (results["results"] if results else {}).items()
     }
 
 

@@ -1,8 +1,10 @@
 import lm_eval
 import pytest
 
+import seekqa
 from seekqa.harness.launcher import run
-from support.running import Scripted, evaluate, gold, saved_replies, scores
+from support.records import REPLY_STYLES
+from support.running import Scripted, evaluate, gold, samples_file, save_run, saved_replies, scores
 from support.servers import recording_api
 
 
@@ -26,6 +28,28 @@ def test_a_closed_thought_is_not_the_answer(logged):
     results = evaluate("qaspercut,quac", model)
     assert scores(results, "qaspercut")["f1"] == scores(results, "quac")["f1"] == 1
     assert not logged.having("empty")
+
+
+@pytest.mark.parametrize(
+    ("style", "token"),
+    list(
+        zip(
+            REPLY_STYLES["reasoning"],
+            ["[/THINK]", "assistantfinal", "<|channel|>final<|message|>"],
+            strict=True,
+        )
+    ),
+)
+def test_other_forms_of_reasoning_get_the_token_that_fixes_them(tmp_path, logged, style, token):
+    model = Scripted(lambda doc: style.format(gold(doc)))
+    path = samples_file(save_run(tmp_path, "quac", model), "quac")
+    [warning] = logged.having(f"think_end_token='{token}'")
+    scored = seekqa.score(path, "quac", "sample")
+    assert scored["scores"]["f1"] < 0.5 and warning.removeprefix("quac: ") in scored["warnings"]
+    assert scores(evaluate("quac", model, {"think_end_token": token}), "quac")["f1"] == 1
+    assert seekqa.score(path, "quac", "sample", think_end_token=token)["scores"]["f1"] == 1
+    evaluate("quac", Scripted(lambda doc: style[:32]))  # cut off before its end
+    assert len(logged.having(f"think_end_token='{token}'")) == 2
 
 
 def test_a_template_that_opens_a_thought(logged):

@@ -3,11 +3,9 @@ import json
 
 import pytest
 
-from seekqa.data.sources import SAMPLE_FOLDER
 from seekqa.metrics.aggregate import clustered_stderr
-from seekqa.signature import parse_signature
-from support.records import VAL, data_folder
-from support.running import DISTILGPT2, Scripted, evaluate, mixed, scores, signature
+from support.records import SAMPLE_FOLDER, VAL, data_folder
+from support.running import DISTILGPT2, Scripted, evaluate, fields, mixed, scores, signature
 
 MODEL = {"pretrained": DISTILGPT2}
 
@@ -17,7 +15,7 @@ def test_the_signature_is_logged_and_stored(logged):
     expected = (
         f"quac|version:1|data:{data}|train:none|origin:sample|docs:4/4|stop_seed:0|shots:0"
         "|shot_seed:none|window:1024|trim:end|chat:no|system:none|max_gen_toks:100"
-        "|gen_overrides:none"
+        "|gen_overrides:none|definition:c002cc9b057b|split:validation|backend_cuts:unverified"
     )
     assert signature(evaluate("quac", settings=MODEL), "quac") == expected
     assert logged.having(expected)
@@ -39,8 +37,8 @@ def test_the_signature_is_logged_and_stored(logged):
     ],
 )
 def test_each_choice_changes_its_own_field(settings, flags, changed):
-    plain = parse_signature(signature(evaluate("quac"), "quac"))
-    other = parse_signature(signature(evaluate("quac", settings=settings, **flags), "quac"))
+    plain = fields(evaluate("quac"), "quac")
+    other = fields(evaluate("quac", settings=settings, **flags), "quac")
     assert {key for key in plain if plain[key] != other[key]} == changed
 
 

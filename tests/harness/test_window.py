@@ -6,8 +6,10 @@ from hypothesis import strategies as st
 from transformers import AutoTokenizer
 
 from seekqa import SeekqaError
+from seekqa.harness.backends import find_backend
+from seekqa.harness.counting import TokenCounter
 from seekqa.harness.fitting import PromptFitter
-from seekqa.harness.model_window import ModelWindow, find_window
+from seekqa.harness.run import Run
 from support.records import long_data
 from support.running import (
     DISTILGPT2,
@@ -28,6 +30,10 @@ texts = st.lists(
 ).map("".join)
 
 
+def find_window(args):
+    return find_backend(Run(None), args).window(is_capped=False)
+
+
 @pytest.fixture(scope="module")
 def long(tmp_path_factory):
     return {"data": long_data(tmp_path_factory.mktemp("long") / "data")}
@@ -38,8 +44,8 @@ def window(request):
     if "byt5" in request.param:  # needs no files, and gives no offsets
         from transformers import ByT5Tokenizer
 
-        return ModelWindow(ByT5Tokenizer(), 512)
-    return ModelWindow(AutoTokenizer.from_pretrained(request.param), 512)
+        return TokenCounter(ByT5Tokenizer())
+    return TokenCounter(AutoTokenizer.from_pretrained(request.param))
 
 
 @given(texts, st.integers(30, 200), st.integers(0, 3), st.sampled_from(["end", "start"]))
@@ -71,9 +77,9 @@ def test_a_fitted_prompt_fits_and_loses_shots_before_context(window, context, bu
         ({"model": "/served/name", "tokenizer": SMOLLM2, "max_length": "9000"}, 9000, 51),
     ],
 )
-def test_the_window_comes_from_the_model_args(args, size, overhead):
+def test_the_model_args_speak_for_a_model_that_says_nothing(args, size, overhead):
     found = find_window(args)
-    assert (found.size, found.overhead(50)) == (size, overhead)
+    assert (found.size, found.size - found.room(50)) == (size, overhead)
 
 
 @pytest.mark.parametrize(
@@ -120,6 +126,8 @@ def test_trim_none_leaves_prompts_whole_and_says_what_that_means(long, logged):
         evaluate("qaspercut", settings=long), "qaspercut"
     )
     assert logged.having("10 of 10 prompts exceed the window of 1024")
+    figures = scores(results, "qaspercut")
+    assert (figures["trimmed"], figures["answer_visible"]) == (1, "N/A")
 
 
 def test_shots_go_from_the_last_before_any_context():
@@ -150,6 +158,10 @@ def test_without_a_tokenizer_prompts_stay_whole_with_one_warning(long, logged, a
     assert len(logged.having("No tokenizer")) == 1
     assert all(r["doc"]["context"] in r["arguments"][0][0] for r in results["samples"]["quac"])
     assert "|window:none|" in signature(results, "quac")
+    assert signature(results, "quac").endswith("|backend_cuts:unknown")
+    figures = scores(results, "qaspercut")
+    assert figures["trimmed"] == figures["answer_visible"] == "N/A"
+    assert bool(logged.having("could be loaded for '/closed/chat-model' (")) == bool(args)
 
 
 def test_the_api_default_comes_with_advice(logged):
@@ -163,4 +175,4 @@ def test_messages_are_counted_with_room_for_an_unknown_template():
 
     window = find_window({"model": DISTILGPT2})
     message = JsonChatStr(json.dumps([{"role": "user", "content": "one two three"}]))
-    assert window.encode(message).count == 3 + 16
+    assert window.counter.encode(message).count == 3 + 16

@@ -1,16 +1,19 @@
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from seekqa.catalog import TASKS
-from seekqa.metrics.answer import first_line, is_settled
+from seekqa.metrics.answer import first_line
 from seekqa.metrics.opencompass import opencompass_acc
 from seekqa.metrics.overlap import best_f1, squad_tokens, token_f1, triviaqa_tokens
 from seekqa.metrics.quac_official import human_f1, system_f1
-from seekqa.metrics.scorers import score_helm, score_qasper, score_quac
+from seekqa.protocols.qaspercut import score_qasper
+from seekqa.protocols.quac import score_quac
+from seekqa.protocols.quac_helm import score_helm
+from seekqa.protocols.scoring import packs_scorers, scoring_of
 
 NO = "CANNOTANSWER"
 PIECES = ["cat", "Dog", "the", " ", "\n", ".", "<think>", "</think>", "<th", "ink>", "a:", NO]
+PIECES += ["- ", "1. ", ":", "Sure!", "**"]
 replies = st.lists(st.sampled_from([*PIECES, "Question:"]), max_size=9).map("".join)
 references = st.lists(replies, min_size=1, max_size=4)
 words = st.lists(st.sampled_from("xyz"), max_size=6)
@@ -31,12 +34,19 @@ def test_first_line(reply, answer):
     assert first_line(reply) == answer
 
 
+@pytest.mark.parametrize("scorer", packs_scorers().values())
 @given(replies, replies, references)
-def test_nothing_after_a_settled_reply_changes_any_metric(start, rest, answers):
+def test_nothing_after_a_settled_reply_changes_any_metric(scorer, start, rest, answers):
     start += "\n"
+    assume(scoring_of(scorer).is_settled(start))
     doc = {"answers": answers, "dialogue_id": "d", "num_turns": 1}
-    for task in TASKS.values() if is_settled(start) else []:
-        assert task.scorer(doc, [start]) == task.scorer(doc, [start + rest])
+    doc |= {"annotator_answers": answers, "answer_types": ["extractive"] * len(answers)}
+    doc |= {"items": answers, "evidence": [answers]}
+    assert scorer(doc, [start]) == scorer(doc, [start + rest])
+
+
+def test_thousands_of_unclosed_thoughts():
+    assert first_line("<think>x</think>Paris" + "<think>" * 100_000) == "Paris"
 
 
 @given(words, words)
@@ -60,7 +70,12 @@ def test_the_two_normalisations():
 
 def test_qasper_takes_the_best_span():
     scores = score_qasper({"answers": ["CNN", "a two-layer LSTM"]}, ["\nThe two layer GRU\nLSTM"])
-    assert scores == {"f1": pytest.approx(2 / 3), "em": 0, "opencompass_acc": 0}
+    assert scores == {
+        "f1": pytest.approx(2 / 3),
+        "em": 0,
+        "opencompass_acc": 0,
+        "f1_lenient": scores["f1"],
+    }
 
 
 @pytest.mark.parametrize("scorer", [score_qasper, score_quac, score_helm])

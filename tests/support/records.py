@@ -4,10 +4,20 @@ import io
 import json
 import shutil
 import tarfile
+from pathlib import Path
 
-from seekqa.data.sources import SAMPLE_FOLDER
+from seekqa.data import sources
+from seekqa.data.corpora import CORPORA
+from seekqa.data.locating import SAMPLE_FOLDER
 
 DEV, VAL, TRAIN = "qasper-dev-v0.3.json", "val_v0.2.json", "train_v0.2.json"
+# Model-written, after the ways in which chat models word their replies.
+REPLY_STYLES = json.loads((Path(__file__).parents[1] / "cases" / "reply_styles.json").read_bytes())
+
+
+def load(corpus, split, data):
+    loaded = sources.load(CORPORA[corpus], split, data)
+    return loaded.records, loaded.file
 
 
 def sample(name):

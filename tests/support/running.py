@@ -13,12 +13,21 @@ from lm_eval.loggers import EvaluationTracker
 from lm_eval.tasks import TaskManager
 
 from seekqa import tasks_path
+from seekqa.signature import Signature
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILTIN_QASPER = Path(lm_eval.__file__).parent / "tasks" / "qasper"
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 DISTILGPT2 = "distilbert/distilgpt2"
 FLAN_T5 = "google/flan-t5-small"
+
+
+FAMILIES = "qaspercut_family,quac_family"
+RELEASED_TASKS = [
+    "qaspercut", "qaspercut_chat", "qaspercut_uncut", "qaspercut_abstract",
+    "quac", "quac_all_turns", "quac_helm",
+]  # fmt: skip
+TASKS = [*RELEASED_TASKS, "quac_instructed", "quac_own_history", "qasper_full", "qasper_evidence"]
 
 
 def gold(doc):
@@ -55,15 +64,28 @@ class Scripted(LM):
         return "".join(f"[{m['role']}]{m['content']}" for m in chat_history) + "[assistant]"
 
 
-def manager(**settings):
+def manager(include_path=None, **settings):
     return TaskManager(
-        include_path=[BUILTIN_QASPER, tasks_path()],
+        include_path=[BUILTIN_QASPER, tasks_path(), *([include_path] if include_path else [])],
         include_defaults=False,
         metadata={"data": "sample"} | settings,
     )
 
 
+def load_task(name, **settings):
+    return manager(**settings).load([name])["tasks"][name]
+
+
+def write_variant(folder, parent, text="", name="mine"):
+    """A user's YAML that includes one of the pack's. Returns the settings that find it."""
+    [included] = tasks_path().glob(f"*/{parent}.yaml")
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / f"{name}.yaml").write_text(f"include: {included}\ntask: {name}\n{text}\n")
+    return {"include_path": folder}
+
+
 def evaluate(tasks, model=None, settings=None, **flags):
+    """As the command line does, it shows the model args to the tasks."""
     return simple_evaluate(
         model=model or Scripted(),
         tasks=tasks.split(","),
@@ -100,6 +122,10 @@ def scores(results, task):
 
 def signature(results, task):
     return results["configs"][task]["metadata"]["signature"]
+
+
+def fields(results, task):
+    return Signature.parse(signature(results, task)).fields
 
 
 def command(program, *arguments):

@@ -54,9 +54,9 @@ class _RecordingAPI(QuietHandler):
         self.server.received.append(request)
         text = self.server.answer(request)
         choice = {"index": 0, "text": text, "message": {"content": text}}
-        self.reply(200, json.dumps({"choices": [choice]}).encode())
+        self.reply(200, json.dumps({"choices": [choice], "content": [{"text": text}]}).encode())
 
 
 def recording_api(answer=lambda request: " granite"):
-    """An OpenAI-compatible server that keeps every request in `.received`."""
+    """A server of the OpenAI and Anthropic APIs that keeps every request in `.received`."""
     return serving(_RecordingAPI, received=[], answer=answer)

@@ -1,76 +1,126 @@
-"""Where a difference comes from: splits of the shared questions, and trivial baselines."""
+"""Where a score comes from: splits of its questions, and trivial baselines."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass
 from statistics import fmean
 from typing import NamedTuple
 
-from ..helm import NO_ANSWER_REFERENCES
-from ..metrics.quac_official import NO_ANSWER, is_unanswerable
-from .compare import Comparison
-from .pairing import Pair
+from ..protocols.scoring import Doc, Metric
+from .diff import Comparison
+from .pairing import common_metric, value_of
+from .runs import TaskRun
+from .samples import Sample
+
+_SENTENCE_END = re.compile(r"[.!?]\s|\n")
+
+
+class Question(NamedTuple):
+    doc: Doc
+    samples: tuple[Sample, ...]  # one for each side
+    scores: tuple[float | None, ...]  # None if the question does not count
+
+
+@dataclass(frozen=True)
+class Section:
+    """One task, or two on their shared questions."""
+
+    runs: tuple[TaskRun, ...]
+    metric: str
+    formula: Metric | None
+    questions: list[Question]
+
+    @classmethod
+    def of_task(cls, run: TaskRun) -> "Section":
+        description, formula = run.description, run.description.scoring.metric
+        name = next(iter(description.averaged), description.headline)
+        scores: list[float | None]
+        if description.choices:  # right or wrong
+            name, formula = "accuracy", None
+            scores = [float(each.answer.lower() == each.doc["answer"]) for each in run.samples]
+        else:
+            scores = [
+                value_of(run, each, name) if run.is_mean(name) else None for each in run.samples
+            ]
+        questions = [
+            Question(each.doc, (each,), (score,))
+            for each, score in zip(run.samples, scores, strict=True)
+        ]
+        return cls((run,), name, formula if formula and formula.name == name else None, questions)
+
+    @classmethod
+    def of_comparison(cls, each: Comparison) -> "Section":
+        questions = [Question(p.doc, (p.a, p.b), (p.score_a, p.score_b)) for p in each.pairs]
+        return cls(each.runs, *common_metric(*each.runs), questions)
+
+    @property
+    def counted(self) -> list[Question]:
+        return [question for question in self.questions if None not in question.scores]
 
 
 class Row(NamedTuple):
     label: str
     n: int
-    a: float
-    b: float
+    scores: list[float]  # one for each side
 
 
-def splits(comparison: Comparison) -> list[Row]:
+def answer_type(run: TaskRun, doc: Doc) -> str:
+    kind = run.description.scoring.answer_type
+    return kind(doc) if kind and not run.description.per_annotation else ""
+
+
+def splits(section: Section) -> list[Row]:
     groups = defaultdict(list)
-    for pair in comparison.pairs:
-        for group in _groups_of(pair):
-            groups[group].append(pair)
+    for question in section.counted:
+        for group in _groups_of(section, question):
+            groups[group].append(question.scores)
     return [
-        Row(label, len(pairs), fmean(p.score_a for p in pairs), fmean(p.score_b for p in pairs))
-        for (_, label), pairs in sorted(groups.items())
+        Row(label, len(scores), [fmean(side) for side in zip(*scores, strict=True)])
+        for (_, label), scores in sorted(groups.items())
     ]
 
 
-def _groups_of(pair: Pair) -> Iterator[tuple[int, str]]:
+def _groups_of(section: Section, question: Question) -> set[tuple[int, str]]:
     """(sort position, label) for each group that the question is in."""
-    sides = (pair.a, pair.b)
-    reasons = {side.doc.get("cut_reason") for side in sides} - {None, "task_does_not_cut"}
-    if reasons:
-        yield 0, "cut at the evidence" if "first_evidence" in reasons else "whole paper"
-    if any(side.logged.get("trimmed") for side in sides):
-        yield 1, "trimmed on either side"
-    elif any("trimmed" in side.logged for side in sides):
-        yield 1, "not trimmed"
-    if "turn" in pair.doc:
-        yield 2, "unanswerable" if _is_unanswerable(pair.doc["answers"]) else "answerable"
-        yield 3 + pair.doc["turn"], f"turn {pair.doc['turn']}"
+    sides = list(zip(section.runs, question.samples, strict=True))
+    groups = {
+        group for run, sample in sides for group in run.description.scoring.groups(sample.doc)
+    }
+    trimmed = [sample.logged.get("trimmed") for sample in question.samples]
+    if any(trimmed):
+        groups.add((1, "trimmed on either side" if len(sides) > 1 else "trimmed"))
+    elif 0 in trimmed:
+        groups.add((1, "not trimmed"))
+    kinds = (answer_type(run, sample.doc) for run, sample in sides)
+    return groups | {(2, kind)} if (kind := next(filter(None, kinds), "")) else groups
 
 
-def _is_unanswerable(references: list[str]) -> bool:
-    return references == NO_ANSWER_REFERENCES or is_unanswerable(references)
-
-
-def checks(comparison: Comparison) -> list[Row]:
+def checks(section: Section) -> Iterator[Row]:
     """What a score should be read against, on the same questions and under the same metric."""
-    pairs = comparison.pairs
-    if not pairs:
-        return []
+    questions, sides, formula = section.counted, range(len(section.runs)), section.formula
+    if not questions:
+        return
+    empty = [fmean(not each.samples[side].answer for each in questions) for side in sides]
+    yield Row("share of empty answers", len(questions), empty)
+    if formula is None:
+        return
+    known: dict[tuple[int, str], float] = {}  # both sides mostly have one context
 
     def baseline(answers: list[str]) -> float:
-        scores = map(comparison.scoring.score, (pair.doc for pair in pairs), answers)
-        return fmean(score for score in scores if score is not None)
+        for place, answer in enumerate(answers):
+            if (place, answer) not in known:
+                known[place, answer] = formula.score(questions[place].doc, answer)
+        return fmean(known[each] for each in enumerate(answers))
 
-    abstaining = baseline([NO_ANSWER] * len(pairs))
-    return [
-        Row(
-            "share of empty answers",
-            len(pairs),
-            fmean(not pair.a.answer for pair in pairs),
-            fmean(not pair.b.answer for pair in pairs),
-        ),
-        Row(f"baseline: always {NO_ANSWER}", len(pairs), abstaining, abstaining),
-        Row(
-            "baseline: the context's first sentence",
-            len(pairs),
-            baseline([pair.a.first_sentence for pair in pairs]),
-            baseline([pair.b.first_sentence for pair in pairs]),
-        ),
-    ]
+    if word := section.runs[0].description.scoring.abstention:
+        score = baseline([word] * len(questions))
+        yield Row(f"baseline: always {word}", len(questions), [score for _ in sides])
+    firsts = ([_first_sentence(each.samples[side].context) for each in questions] for side in sides)
+    yield Row("baseline: the context's first sentence", len(questions), list(map(baseline, firsts)))
+
+
+def _first_sentence(context: str) -> str:
+    context = context.lstrip()
+    end = _SENTENCE_END.search(context)
+    return context[: end.end()].rstrip() if end else context

@@ -1,31 +1,40 @@
-"""`seekqa diff --html`: one page that needs no other file and no network."""
+"""`seekqa report` and `seekqa diff --html`: one page that needs no other file and no network."""
 
-import io
+import json
 from pathlib import Path
 from typing import Any
 
-import matplotlib
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
-from matplotlib.figure import Figure
 
 from ..messages import SeekqaError, visible
 from . import breakdown, wording
-from .compare import Comparison, Diff
+from .breakdown import Section
+from .diff import Diff, diff_runs, task_names
+from .figures import differences_svg
+from .output import write_output
+from .page_data import PageData
+from .runs import Run, TaskRun
 
 
-def write_report(result: Diff, path: Path) -> None:
-    page = html_report(result)
-    try:
-        if path.is_file() and path.suffix.lower() in (".json", ".jsonl"):
-            raise SeekqaError(f"--html would overwrite {path}. Give the page a name of its own.")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(page, encoding="utf-8")
-    except OSError as error:
-        raise SeekqaError(f"Cannot write {path} ({error.strerror}). Give another file.") from None
+def report_runs(first: Run, second: Run, tasks: str | None, path: Path) -> None:
+    """The comparisons, and every task that they do not show whole."""
+    if tasks and first is second and len(names := task_names(tasks)) == 1:
+        if names[0] not in first:
+            raise SeekqaError(f"The run has no task {names[0]}. Pick from: {', '.join(first)}.")
+        first = second = {names[0]: first[names[0]]}
+        tasks = None
+    result = diff_runs(first, second, tasks, may_be_empty=True)
+    whole = {
+        run
+        for each in result.comparisons
+        for run, size in zip(each.runs, (each.n_a, each.n_b), strict=True)
+        if each.n_shared == size and first is not second
+    }
+    write_report(result, path, [each.run for each in result.headlines if each.run not in whole])
 
 
-def html_report(result: Diff) -> str:
+def write_report(result: Diff, path: Path, alone: list[TaskRun]) -> None:
     environment = Environment(
         loader=FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -34,37 +43,25 @@ def html_report(result: Diff) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    sections = [*map(Section.of_comparison, result.comparisons), *map(Section.of_task, alone)]
+    data = PageData(sections)
     scored = [each for each in result.comparisons if each.delta is not None]
-    return environment.get_template("report.html").render(
-        result=result, plot=_plot(scored) if scored else None, wording=wording, breakdown=breakdown
+    page = environment.get_template("report.html").render(
+        result=result,
+        sections=sections,
+        plot=Markup(differences_svg(scored)) if scored else "",  # matplotlib escapes its text
+        lists=_as_script(data.lists),
+        details=_as_script(data.details),
+        wording=wording,
+        breakdown=breakdown,
     )
+    write_output(path, page.encode())
+
+
+def _as_script(data: object) -> Markup:
+    """With no `<` in it, no text can end the element or open a comment."""
+    return Markup(json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"))
 
 
 def _as_visible_text(value: Any) -> Any:
     return visible(value) if type(value) is str else value
-
-
-def _plot(comparisons: list[Comparison]) -> Markup:
-    """Safe as markup: the only text in it is the pack's own task and metric names."""
-    figure = Figure(figsize=(9, 0.9 + 0.42 * len(comparisons)), layout="constrained")
-    axes = figure.subplots()
-    axes.axvline(0, color="#888888", linewidth=0.8)
-    labels = []
-    for row, each in enumerate(comparisons):
-        if each.ci95:
-            axes.plot(each.ci95, [row, row], color="#1f5fa8", marker="|")
-        axes.plot(each.delta or 0.0, row, "o", color="#1f5fa8")
-        protocols = "same protocol" if each.same_protocol else "different protocols"
-        labels.append(f"{each.a} - {each.b}\n{each.metric}, {protocols}")
-    axes.set_yticks(range(len(labels)), labels, fontsize=9)
-    axes.set_ylim(len(labels) - 0.5, -0.5)
-    left, right = axes.get_xlim()
-    axes.set_xlim(max(left, -1.02), min(right, 1.02))  # an interval from two clusters is far wider
-    axes.set_xlabel("A - B on the shared questions, with 95% interval")
-    axes.spines[["top", "right"]].set_visible(False)
-    svg = io.StringIO()
-    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "seekqa"}):
-        figure.savefig(
-            svg, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])
-        )
-    return Markup(svg.getvalue()[svg.getvalue().index("<svg") :])

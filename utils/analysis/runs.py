@@ -1,187 +1,230 @@
-"""Read what lm-eval saved: a results file, and the samples files beside it."""
+"""One task of one run, from lm-eval's files or from what `simple_evaluate` returns."""
 
-import re
-from collections.abc import Iterable
+import hashlib
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-import orjson
-
-from ..catalog import BUILTIN_TASKS, TASKS
+from ..data.corpora import CORPORA
 from ..data.fields import Record
-from ..data.files import GET_IT_AGAIN, read_file
+from ..description import RUN_FORMAT, Description, model_in
 from ..messages import SeekqaError
-from ..signature import RUN_FORMAT, digest, format_signature, parse_signature
+from ..signature import Signature
+from .older_formats import upgrade
+from .results_files import (
+    RERUN,
+    NoSamplesError,
+    one_results_path,
+    read_results,
+    read_samples,
+    samples_path,
+)
 from .samples import Sample, parse_sample
 
-_STAMP = re.compile(r"_(\d{4}-\d\d-\d\dT[\d.-]+)\.json$")
-_RERUN = "Wait for the run to end, or run lm-eval again (--use_cache spares finished replies)."
+RunSource = str | Path | Mapping[str, Any]
+Run = dict[str, "TaskRun"]
 
 
-@dataclass(frozen=True)
+class NotARunError(SeekqaError):
+    """A sound file that holds nothing of the pack's."""
+
+
+@dataclass(frozen=True, eq=False)
 class TaskRun:
-    """One task of one run."""
-
     name: str
-    path: Path
+    path: Path | None  # None for results in memory
     results: dict[str, Any]
+    description: Description
+    signature: Signature
+    keeps_text: bool = False  # prompts and histories, which are most of a run's size
 
     @property
-    def is_builtin(self) -> bool:
-        return self.name in BUILTIN_TASKS
+    def where(self) -> str:
+        return str(self.path or "the results given")
 
     @property
-    def family(self) -> str:
-        return "qaspercut" if self.is_builtin else TASKS[self.name].family
-
-    @property
-    def shows(self) -> str:
-        return BUILTIN_TASKS[self.name] if self.is_builtin else TASKS[self.name].shows
-
-    @property
-    def model(self) -> str:
-        backend = str(self.results.get("model_source") or "unknown")
-        # With no model args lm-eval invents a random name.
-        named = self.results.get("config", {}).get("model_args") and self.results.get("model_name")
-        return f"{named} ({backend})" if named else backend
+    def unit(self) -> str:
+        return CORPORA[self.description.corpus].unit
 
     @property
     def metadata(self) -> dict[str, Any]:
         return dict(self.results["configs"][self.name].get("metadata") or {})
 
     @property
+    def flags(self) -> dict[str, Any]:
+        return dict(self.results.get("config") or {})
+
+    @property
+    def model_args(self) -> dict[str, Any]:
+        args = self.flags.get("model_args") or {}
+        if isinstance(args, str):
+            return dict(part.partition("=")[::2] for part in args.split(","))
+        return dict(args)
+
+    @property
+    def backend(self) -> str:
+        source = self.results.get("model_source")
+        return str(self.flags.get("model") or source or "unknown")
+
+    @property
+    def model_name(self) -> str | None:
+        # Of an `hf` object lm-eval records the name in place of the backend.
+        of_object = (
+            self.flags.get("model")
+            if "model_sha" in self.flags and self.flags.get("model_args") is None
+            else None
+        )
+        return self.metadata.get("model") or model_in(self.model_args) or of_object or None
+
+    @property
+    def names_its_model(self) -> bool:
+        """A backend chosen by name, with no model, is one model. An object may be any."""
+        return bool(self.model_name) or self.flags.get("model_args") is not None
+
+    @property
+    def model(self) -> str:
+        name = self.model_name or self.backend
+        return name if name == self.backend else f"{name} ({self.backend})"
+
+    @property
+    def signature_text(self) -> str:
+        return str(self.metadata.get("signature") or self.signature)
+
+    @property
     def records_sha256(self) -> str | None:
-        file = self.metadata.get("data_files", {}).get("validation")
-        return str(file["records_sha256"]) if file else None
+        return self._records_sha256().get(self.signature["split"])
+
+    def _records_sha256(self) -> dict[str, str]:
+        files = self.metadata.get("data_files", {})
+        return {split: str(file["records_sha256"]) for split, file in files.items()}
 
     @cached_property
-    def signature(self) -> str:
-        """The saved one, or for a stock `--tasks qasper` run what lm-eval recorded of it."""
-        if saved := self.metadata.get("signature"):
-            return str(saved)
-        shots = self.results.get("n-shot", {}).get(self.name)
-        chat = self.results.get("chat_template") is not None
-        as_turns = chat and shots and self.results.get("fewshot_as_multiturn")
-        generation = self.results["configs"][self.name].get("generation_kwargs") or {}
-        flags = (self.results.get("config", {}).get("gen_kwargs") or {}) if generation else {}
-        fields = {
-            "version": self.metadata.get("version"),
-            "origin": "unknown",
-            "shots": shots,
-            "shot_seed": self.results.get("config", {}).get("fewshot_seed") if shots else None,
-            "window": None,
-            "trim": None,
-            "chat": "multiturn" if as_turns else chat,
-            "system": digest(self.results.get("system_instruction")),
-            "max_gen_toks": generation.get("max_gen_toks"),
-            "gen_overrides": digest({k: v for k, v in flags.items() if k != "max_gen_toks"}),
-        }
-        return format_signature(self.name, fields)
+    def protocol(self) -> dict[str, str]:
+        """The signature's, with train by its records. A stock run does not know its train."""
+        fields = self.signature.protocol
+        others = [each for each in self._records_sha256().values() if each != self.records_sha256]
+        if self.signature["origin"] == "unknown":
+            del fields["train"]
+        elif others:
+            fields["train"] = others[0][:12]
+        return fields
 
-    @cached_property
-    def settings(self) -> dict[str, str]:
-        return parse_signature(self.signature)
+    @property
+    def cut_nothing(self) -> bool:
+        """Then its window made no difference."""
+        shots = self.signature["shots"]
+        all_shots = shots == "0" or self.reported("shots_shown") == float(shots)
+        is_known = self.signature["backend_cuts"] != "unknown"
+        return is_known and self.reported("trimmed") == 0 and all_shots
+
+    @property
+    def date(self) -> float:
+        return float(self.results.get("date") or 0)
+
+    @property
+    def metrics(self) -> list[str]:
+        keys = (key.partition(",") for key in self._figures)
+        return [
+            name
+            for name, _, filter_name in keys
+            if filter_name == self.description.filter and not name.endswith("_stderr")
+        ]
+
+    def is_mean(self, metric: str) -> bool:
+        counted = self.metadata.get("counts", {}).keys() | {"trimmed", "empty", "shots_shown"}
+        return metric in self.description.averaged or metric in counted
 
     def reported(self, metric: str) -> float | None:
-        figure = self.results["results"].get(self.name, {}).get(f"{metric},none")
-        return float(figure) if isinstance(figure, int | float) else None
+        figure = self._figures.get(f"{metric},{self.description.filter}")
+        return float(figure) if isinstance(figure, int | float) and figure == figure else None
+
+    @property
+    def _figures(self) -> dict[str, Any]:
+        return dict(self.results["results"].get(self.name) or {})
 
     @cached_property
     def samples(self) -> list[Sample]:
-        path = self._samples_path()
-        try:  # runs are hundreds of megabytes, so try the quick way first
-            with path.open("rb", buffering=2**20) as lines:
-                samples = self._samples_from(map(orjson.loads, lines), path)
-        except (OSError, orjson.JSONDecodeError):  # saved anew by an editor, or damaged
-            samples = self._samples_from(_saved_values(path), path)
+        return self.read_samples()
+
+    def read_samples(self) -> list[Sample]:
+        if self.path:
+            path = samples_path(self.path, self.results, self.name)
+            return read_samples(path, partial(self._parse, where=str(path)))
+        if rows := self.results.get("samples", {}).get(self.name):
+            return self._parse(rows, f"{self.where}, {self.name}")
+        raise NoSamplesError(f"{self.where} hold no samples. Evaluate with log_samples=True.")
+
+    def _parse(self, rows: Iterable[Any], where: str) -> list[Sample]:
+        samples, hashes = [], hashlib.sha256()
+        passages: dict[str, str] = {}
+        for number, fields in enumerate(rows, 1):
+            row = Record(fields, f"{where}: line {number}")
+            for key in ("doc_hash", "prompt_hash", "target_hash"):
+                hashes.update(str(fields.get(key)).encode(errors="replace"))
+            if fields.get("filter", self.description.filter) == self.description.filter:
+                samples.append(parse_sample(self.description, row, passages, self.keeps_text))
+        # lm-eval's count is wrong after some flags, but its hash of what it logged is not.
         expected = self.results.get("n-samples", {}).get(self.name, {}).get("effective")
-        if not samples or expected not in (None, len(samples)):
+        is_whole = hashes.hexdigest() == self.results.get("task_hashes", {}).get(self.name)
+        if not samples or not (is_whole or not self.path or expected in (None, len(samples))):
             raise SeekqaError(
-                f"{path} has {len(samples)} samples, but the run scored {expected}: the file is "
-                f"half-written or was edited. {_RERUN}"
+                f"{where} has {len(samples)} samples, but the run scored {expected}: the file is "
+                f"half-written or was edited. {RERUN}"
             )
         return samples
 
-    def _samples_from(self, rows: Iterable[Any], path: Path) -> list[Sample]:
-        records = (Record(row, f"{path}: line {number}") for number, row in enumerate(rows, 1))
-        return [parse_sample(self.name, record) for record in records]
 
-    def _samples_path(self) -> Path:
-        stamp = _STAMP.search(self.path.name)
-        if stamp is None:
-            raise SeekqaError(
-                f"{self.path} has no time stamp in its name, so its samples files cannot be "
-                "told from another run's. Give it back its name, results_<time>.json."
-            )
-        path = self.path.with_name(f"samples_{self.name}_{stamp[1]}.jsonl")
-        if path.is_file():
-            return path
-        if self.results.get("task_hashes"):
-            raise SeekqaError(f"{path} is missing: it was moved or not yet written. {_RERUN}")
+def read_run(source: RunSource, keeps_text: bool = False) -> Run:
+    """The QASPER and QuAC tasks of the one run in a folder, a results file or a results dict."""
+    if not isinstance(source, str | Path | Mapping):
         raise SeekqaError(
-            f"{self.path} comes from a run without --log_samples, so no reply was saved. "
-            "Run lm-eval again with --log_samples."
+            f"A run is a path or what simple_evaluate returns, not {type(source).__name__}."
         )
-
-
-def read_run(location: str | Path) -> dict[str, TaskRun]:
-    """The QASPER and QuAC tasks of the one run in a folder or results file."""
-    path = _results_path(Path(location).expanduser())
-    results, *more = _saved_values(path)
-    tables = ("results", "configs")
-    if (
-        more
-        or not isinstance(results, dict)
-        or not all(isinstance(results.get(t), dict) for t in tables)
+    path = None if isinstance(source, Mapping) else one_results_path(source)
+    results = read_results(path) if path else source
+    where = path or "The dict given"
+    if not isinstance(results, dict) or not all(
+        isinstance(results.get(table), dict) for table in ("results", "configs")
     ):
-        raise SeekqaError(
-            f"{path} is not an lm-eval results file. Give results_<time>.json or its folder."
+        raise NotARunError(
+            f"{where} is not an lm-eval results file. Give results_<time>.json or its folder."
         )
-    names = [name for name in (*TASKS, *BUILTIN_TASKS) if name in results["configs"]]
-    if not names:
-        raise SeekqaError(f"{path} has no QASPER or QuAC task. Give a run that has one.")
-    tasks = {name: TaskRun(name, path, results) for name in names}
-    for task in tasks.values():
-        if (found := task.metadata.get("run_format", 1)) not in range(1, RUN_FORMAT + 1):
-            raise SeekqaError(
-                f"{path} has run_format {found!r}, which this seekqa does not know. "
-                "Upgrade seekqa, or use the file as lm-eval wrote it."
-            )
-    return tasks
-
-
-def _results_path(location: Path) -> Path:
-    if not location.exists():
-        raise SeekqaError(f"{location} does not exist. Give the --output_path of an lm-eval run.")
-    if not location.is_dir():
-        return location
-    found = sorted(
-        path
-        for path in location.rglob("*.json")
-        if not path.name.startswith(".")
-        and (_STAMP.search(path.name) or path.name.startswith("results"))
-    )
-    found = [path for path in found if _STAMP.search(path.name)] or found
-    if not found:
-        raise SeekqaError(
-            f"{location} holds no results_<time>.json, which lm-eval writes at the end of a run "
-            f"with --output_path and --log_samples. {_RERUN}"
-        )
-    if len(found) > 1:
-        raise SeekqaError(
-            f"{location} holds several runs: {', '.join(map(str, found))}. "
-            "Give one of these results files, or two to compare them."
-        )
-    return found[0]
-
-
-def _saved_values(path: Path) -> list[Any]:
-    try:
-        return read_file(path).values
-    except SeekqaError as error:
-        if not str(error).endswith(GET_IT_AGAIN):
+    tasks = {}
+    for name in results["configs"]:
+        try:
+            if described := _describe(name, results, str(where)):
+                tasks[name] = TaskRun(name, path, results, *described, keeps_text)
+                _ = tasks[name].protocol, tasks[name].cut_nothing, tasks[name].date
+        except SeekqaError:
             raise
-        cause = str(error).removesuffix(GET_IT_AGAIN)
-        raise SeekqaError(f"{cause}It may be half-written. {_RERUN}") from None
+        except (LookupError, TypeError, AttributeError, ValueError) as error:
+            raise SeekqaError(
+                f"{where}: the config of {name} is damaged ({error!r}). "
+                "Use the file as lm-eval wrote it."
+            ) from None
+    if not tasks:
+        raise NotARunError(f"{where} has no QASPER or QuAC task. Give a run that has one.")
+    return dict(sorted(tasks.items(), key=lambda item: reading_order(item[1])))
+
+
+def reading_order(task: TaskRun) -> tuple[object, ...]:
+    about = task.description
+    return about.corpus, about.per_annotation, about.place, bool(about.parent), task.name
+
+
+def _describe(
+    name: str, results: dict[str, Any], where: str
+) -> tuple[Description, Signature] | None:
+    metadata = results["configs"][name].get("metadata") or {}
+    if (found := metadata.get("run_format", 1)) not in range(1, RUN_FORMAT + 1):
+        raise SeekqaError(
+            f"{where} has run_format {found!r}, which this seekqa does not know. "
+            "Upgrade seekqa, or use the file as lm-eval wrote it."
+        )
+    if found < RUN_FORMAT:
+        return upgrade(name, results)
+    description = Description(**metadata["description"])
+    _ = CORPORA[description.corpus]
+    return description, Signature.parse(metadata["signature"])

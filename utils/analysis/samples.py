@@ -1,82 +1,82 @@
-"""One line of an lm-eval samples file, reduced to what a comparison needs."""
+"""One line of an lm-eval samples file, reduced to what the commands need."""
 
-import re
+import json
 from dataclasses import dataclass
 from typing import Any
 
-from ..catalog import BUILTIN_TASKS, TASKS
 from ..data.fields import Record
-from ..metrics.answer import first_line
-
-_SENTENCE_END = re.compile(r"[.!?]\s|\n")
-_WORDING: dict[str, type] = {"title": str, "question": str}
-_DOC_FIELDS: dict[str, dict[str, type]] = {
-    "builtin": {**_WORDING, "answer": str},
-    "qaspercut": {
-        **_WORDING,
-        "id": str,
-        "answers": list,
-        "paper_id": str,
-        "annotator_answers": list,
-    },
-    "quac": {
-        **_WORDING,
-        "id": str,
-        "answers": list,
-        "dialogue_id": str,
-        "turn": int,
-        "num_turns": int,
-    },
-}
-_LOGGED = {"target", "trimmed", *(task.headline for task in TASKS.values())}
+from ..description import Description
+from ..protocols.scoring import Doc
 
 
 @dataclass(frozen=True)
 class Sample:
-    doc: dict[str, Any]  # without its context, which is most of a run's size
-    first_sentence: str
+    number: int  # the doc's place in its task
+    doc: Doc
+    context: str
+    prompt: str  # empty unless the run keeps its text
     reply: str
     answer: str
-    logged: dict[str, Any]  # the target, `trimmed` and the headline metric
+    target: str
+    logged: dict[str, Any]  # each metric's value
 
 
-def parse_sample(task: str, row: Record) -> Sample:
+def parse_sample(
+    description: Description, row: Record, passages: dict[str, str], keeps_text: bool
+) -> Sample:
+    """`passages` keeps one copy of each, since the questions on one passage all repeat it."""
     doc = row.child("doc")
-    for name, kind in _DOC_FIELDS[TASKS[task].family if task in TASKS else "builtin"].items():
-        doc.get(name, kind, f"of type {kind.__name__}")
-    if task in BUILTIN_TASKS:
-        context = doc.text("abstract")
-        reply = _chosen_answer(row) if task == "qasper_bool" else logged_reply(row)
-        answer = first_line(reply)
-    else:
-        context = doc.get("context", str, "text")
-        reply = logged_reply(row)
-        answer = TASKS[task].answer_of(reply)
-    for bulky in ("context", "history", "background"):
-        doc.fields.pop(bulky, None)
-    logged = {name: row.fields[name] for name in _LOGGED if name in row.fields}
-    for name in logged.keys() - {"target"} if task in TASKS else ():
+    own = ("answer", "abstract") if description.per_annotation else ("id", "context")
+    for name in ("title", "question", *own):
+        doc.get(name, str, "text")
+    doc.get(description.cluster, str | int, "text")
+    if not description.per_annotation:
+        doc.get("answers", list, "a list")
+    context = doc.fields[own[1]]
+    dropped = {own[1], "background"} if keeps_text else {own[1], "background", "history"}
+
+    names = row.fields.get("metrics") or description.averaged
+    logged = {name: row.fields[name] for name in names if name in row.fields}
+    for name in logged.keys() & {*description.averaged, "trimmed"}:
         if not isinstance(logged[name], int | float | None):
             row.fail(f"the field {name!r} must be a number, but is {logged[name]!r}")
-    return Sample(doc.fields, _first_sentence(context), reply, answer, logged)
+    reply = _chosen_answer(row, description.choices) if description.choices else logged_reply(row)
+    return Sample(
+        number=row.fields.get("doc_id", 0),
+        doc={key: value for key, value in doc.fields.items() if key not in dropped},
+        context=passages.setdefault(context, context),
+        prompt=logged_prompt(row) if keeps_text else "",
+        reply=reply,
+        answer=description.scoring.answer(reply),
+        target=str(row.fields.get("target")),
+        logged=logged,
+    )
 
 
 def logged_reply(row: Record) -> str:
-    replies = row.texts("filtered_resps")
+    replies = row.get("filtered_resps", list, "a list")
     if len(replies) != 1:
         row.fail(f"'filtered_resps' holds {len(replies)} replies, not 1")
-    return replies[0]
+    return Record({"filtered_resps": replies[0]}, row.where).reply("filtered_resps")
 
 
-def _chosen_answer(row: Record) -> str:
+def _chosen_answer(row: Record, choices: list[str]) -> str:
     try:
-        no, yes = (float(choice[0]) for choice in row.get("filtered_resps", list, "a list"))
+        scores = [float(choice[0]) for choice in row.get("filtered_resps", list, "a list")]
+        return max(zip(scores, choices, strict=True), key=lambda each: each[0])[1]
     except (TypeError, ValueError, LookupError):
-        row.fail("'filtered_resps' does not hold the log-likelihoods of no and yes")
-    return "Yes" if yes > no else "No"
+        row.fail(f"'filtered_resps' does not hold the log-likelihoods of {' and '.join(choices)}")
 
 
-def _first_sentence(context: str) -> str:
-    context = context.lstrip()
-    end = _SENTENCE_END.search(context)
-    return context[: end.end()].rstrip() if end else context
+def logged_prompt(row: Record) -> str:
+    try:
+        arguments = row.fields["arguments"]
+        prompt = (
+            arguments["gen_args_0"]["arg_0"] if isinstance(arguments, dict) else arguments[0][0]
+        )
+        if isinstance(prompt, str):
+            return prompt
+        messages = json.loads(prompt[0]) if isinstance(prompt[0], str) else prompt  # a chat API's
+        return "\n\n".join(f"[{each['role']}]\n{each['content']}" for each in messages)
+    except (TypeError, ValueError, LookupError):
+        row.fail("'arguments' does not hold a prompt")

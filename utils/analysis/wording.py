@@ -1,15 +1,19 @@
-"""The words and figures that the terminal, Markdown and HTML outputs share."""
+"""The words and figures of a diff, which the terminal, Markdown and HTML outputs share."""
 
-from .compare import NOT_A_BENCHMARK, Comparison, YesNo
+from collections import defaultdict
+from collections.abc import Iterable
 
+from .diff import Comparison, Diff, Headline, YesNo
+
+HEADLINE_HEADERS = ["task", "model", "headline", "score", "questions"]
+HEADLINE_CAPTION = "Each task's own headline. Those of different protocols must not be subtracted."
 SUMMARY_HEADERS = [
-    "A", "B", "protocols", "metric", "in A", "in B", "shared", "score A", "score B", "A - B",
-    "95% interval",
+    "pair", "A", "B", "protocols", "metric", "in A", "in B", "shared", "score A", "score B",
+    "A - B", "95% interval",
 ]  # fmt: skip
 SUMMARY_CAPTION = (
-    "Scores are on the shared questions only, under the one metric named. They are not the "
-    "tasks' headlines, which must not be subtracted across protocols. Intervals are clustered by "
-    "paper or dialogue."
+    "Both sides on their shared questions, under one metric. Intervals are clustered by paper or "
+    "dialogue."
 )
 
 
@@ -17,48 +21,76 @@ def figure(value: object, sign: str = "") -> str:
     return f"{value:{sign}.4f}" if isinstance(value, int | float) else "N/A"
 
 
-def summary_row(each: Comparison) -> list[str]:
+def headline_rows(result: Diff) -> list[list[str]]:
+    return [_headline_row(each) for each in result.headlines]
+
+
+def summary_rows(result: Diff) -> list[list[str]]:
+    return [[str(number), *_summary_row(each)] for number, each in enumerate(result.comparisons, 1)]
+
+
+def group_rows(groups: Iterable[tuple[str, int, list[float]]]) -> list[list[str]]:
+    return [[label, str(size), *map(figure, scores)] for label, size, scores in groups]
+
+
+def _headline_row(each: Headline) -> list[str]:
+    task = f"{each.task} ({each.label})" if each.label else each.task
+    return [task, each.model, each.metric, figure(each.score), str(each.n)]
+
+
+def _summary_row(each: Comparison) -> list[str]:
+    undefined = "N/A" if each.varies else "no variation"
     return [
-        each.a,
-        each.b,
+        each.label_a,
+        each.label_b,
         "same" if each.same_protocol else "different",
         each.metric,
         *map(str, (each.n_a, each.n_b, each.n_shared)),
         figure(each.score_a),
         figure(each.score_b),
         figure(each.delta, "+"),
-        f"[{each.ci95[0]:+.4f}, {each.ci95[1]:+.4f}]" if each.ci95 else "N/A",
+        f"[{each.ci95[0]:+.4f}, {each.ci95[1]:+.4f}]" if each.ci95 else undefined,
     ]
 
 
-def heading(each: Comparison) -> str:
-    label = "same protocol" if each.same_protocol else "different protocols"
-    return f"{each.a} (A) against {each.b} (B): {label}"
+def protocols(each: Comparison) -> str:
+    return "same protocol" if each.same_protocol else "different protocols"
 
 
-def remarks(each: Comparison) -> list[str]:
-    models = (
-        f"model: {each.model_a}"
-        if each.model_a == each.model_b
-        else f"model: A is {each.model_a}; B is {each.model_b}"
-    )
-    differences = [f"{key}: A has {a}; B has {b}" for key, (a, b) in each.differences.items()]
-    return [models, *differences, *each.notes]
+def heading(number: int, each: Comparison) -> str:
+    return f"Pair {number}. {each.label_a} (A) against {each.label_b} (B): {protocols(each)}"
 
 
-def data_warnings(comparisons: list[Comparison]) -> list[str]:
-    notes = (note for each in comparisons for note in each.notes)
-    return sorted({note for note in notes if note.endswith(NOT_A_BENCHMARK)})
+def remarks(result: Diff) -> tuple[list[str], list[list[str]]]:
+    """Each thing once: what holds for the runs or for several pairs, then each pair's own."""
+    places = defaultdict(list)
+    for place, each in enumerate(result.comparisons):
+        changes = [f"{key}: A has {a}; B has {b}" for key, (a, b) in each.differences.items()]
+        for remark in (*changes, *each.notes):
+            if remark not in result.notes:
+                places[remark].append(place)
+    general = [*result.notes]
+    own: list[list[str]] = [[] for _ in result.comparisons]
+    for remark, found in places.items():
+        if len(found) == 1:
+            own[found[0]].append(remark)
+        elif len(found) == len(result.comparisons):
+            general.append(f"Every pair: {remark}")
+        else:
+            general.append(f"Pairs {', '.join(str(place + 1) for place in found)}: {remark}")
+    general += dict.fromkeys(line for each in result.yes_no for line in _yes_no_remarks(each))
+    return general, own
 
 
-def yes_no_remarks(result: YesNo) -> list[str]:
+def _yes_no_remarks(result: YesNo) -> list[str]:
     lines = [
-        f"lm-eval's f1: {figure(result.lm_eval_f1)}. Accuracy against the annotators' real "
-        f"answers: {figure(result.accuracy)}, over {result.n} annotations."
+        f"{result.task}, {result.model}: lm-eval's f1 is {figure(result.lm_eval_f1)}. Accuracy "
+        f"against the annotators' real answers is {figure(result.accuracy)}, over {result.n} "
+        "annotations."
     ]
     if result.constant_target:
         lines.append(
-            f'Every logged target is the constant "{result.constant_target}", whatever the '
-            "annotator said, so lm-eval's f1 does not measure correctness."
+            f'Every target that {result.task} logged is the constant "{result.constant_target}", '
+            "whatever the annotator said, so lm-eval's f1 does not measure correctness."
         )
     return lines

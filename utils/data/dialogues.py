@@ -24,18 +24,26 @@ class Dialogue(TypedDict):
 
 
 def looks_like_dialogues(values: list[Any]) -> bool:
+    """Papers have `paragraphs` too, but only a dialogue's hold questions."""
     first = next(iter(_entries(values)), None)
-    return isinstance(first, dict) and bool(_DIALOGUE_FIELDS & first.keys())
+    match first:
+        case {"turn_ids": _} | {
+            "paragraphs": [{"context": _, "qas": [{"orig_answer": _}, *_]}, *_]
+        }:
+            return True
+    return False
 
 
 def parse_dialogues(values: list[Any], name: str) -> list[Dialogue]:
     first = values[0] if len(values) == 1 else None
     if isinstance(first, dict) and not _DIALOGUE_FIELDS & first.keys():
         Record(first, name).get("data", list, "a list of dialogues")
-    dialogues = [
-        _from_hub(entry) if {"dialogue_id", "turn_ids"} & entry.fields.keys() else _official(entry)
-        for entry in numbered(_entries(values), f"{name}: dialogue")
-    ]
+    dialogues = []
+    for entry in numbered(_entries(values), f"{name}: dialogue"):
+        if {"dialogue_id", "turn_ids"} & entry.fields.keys():
+            dialogues.append(_from_hub(entry))
+        else:
+            dialogues += [_official(entry, body) for body in entry.children("paragraphs", "part")]
     require_unique((dialogue["id"] for dialogue in dialogues), "dialogue", name)
     require_unique((turn["id"] for d in dialogues for turn in d["turns"]), "question", name)
     return dialogues
@@ -49,16 +57,8 @@ def _entries(values: list[Any]) -> list[Any]:
     return rows_of(values)
 
 
-def _official(entry: Record) -> Dialogue:
-    paragraphs = entry.get("paragraphs", list, "a list")
-    if len(paragraphs) != 1:  # HELM would read only the first
-        entry.fail(
-            f"'paragraphs' holds {len(paragraphs)} dialogues, not 1",
-            "Give each dialogue its own entry in 'data'.",
-        )
-    body = Record(paragraphs[0], entry.where)
+def _official(entry: Record, body: Record) -> Dialogue:
     identifier = body.identify("id")
-    entry.where = body.where
     turns = [
         _turn(
             turn,
@@ -68,7 +68,7 @@ def _official(entry: Record) -> Dialogue:
         )
         for turn in body.children("qas", "question")
     ]
-    return _dialogue(entry, identifier, entry.text("title"), body.text("context"), turns)
+    return _dialogue(entry, identifier, entry.optional_text("title"), body.text("context"), turns)
 
 
 def _from_hub(row: Record) -> Dialogue:
@@ -88,7 +88,8 @@ def _from_hub(row: Record) -> Dialogue:
         )
         for turn in row.zipped("question", columns)
     ]
-    return _dialogue(row, identifier, row.text("wikipedia_page_title"), row.text("context"), turns)
+    title = row.optional_text("wikipedia_page_title")
+    return _dialogue(row, identifier, title, row.text("context"), turns)
 
 
 def _turn(turn: Record, identifier: str, given_answer: str, references: list[str]) -> Turn:
@@ -108,8 +109,8 @@ def _dialogue(
     return Dialogue(
         id=identifier,
         title=title,
-        background=entry.text("background"),
-        section_title=entry.text("section_title"),
+        background=entry.optional_text("background"),
+        section_title=entry.optional_text("section_title"),
         passage=context.removesuffix(" CANNOTANSWER"),
         turns=turns,
     )

@@ -3,6 +3,7 @@
 import reprlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from types import UnionType
 from typing import Any, NoReturn
 
 from ..messages import SeekqaError
@@ -18,7 +19,7 @@ class Record:
     def fail(self, problem: str, remedy: str = "Correct or remove the record.") -> NoReturn:
         raise SeekqaError(f"{self.where}: {problem}. {remedy}")
 
-    def get(self, key: str, kind: type, expected: str) -> Any:
+    def get(self, key: str, kind: type | UnionType, expected: str) -> Any:
         if key not in self.fields:
             self.fail(f"the field {key!r} is missing")
         value = self.fields[key]
@@ -39,6 +40,11 @@ class Record:
 
     def optional_text(self, key: str) -> str:
         return "" if self.fields.get(key) is None else self.text(key)
+
+    def reply(self, key: str) -> str:
+        """A model's text, as a table or a server may have turned it into null or a number."""
+        value = self.get(key, str | int | float | None, "text")
+        return "" if value is None or value != value else str(value)  # NaN is pandas' null
 
     def optional_flag(self, key: str) -> bool | None:
         return None if self.fields.get(key) is None else bool(self.get(key, bool, "true or false"))

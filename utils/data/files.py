@@ -1,23 +1,27 @@
 """Decode a user's file into JSON values. The content decides how, never the file's name."""
 
-import gzip
 import hashlib
 import io
 import json
 import re
 import tarfile
-import zlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import IO, Any, cast
 
 from ..messages import SeekqaError
 
 MAX_BYTES = 2**30
 _NON_SPACE = re.compile(r"\S")
-GET_IT_AGAIN = "Download or save it again."
+
+
+class DamagedFileError(SeekqaError):
+    def __init__(self, cause: str, remedy: str = "Download or save it again.") -> None:
+        super().__init__(f"{cause}. {remedy}")
+        self.cause = cause
 
 
 @dataclass(frozen=True)
@@ -25,37 +29,45 @@ class Content:
     name: str  # for messages: the path, and the member if it is an archive
     sha256: str  # of the unpacked bytes
     values: list[Any]  # one for JSON; one per line or row for JSON Lines and Parquet
-    from_archive: bool = False
+    has_member: bool = False  # an archive held the file that was asked for by name
 
 
-def read_file(path: Path, member: str | None = None) -> Content:
-    """Read JSON, JSON Lines or Parquet, gzipped or not, or `member` of a tar archive."""
-    name = str(path)
-    raw = _unpacked_bytes(path)
-    from_archive = member is not None and raw[257:262] == b"ustar"
-    if member is not None and from_archive:
-        raw = _tar_member(raw, member, name)
-        name = f"{name} ({member})"
-    sha256 = hashlib.sha256(raw).hexdigest()
+def full_path(given: str | Path) -> Path:
+    try:
+        return Path(given).expanduser()
+    except RuntimeError:
+        raise SeekqaError(f"{given}: no such home folder. Give the full path.") from None
+
+
+def read_file(
+    path: Path, member: str | None = None, parse: Callable[[str, str], list[Any]] | None = None
+) -> Content:
+    """Read Parquet, or text (JSON by default), compressed or not, or `member` of an archive."""
+    raw, inner = _unpacked(path, member)
+    name = f"{path} ({inner})" if inner else str(path)
+    sha256, has_member = hashlib.sha256(raw).hexdigest(), bool(inner) and inner == member
     if raw.startswith(b"PAR1"):
-        return Content(name, sha256, _parquet_rows(raw, name), from_archive)
+        return Content(name, sha256, _parquet_rows(raw, name), has_member)
     text = _decode(raw, name)
     del raw  # parsing is the peak of memory use
-    return Content(name, sha256, _json_values(text, name), from_archive)
+    return Content(name, sha256, (parse or json_values)(text, name), has_member)
 
 
-def read_saved_dataset(folder: Path) -> Content:
-    """Read a folder written by `datasets.Dataset.save_to_disk`."""
+def read_shards(paths: list[Path]) -> Content:
+    """Read Parquet shards, or one folder written by `datasets.Dataset.save_to_disk`."""
     from datasets import Dataset
 
-    shards = sorted(folder.glob("*.arrow"))
+    is_saved = paths[0].is_dir()
+    folder = paths[0] if is_saved else paths[0].parent
+    shards = sorted(folder.glob("*.arrow")) if is_saved else paths
     _check_size(sum(shard.stat().st_size for shard in shards), str(folder))
-    try:
-        rows = Dataset.load_from_disk(str(folder)).to_list()
-    except (OSError, ValueError, LookupError) as error:
-        raise SeekqaError(
-            f"{folder}: damaged save_to_disk folder ({error}). {GET_IT_AGAIN}"
-        ) from None
+    if is_saved:
+        try:
+            rows = Dataset.load_from_disk(str(folder)).to_list()
+        except (OSError, ValueError, LookupError) as error:
+            raise DamagedFileError(f"{folder}: damaged save_to_disk folder ({error})") from None
+    else:
+        rows = [row for shard in shards for row in read_file(shard).values]
     digest = hashlib.sha256()
     for shard in shards:
         digest.update(shard.read_bytes())
@@ -67,52 +79,63 @@ def _check_size(size: int, name: str) -> None:
         raise SeekqaError(f"{name}: over the limit of 1 GiB once unpacked. Use a smaller file.")
 
 
-def _capped_chunks(stream: io.BufferedIOBase, name: str) -> Iterator[bytes]:
-    size = 0
-    while chunk := stream.read(2**22):
-        size += len(chunk)
-        _check_size(size, name)
-        yield chunk
+def _unpacked(path: Path, member: str | None) -> tuple[bytes, str | None]:
+    from datasets.utils.extract import Extractor
 
-
-def _unpacked_bytes(path: Path) -> bytes:
+    kind = None
     try:
         _check_size(path.stat().st_size, str(path))
-        with path.open("rb") as stream:
-            raw = b"".join(_capped_chunks(stream, str(path)))
-    except OSError as error:
-        raise SeekqaError(f"{path}: cannot be read ({error.strerror}). Check the path.") from None
-    if not raw.startswith(b"\x1f\x8b"):
-        return raw
-    try:
-        # A first pass keeps nothing, so that an oversized file never fills the memory.
-        for _ in _capped_chunks(gzip.GzipFile(fileobj=io.BytesIO(raw)), str(path)):
-            pass
-        return gzip.decompress(raw)
-    except (OSError, EOFError, zlib.error) as error:
-        raise SeekqaError(
-            f"{path}: truncated or damaged gzip file ({error}). {GET_IT_AGAIN}"
+        kind = Extractor.infer_extractor_format(path)
+        with _opened(path, kind, member) as (stream, inner):
+            raw = io.BytesIO()
+            while chunk := stream.read(2**22):
+                _check_size(raw.tell() + len(chunk), str(path))
+                raw.write(chunk)
+            return raw.getvalue(), inner
+    except SeekqaError:
+        raise
+    except Exception as error:  # each codec has errors of its own
+        if isinstance(error, OSError) and error.errno:
+            problem = f"{path}: cannot be read ({error.strerror})"
+            raise SeekqaError(f"{problem}. Check the path.") from None
+        raise DamagedFileError(
+            f"{path}: truncated or damaged {kind or 'packed'} file ({error})",
+            "Download it again, or unpack it first.",
         ) from None
 
 
-def _tar_member(raw: bytes, member: str, name: str) -> bytes:
-    try:
-        with tarfile.open(fileobj=io.BytesIO(raw), mode="r:") as archive:
-            files = [entry for entry in archive if entry.isfile()]
-            matches = [entry for entry in files if PurePosixPath(entry.name).name == member]
-            if len(matches) != 1:
-                raise SeekqaError(
-                    f"{name}: the archive holds {len(matches)} files named {member}, among "
-                    f"{[entry.name for entry in files[:5]]}. Unpack it and give the file you want."
-                )
-            _check_size(matches[0].size, name)  # a sparse member can outgrow its archive
-            stream = archive.extractfile(matches[0])
-            assert stream is not None
-            return stream.read()
-    except tarfile.TarError as error:
+@contextmanager
+def _opened(
+    path: Path, kind: str | None, member: str | None
+) -> Iterator[tuple[IO[bytes], str | None]]:
+    """Archives are read in memory: `datasets` would extract them to disk."""
+    from fsspec.compression import compr
+    from fsspec.implementations.zip import ZipFileSystem
+
+    with path.open("rb") as file:
+        if kind == "tar":
+            with tarfile.open(fileobj=file) as tar:
+                name = _pick([entry.name for entry in tar if entry.isfile()], member, path)
+                yield cast("IO[bytes]", tar.extractfile(name)), PurePosixPath(name).name
+        elif kind == "zip":
+            archive = ZipFileSystem(file)
+            names = [name for name in archive.find("") if not name.startswith("__MACOSX/")]
+            # People zip one file of any name, as they gzip one.
+            name = _pick(names, member if len(names) > 1 else None, path)
+            yield archive.open(name), PurePosixPath(name).name
+        else:
+            yield compr[kind](file, mode="rb"), None
+
+
+def _pick(names: list[str], member: str | None, path: Path) -> str:
+    matches = [name for name in names if member in (None, PurePosixPath(name).name)]
+    if len(matches) != 1:
+        wanted = f"files named {member}" if member else "files"
         raise SeekqaError(
-            f"{name}: truncated or damaged archive ({error}). {GET_IT_AGAIN}"
-        ) from None
+            f"{path}: the archive holds {len(matches)} {wanted}, among {names[:5]}. "
+            "Unpack it and give the file you want."
+        )
+    return matches[0]
 
 
 def _parquet_rows(raw: bytes, name: str) -> list[Any]:
@@ -126,15 +149,11 @@ def _parquet_rows(raw: bytes, name: str) -> list[Any]:
             _check_size(size, name)
             batches.append(batch)
     except (OSError, pyarrow.ArrowException) as error:
-        raise SeekqaError(
-            f"{name}: truncated or damaged Parquet ({error}). {GET_IT_AGAIN}"
-        ) from None
+        raise DamagedFileError(f"{name}: truncated or damaged Parquet ({error})") from None
     return [row for batch in batches for row in batch.to_pylist()]
 
 
 def _decode(raw: bytes, name: str) -> str:
-    if raw.startswith((b"PK\x03\x04", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")):
-        raise SeekqaError(f"{name}: a zip, bzip2, xz or zstd file. Unpack it first.")
     try:
         text = raw.decode(json.detect_encoding(raw))
     except UnicodeDecodeError as error:
@@ -144,13 +163,13 @@ def _decode(raw: bytes, name: str) -> str:
         ) from None
     start = text[:1000].lstrip()
     if start.startswith("<"):
-        raise SeekqaError(f"{name}: an HTML or XML page, probably a server's error. {GET_IT_AGAIN}")
+        raise DamagedFileError(f"{name}: an HTML or XML page, probably a server's error")
     if start.startswith("version https://git-lfs"):
         raise SeekqaError(f"{name}: a Git LFS pointer, not the data. Run `git lfs pull`.")
     return text
 
 
-def _json_values(text: str, name: str) -> list[Any]:
+def json_values(text: str, name: str) -> list[Any]:
     """Every value in the text, which makes JSON and JSON Lines one case."""
 
     def without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -167,9 +186,9 @@ def _json_values(text: str, name: str) -> list[Any]:
             value, position = decoder.raw_decode(text, start.start())
             values.append(value)
     except json.JSONDecodeError as error:
-        raise SeekqaError(
+        raise DamagedFileError(
             f"{name}: truncated or invalid JSON at line {error.lineno}, column {error.colno} "
-            f"({error.msg}). {GET_IT_AGAIN}"
+            f"({error.msg})"
         ) from None
     except RecursionError:
         raise SeekqaError(f"{name}: JSON nested too deeply to be data. Check the file.") from None
@@ -180,5 +199,5 @@ def _json_values(text: str, name: str) -> list[Any]:
             f"{name}: invalid JSON, with an endless number. Check the file."
         ) from None
     if not values:
-        raise SeekqaError(f"{name}: the file is empty. {GET_IT_AGAIN}")
+        raise DamagedFileError(f"{name}: the file is empty")
     return values

@@ -1,6 +1,7 @@
 """The official files: their names and hashes, and how they reach the Hugging Face cache."""
 
 import hashlib
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -35,6 +36,12 @@ OFFICIAL_FILES = {
         _QASPER_URL,
         _QASPER_ARCHIVE,
     ),
+    ("qasper", "test"): OfficialFile(
+        "qasper-test-v0.3.json",
+        "6e29ad410e6e39aa1936017fb965b30a20eb2e7751997f55b97c9d281aa884e5",
+        "https://qasper-dataset.s3.us-west-2.amazonaws.com/qasper-test-and-evaluator-v0.3.tgz",
+        "72a52a41193e2838b8074f80ac074b94f956b84886c36a61c58a7df4171bdd72",
+    ),
     ("quac", "validation"): OfficialFile(
         "val_v0.2.json",
         "09e622916280ba04c9352acb1bc5bbe80f11a2598f6f34e934c51d9e6570f378",
@@ -47,6 +54,8 @@ OFFICIAL_FILES = {
     ),
 }
 
+_RETRIES = 4
+SILENCE_SECONDS = 60
 _REMEDY = (
     "Run `seekqa fetch` where the network is open, or give a copy with --metadata data=PATH. "
     "To try the tasks without the official data, use data=sample."
@@ -78,29 +87,47 @@ def _sha256(path: Path) -> str | None:
 
 
 def _cached(file: OfficialFile, refresh: bool) -> Path:
-    from datasets import DownloadConfig
+    from aiohttp import ClientTimeout
+    from datasets import DownloadConfig, config
     from datasets.utils.file_utils import cached_path
 
-    # Without an ETag a cached file needs no request, which is what offline machines need.
-    config = DownloadConfig(
-        use_etag=False, force_download=refresh, download_desc=file.download_name
+    # aiohttp's default limits the whole transfer, which a slow line can never meet.
+    timeout = ClientTimeout(total=None, sock_connect=SILENCE_SECONDS, sock_read=SILENCE_SECONDS)
+    settings = DownloadConfig(
+        use_etag=False,  # so a cached file needs no request, which is what offline machines need
+        force_download=refresh,
+        download_desc=file.download_name,
+        max_retries=_RETRIES,
+        storage_options={"client_kwargs": {"timeout": timeout}},
     )
-    try:
-        return Path(cached_path(file.url, download_config=config))
-    except Exception as error:  # fsspec, aiohttp and the Hub client share no base class
-        purpose = " to replace a copy with the wrong sha256" if refresh else ""
-        raise SeekqaError(
-            f"Could not download {file.url}{purpose}: {_describe(error)}. {_REMEDY}"
-        ) from None
+    # `datasets` has settings for retries, but applies them only when it streams.
+    for retries_left in range(settings.max_retries, -1, -1):
+        try:
+            return Path(cached_path(file.url, download_config=settings))
+        except Exception as error:  # fsspec, aiohttp and the Hub client share no base class
+            cause, may_pass = _diagnose(error)
+        if not (may_pass and retries_left):
+            break
+        log.warning(f"{file.download_name}: {cause}. Trying again, up to {retries_left} times.")
+        time.sleep(config.STREAMING_OPEN_RETRY_INTERVAL)
+    purpose = " to replace a copy with the wrong sha256" if refresh else ""
+    raise SeekqaError(f"Could not download {file.url}{purpose}: {cause}. {_REMEDY}")
 
 
-def _describe(error: BaseException) -> str:
-    """The root cause, without the library's text, which may quote a proxy's password."""
-    while error.__cause__ is not None:
+def _diagnose(error: BaseException) -> tuple[str, bool]:
+    """The cause, and whether it may pass. The library's own text may quote a proxy's password."""
+    from aiohttp import ClientConnectorError, ClientError
+    from huggingface_hub.errors import OfflineModeIsEnabled
+
+    while error.__cause__ is not None and not isinstance(error, ClientError):
         error = error.__cause__
-    kind = type(error).__name__
-    if kind == "OfflineModeIsEnabled":
-        return "offline mode is on (HF_HUB_OFFLINE or HF_DATASETS_OFFLINE)"
+    if isinstance(error, OfflineModeIsEnabled):
+        return "offline mode is on (HF_HUB_OFFLINE or HF_DATASETS_OFFLINE)", False
     if status := getattr(error, "status", None):
-        return f"HTTP status {status}"
-    return getattr(error, "strerror", None) or f"the connection failed or was dropped ({kind})"
+        return f"HTTP status {status}", status >= 500 or status == 429
+    broke_off = isinstance(error, ClientError | TimeoutError)
+    cause = f"the connection failed, fell silent or was dropped ({type(error).__name__})"
+    return (
+        getattr(error, "strerror", None) or cause,
+        broke_off and not isinstance(error, ClientConnectorError),
+    )

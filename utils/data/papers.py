@@ -34,6 +34,10 @@ class Paper(TypedDict):
     questions: list[Question]
 
 
+class CaptionedPaper(Paper):
+    captions: list[str]
+
+
 def looks_like_papers(values: list[Any]) -> bool:
     first = next(iter(rows_of(values)), None)
     return isinstance(first, dict) and any(
@@ -42,13 +46,14 @@ def looks_like_papers(values: list[Any]) -> bool:
     )
 
 
-def parse_papers(values: list[Any], name: str) -> list[Paper]:
+def parse_papers(values: list[Any], name: str, captions: bool = False) -> list[Paper]:
+    read = _captioned_paper if captions else _paper
     first = values[0] if len(values) == 1 else None
     if isinstance(first, dict) and not _PAPER_FIELDS & first.keys():  # official: keyed by id
-        papers = [_paper(key, Record(row, f"{name}: paper {key!r}")) for key, row in first.items()]
+        papers = [read(key, Record(row, f"{name}: paper {key!r}")) for key, row in first.items()]
     else:
         rows = numbered(rows_of(values), f"{name}: paper")
-        papers = [_paper(row.identify("id"), row) for row in rows]
+        papers = [read(row.identify("id"), row) for row in rows]
     require_unique((paper["id"] for paper in papers), "paper", name)
     require_unique((q["id"] for paper in papers for q in paper["questions"]), "question", name)
     return papers
@@ -64,6 +69,16 @@ def _paper(identifier: str, paper: Record) -> Paper:
         sections=[_section(section) for section in sections],
         questions=[_question(question) for question in questions],
     )
+
+
+def _captioned_paper(identifier: str, paper: Record) -> Paper:
+    key = "figures_and_tables"
+    figures = paper.children(key, "figure", ["caption"]) if paper.fields.get(key) else []
+    captioned: CaptionedPaper = {
+        **_paper(identifier, paper),
+        "captions": [figure.text("caption") for figure in figures],
+    }
+    return captioned
 
 
 def _section(section: Record) -> Section:

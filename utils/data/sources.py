@@ -5,16 +5,13 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
-from ..garbage import without_garbage_scans
 from ..messages import SeekqaError, log
-from .dialogues import looks_like_dialogues, parse_dialogues
-from .files import Content, read_file, read_saved_dataset
-from .official import OFFICIAL_FILES, OfficialFile, download
-from .papers import looks_like_papers, parse_papers
-
-SAMPLE_FOLDER = Path(__file__).parent / "sample"
-OPENCOMPASS_FOLDER = Path("data/QASPER")
+from .corpora import CORPORA, Corpus
+from .files import Content, read_file, read_shards
+from .locating import SAMPLE_FOLDER, given_path, locate
+from .official import OfficialFile
 
 
 @dataclass(frozen=True)
@@ -27,85 +24,78 @@ class DataFile:
     records_sha256: str  # the same for the same records in any layout or encoding
 
 
-@without_garbage_scans()
-def load(corpus: str, split: str, data: str | None) -> tuple[list[Any], DataFile]:
-    """The papers of "qasper" or the dialogues of "quac", for "validation" or "train"."""
-    official = OFFICIAL_FILES[corpus, split]
-    path = locate(corpus, split, data)
-    content = read_saved_dataset(path) if path.is_dir() else read_file(path, official.name)
-    if split == "train" and data and path == _given_path(data) and not content.from_archive:
-        raise SeekqaError(
-            f"{path} holds one split, and this run also needs the train split (for shots, or "
-            f"for HELM's draw). Set data to a folder that also holds {official.name}."
-        )
-    records = _parse(corpus, content)
+@dataclass(frozen=True)
+class Loaded:
+    records: list[Any]
+    file: DataFile
+    names_its_split: bool
 
+
+# Tasks share what one of them has parsed, for just as long as one of them holds it.
+_in_use: "WeakValueDictionary[object, Loaded]" = WeakValueDictionary()
+
+
+def load(corpus: Corpus, split: str, data: str | None, evaluated: str | None = None) -> Loaded:
+    """One split's papers or dialogues. A lone file stands for the `evaluated` split."""
+    official, paths = corpus.file(split), locate(corpus, split, data)
+    key = (corpus, official, *map(_state, paths))
+    if (loaded := _in_use.get(key)) is None:
+        loaded = _in_use[key] = _read(corpus, official, paths)
+    if data and paths == [given_path(data)] and not loaded.names_its_split:
+        _check_lone_file(corpus, split, evaluated or split, loaded.file)
+    if loaded.file.origin != "official":
+        is_sample = loaded.file.origin == "sample"
+        what = "the model-written sample" if is_sample else f"not {official.name}'s sha256"
+        log.warning(
+            f"{loaded.file.path} is unofficial data ({what}). "
+            "Scores on it are not benchmark scores."
+        )
+    return loaded
+
+
+def _state(path: Path) -> object:
+    status = path.stat()
+    return path, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _read(corpus: Corpus, official: OfficialFile, paths: list[Path]) -> Loaded:
+    is_one_file = len(paths) == 1 and not paths[0].is_dir()
+    content = read_file(paths[0], official.name) if is_one_file else read_shards(paths)
+    records = _parse(corpus, content)
     if content.sha256 == official.sha256:
         origin = "official"
-    elif path.resolve().parent == SAMPLE_FOLDER.resolve():
+    elif paths[0].resolve().parent == SAMPLE_FOLDER.resolve():
         origin = "sample"
     else:
         origin = "unofficial"
-    if origin != "official":
-        what = "the model-written sample" if origin == "sample" else f"not {official.name}'s sha256"
-        log.warning(
-            f"{content.name} is unofficial data ({what}). Scores on it are not benchmark scores."
-        )
     digest = hashlib.sha256()
     for record in records:
         digest.update(json.dumps(record).encode())
-    return records, DataFile(content.name, origin, content.sha256, digest.hexdigest())
+    file = DataFile(content.name, origin, content.sha256, digest.hexdigest())
+    return Loaded(records, file, content.has_member)
 
 
-def locate(corpus: str, split: str, data: str | None) -> Path:
-    """The file, or save_to_disk folder, that holds a split. Only an unset `data` downloads."""
-    official = OFFICIAL_FILES[corpus, split]
-    if data is None:
-        local = OPENCOMPASS_FOLDER / official.name
-        return local.resolve() if corpus == "qasper" and local.is_file() else download(official)
-    path = _given_path(data)
-    if not path.exists():
+def _check_lone_file(corpus: Corpus, split: str, evaluated: str, file: DataFile) -> None:
+    if split != evaluated:
         raise SeekqaError(
-            f"data={data}: {path} does not exist. Give 'sample', a folder or a file, "
-            "or leave it unset for the official data."
+            f"{file.path} holds one split, and this run also needs the {split} split (for shots, "
+            f"or for HELM's draw). Set data to a folder that also holds {corpus.file(split).name}."
         )
-    if not path.is_dir() or (path / "state.json").is_file():
-        return path
-    return _find_in_folder(path, split, official)
+    for other, official in corpus.files.items():
+        is_it = file.sha256 == official.sha256 or Path(file.path).name == official.name
+        if is_it and other != split:
+            problem = f"{file.path} is the {other} file, but this run is signed split:{split}."
+            if split != "validation":
+                raise SeekqaError(f"{problem} Give {corpus.file(split).name}, or its folder.")
+            log.warning(f"{problem} Set split={other}.")
 
 
-def _given_path(data: str) -> Path:
-    try:
-        return SAMPLE_FOLDER if data == "sample" else Path(data).expanduser().absolute()
-    except RuntimeError:
-        raise SeekqaError(f"data={data}: no such home folder. Give the full path.") from None
-
-
-def _find_in_folder(folder: Path, split: str, official: OfficialFile) -> Path:
-    stem = official.name.removesuffix(".json")
-    suffixes = (".json", ".json.gz", ".jsonl", ".jsonl.gz", ".parquet")
-    for name in (*(stem + suffix for suffix in suffixes), official.download_name):
-        if (folder / name).is_file():
-            return folder / name
-    if (folder / split / "state.json").is_file():  # a saved DatasetDict
-        return folder / split
-    raise SeekqaError(
-        f"{folder} has no {official.name} (the {split} split), and a given folder is never "
-        f"topped up by a download. Add it from {official.url}, or set data to the file itself "
-        "if it has another name."
-    )
-
-
-def _parse(corpus: str, content: Content) -> list[Any]:
-    if corpus == "qasper":
-        if not looks_like_dialogues(content.values):
-            return parse_papers(content.values, content.name)
-        found, wanted = "QuAC dialogues", "QASPER papers"
-    else:
-        if not looks_like_papers(content.values):
-            return parse_dialogues(content.values, content.name)
-        found, wanted = "QASPER papers", "QuAC dialogues"
-    raise SeekqaError(
-        f"{content.name} holds {found}, but this task needs {wanted}. "
-        "To run both families, set data to a folder with each file under its official name."
-    )
+def _parse(corpus: Corpus, content: Content) -> list[Any]:
+    for other in CORPORA.values():
+        if other.name != corpus.name and other.recognises(content.values):
+            raise SeekqaError(
+                f"{content.name} holds {other.title} {other.unit}s, but this task needs "
+                f"{corpus.title} {corpus.unit}s. To run both families, set data to a folder with "
+                "each file under its official name."
+            )
+    return corpus.parse(content.values, content.name)

@@ -7,8 +7,13 @@ from typing import Any
 from datasets import Dataset
 
 from ..data.papers import Paper
+from ..description import Description, wording_parts
 from ..messages import SeekqaError
-from ..qasper import annotator_answers
+from ..metrics.aggregate import mean
+from ..protocols.qasper import annotator_answers
+from ..protocols.qasper_full import score_qasper_full
+from ..protocols.scoring import Doc, Scores
+from .definition import Config
 from .signed_task import SignedTask
 from .splits import to_dataset
 
@@ -16,12 +21,30 @@ from .splits import to_dataset
 class BuiltinTask(SignedTask):
     """Prompts and scores stay lm-eval's, so nothing is fitted to a window here."""
 
-    def usable_questions(self) -> str:
-        return "qasper_bool needs a yes/no answer, and qasper_freeform a free-form one."
+    def __init__(self, config: Config) -> None:
+        config = dict(config)
+        shows, choices = config.pop("shows", config["task"]), config.pop("choices", [])
+        super().__init__(config)
+        headline = next(iter(super().aggregation()))
+        self.description = Description(
+            corpus=self.dataset.corpus.name,
+            cluster="title",
+            headline=headline,
+            averaged=[] if choices else [headline],
+            scorer=score_qasper_full.__name__,  # by which comparisons score it
+            shows=shows,
+            parts=wording_parts(config),
+            label=config.get("label"),
+            compare_with=config.get("compare_with", []),
+            covered_by=config.get("covered_by"),
+            asks_only=config.get("asks_only"),
+            per_annotation=True,
+            choices=choices,
+        )
 
-    def make_docs(self, rows: Dataset) -> Dataset:
-        papers = rows.to_list()
-        docs = self.config.process_docs(to_dataset([self._hub_row(paper) for paper in papers]))
+    def make_docs(self, split: str) -> Dataset:
+        papers = self.dataset[split].to_list()
+        docs = self.config.process_docs(to_dataset([self._hub_row(each, split) for each in papers]))
         # For `seekqa diff`: a built-in doc keeps one annotator's answer, and Answer-F1 needs all.
         answers: dict[tuple[str, str], list[str]] = defaultdict(list)
         for paper in papers:
@@ -31,12 +54,12 @@ class BuiltinTask(SignedTask):
             [doc | {"annotator_answers": answers[doc["title"], doc["question"]]} for doc in docs]
         )
 
-    def _hub_row(self, paper: Paper) -> dict[str, Any]:
+    def _hub_row(self, paper: Paper, split: str) -> dict[str, Any]:
         questions = paper["questions"]
         for question in questions:
             if len(annotator_answers(question)) < len(question["annotations"]):
                 raise SeekqaError(
-                    f"{list(self.dataset.files.values())[-1].path}: question {question['id']!r} "
+                    f"{self.dataset.files[split].path}: question {question['id']!r} "
                     "has an annotation with no answer of any kind, which lm-eval's qasper tasks "
                     "cannot read. Set its unanswerable, yes_no or free_form_answer, or remove it."
                 )
@@ -49,10 +72,10 @@ class BuiltinTask(SignedTask):
             },
         }
 
-    def prepare(self, chat: bool) -> dict[str, object]:
+    def prepare(self, options: dict[str, Any]) -> dict[str, Any]:
         shots = self.config.num_fewshot or 0
         if shots:
-            train = self.make_docs(self.dataset["train"]).to_list()
+            train = self.make_docs("train").to_list()
             if shots >= len(train):  # lm-eval's sampler draws one spare
                 raise SeekqaError(
                     f"{self.task_name}: {shots} shots need {shots + 1} train docs, but "
@@ -60,16 +83,24 @@ class BuiltinTask(SignedTask):
                 )
             self.sampler.replace_df(train)
         return {
-            "stop_seed": None,
             "shots": shots,
             "shot_seed": self.shot_seed if shots else None,
-            "window": None,
-            "trim": "none",
+            "backend_cuts": "unknown",
         }
+
+    def process_results(self, doc: Doc, results: list[Any]) -> Scores:
+        scores: Scores = super().process_results(doc, results)
+        if self.description.choices:
+            return scores
+        return scores | {"empty": float(not results[0].strip())}
+
+    def higher_is_better(self) -> dict[str, bool]:
+        own = {} if self.description.choices else {"empty": False}
+        return dict(super().higher_is_better()) | own
 
     def aggregation(self) -> dict[str, Any]:
         # lm-eval bootstraps `f1` for minutes if it recognises the function. Wrapped, it does not.
-        return {
+        return {"empty": mean} | {
             name: partial(function) if name == "f1" else function
             for name, function in super().aggregation().items()
         }

@@ -11,9 +11,8 @@ from lm_eval.models.huggingface import HFLM
 from lm_eval.models.utils import normalize_gen_kwargs
 from tqdm import tqdm
 
-from ..catalog import TASKS
-from ..messages import warn_once
-from ..metrics.answer import is_settled
+from ..messages import log
+from .internals import has_plain_cache
 from .lookup_decoding import LookupDecoder
 
 _LENGTH_DEPENDENT = ("dynamic", "longrope")  # kinds of rotary encoding
@@ -22,18 +21,20 @@ _LENGTH_DEPENDENT = ("dynamic", "longrope")  # kinds of rotary encoding
 @register_model("hf-fast")
 class FastHFLM(HFLM):
     _decoder: LookupDecoder | None = None  # None while behaving as `hf`
-    _scores_first_line = False
+    _is_settled: Any = None
 
     def generate_until(self, requests: list[Instance], disable_tqdm: bool = False) -> list[str]:
         model_obstacle = self._model_obstacle()
-        fast, plain = [], []
+        fast, plain, obstacles = [], [], set()
         for index, request in enumerate(requests):
             if obstacle := model_obstacle or self._decoding_obstacle(request.args[1]):
-                warn_once(f"hf-fast behaves as hf, because of {obstacle}.")
+                obstacles.add(obstacle)
                 plain.append(index)
             else:
                 fast.append(index)
 
+        for obstacle in obstacles:
+            log.warning(f"hf-fast behaves as hf, because of {obstacle}.")
         replies: dict[int, str] = {}
         if plain:  # all in one call, for `hf`'s order and so its random draws
             generated = super().generate_until([requests[index] for index in plain], disable_tqdm)
@@ -43,7 +44,9 @@ class FastHFLM(HFLM):
         self._decoder = LookupDecoder()
         try:
             for index in tqdm(fast, "hf-fast", disable=disable_tqdm or self.rank != 0 or not fast):
-                self._scores_first_line = self._may_stop_early(requests[index])
+                self._is_settled = (
+                    self._may_stop_early(requests[index]) and requests[index].is_settled
+                )
                 [replies[index]] = super().generate_until([requests[index]], disable_tqdm=True)
         finally:
             self._decoder = None
@@ -64,7 +67,7 @@ class FastHFLM(HFLM):
 
         def is_finished(sequence: torch.Tensor) -> bool:
             return bool(stopping_criteria(sequence, None).all()) or (
-                self._scores_first_line and is_settled(self.tok_decode(sequence[0, start:]))
+                self._is_settled and self._is_settled(self.tok_decode(sequence[0, start:]))
             )
 
         return self._decoder.decode(model, input_ids, is_finished, **model_kwargs)
@@ -73,7 +76,7 @@ class FastHFLM(HFLM):
         """A later think_end_token, or a stop string that spans lines, can still alter a line."""
         stops = normalize_gen_kwargs(request.args[1])["until"]
         spans_lines = any("\n" in stop.strip("\n") for stop in stops if stop)
-        return request.task_name in TASKS and self.think_end_token is None and not spans_lines
+        return hasattr(request, "is_settled") and self.think_end_token is None and not spans_lines
 
     def _model_obstacle(self) -> str | None:
         if self.backend != "causal":
@@ -86,10 +89,8 @@ class FastHFLM(HFLM):
             return "an adapter or custom model code"
         config = self.model.config.get_text_config(decoder=True)
         layers = transformers.DynamicCache(config=config).layers
-        if (
-            getattr(self.model, "_is_stateful", False)
-            or not self.model._supports_default_dynamic_cache()
-            or any(type(layer) is not transformers.DynamicLayer for layer in layers)
+        if not has_plain_cache(self.model) or any(
+            type(layer) is not transformers.DynamicLayer for layer in layers
         ):
             return "a sliding-window or recurrent cache, which cannot be cut back"
         if any(kind in str(getattr(config, "rope_parameters", "")) for kind in _LENGTH_DEPENDENT):

@@ -1,10 +1,11 @@
 """Fit a prompt to a token budget: drop shots from the last, then trim the context."""
 
+from bisect import bisect_left
 from collections.abc import Callable
 from os.path import commonprefix
 from typing import NamedTuple
 
-from .model_window import ModelWindow, Prompt, Tokens
+from .counting import Prompt, TokenCounter, Tokens
 
 Render = Callable[[int, str], Prompt]  # from a number of shots and a context to the final prompt
 
@@ -22,13 +23,13 @@ class Fit(NamedTuple):
 class PromptFitter:
     """Estimates only choose what to try. Every prompt that could overflow is counted whole."""
 
-    def __init__(self, window: ModelWindow, budget: int, trim: str) -> None:
-        self._window, self._budget, self._trim = window, budget, trim
-        self._shot_costs: dict[tuple[str, ...], int] = {}
+    def __init__(self, counter: TokenCounter, budget: int, trim: str) -> None:
+        self.counter, self._budget, self._trim = counter, budget, trim
+        self._shot_costs: dict[tuple[int, ...], int] = {}
 
-    def fit(self, render: Render, shot_ids: tuple[str, ...], context: str) -> Fit:
+    def fit(self, render: Render, shot_ids: tuple[int, ...], context: str) -> Fit:
         whole = render(len(shot_ids), context)
-        if self._window.surely_fits(whole, self._budget):
+        if self.counter.surely_fits(whole, self._budget):
             return Fit(whole, len(shot_ids), context)
         if self._trim == "none":
             return Fit(whole, len(shot_ids), context, max(0, self._excess(whole)))
@@ -36,9 +37,9 @@ class PromptFitter:
         # Most of a long paper may be lost anyway, so look at no more of it than needed.
         length = max(1, self._budget) * _CHARACTERS_PER_TOKEN
         while True:
-            part = context[:length] if self._trim == "end" else context[-length:]
+            part = self._kept(context, length)
             bare = render(0, part)
-            tokens = self._window.encode(bare)
+            tokens = self.counter.encode(bare)
             if tokens.count > self._budget:
                 return self._trimmed(render, part, tokens)
             if len(part) == len(context):
@@ -46,10 +47,10 @@ class PromptFitter:
             length *= 2
 
     def _excess(self, prompt: Prompt) -> int:
-        return self._window.encode(prompt).count - self._budget
+        return self.counter.encode(prompt).count - self._budget
 
     def _with_shots(
-        self, render: Render, shot_ids: tuple[str, ...], context: str, bare: Tokens
+        self, render: Render, shot_ids: tuple[int, ...], context: str, bare: Tokens
     ) -> Fit | None:
         spare = self._budget - bare.count
         for shots in range(len(shot_ids), 0, -1):
@@ -62,19 +63,31 @@ class PromptFitter:
                 return Fit(prompt, shots, context)
         return None
 
+    def _kept(self, context: str, size: int) -> str:
+        return context[:size] if self._trim == "end" else context[max(0, len(context) - size) :]
+
     def _trimmed(self, render: Render, context: str, tokens: Tokens) -> Fit:
         empty = render(0, "")
-        frame = self._window.encode(empty)
+        frame = self.counter.encode(empty)
+        if frame.count > self._budget:
+            return Fit(empty, 0, "", frame.count - self._budget)
+        if tokens.encoding is None:  # with no offsets to go by, search
+            size = bisect_left(
+                range(1, len(context)),
+                True,
+                key=lambda size: self._excess(render(0, self._kept(context, size))) > 0,
+            )
+            return Fit(render(0, kept := self._kept(context, size)), 0, kept)
+
         begin = len(commonprefix([frame.text, tokens.text]))  # noqa: RUF071 (not paths)
-        cuts = [start - begin for start in tokens.starts() if 0 < start - begin < len(context)]
+        starts = (start - begin for start, _ in tokens.encoding.offsets)
+        cuts = [start for start in starts if 0 < start < len(context)]
         dropped = tokens.count - self._budget
         while dropped <= len(cuts):
-            kept = (
-                context[: cuts[-dropped]] if self._trim == "end" else context[cuts[dropped - 1] :]
-            )
-            prompt = render(0, kept)
+            size = cuts[-dropped] if self._trim == "end" else len(context) - cuts[dropped - 1]
+            prompt = render(0, kept := self._kept(context, size))
             excess = self._excess(prompt)
             if excess <= 0:
                 return Fit(prompt, 0, kept)
             dropped += excess
-        return Fit(empty, 0, "", max(0, frame.count - self._budget))
+        return Fit(empty, 0, "")

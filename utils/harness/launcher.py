@@ -1,25 +1,18 @@
-"""`seekqa run`: lm-eval's own command line, with the pack preset.
+"""`seekqa run`: lm-eval's own command line, with the pack preset."""
 
-lm-eval has no flag or plugin hook for any of this, so its names are swapped while it runs.
-"""
-
-import sys
 from collections.abc import Sequence
-from contextlib import ExitStack
-from functools import partial
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import lm_eval.models  # must come before any registration, or the built-in backends vanish
 import lm_eval.tasks
 from lm_eval.__main__ import cli_evaluate
 from lm_eval.api.registry import model_registry
-from lm_eval.config.evaluate_config import EvaluatorConfig
 from lm_eval.models.utils import Collator
 from lm_eval.tasks import TaskManager
 
 from .. import tasks_path
+from .internals import preset_command_line
 
 _BUILTIN_QASPER = Path(lm_eval.tasks.__file__).parent / "qasper"
 
@@ -27,29 +20,20 @@ _BUILTIN_QASPER = Path(lm_eval.tasks.__file__).parent / "qasper"
 def run(arguments: Sequence[str]) -> None:
     if "hf-fast" not in model_registry:  # by name, so that other backends need no torch
         model_registry.register("hf-fast", target="seekqa.harness.fast:FastHFLM")
-    stock_process_tasks = EvaluatorConfig.process_tasks
-
-    with ExitStack() as swaps:
-
-        def process_tasks(config: EvaluatorConfig, *args: Any, **kwargs: Any) -> TaskManager:
-            if "completions" in config.model:
-                swaps.enter_context(patch("lm_eval.models.api_models.Collator", _PrefixCollator))
-            with patch("lm_eval.tasks.TaskManager", partial(_task_manager, config.tasks)):
-                return stock_process_tasks(config, *args, **kwargs)
-
-        swaps.enter_context(patch.object(EvaluatorConfig, "process_tasks", process_tasks))
-        swaps.enter_context(patch.object(sys, "argv", ["seekqa", "run", *arguments]))
+    with preset_command_line(["seekqa", "run", *arguments], _task_manager, _PrefixCollator):
         cli_evaluate()
 
 
 def _task_manager(tasks: str | list[str], include_path: str | None, **options: Any) -> TaskManager:
-    """Index lm-eval's thousands of tasks only if something but the pack's own is asked for."""
+    """Index lm-eval's thousands of tasks only if something but the included is asked for."""
     paths = [tasks_path()]
     if include_path and Path(include_path).resolve() != paths[0]:
         paths.append(Path(include_path))
     requested = (tasks if isinstance(tasks, str) else ",".join(tasks)).split(",")
-    own = TaskManager(include_path=paths[0], include_defaults=False).all_tasks
-    if set(requested) <= set(own):
+    own = TaskManager(include_path=paths, include_defaults=False)
+    # A user's group may list any of lm-eval's tasks.
+    packs_groups = TaskManager(include_path=paths[0], include_defaults=False).all_groups
+    if set(requested) <= {*own.all_subtasks, *own.all_tags, *packs_groups}:
         return TaskManager(
             include_path=[_BUILTIN_QASPER, *paths], include_defaults=False, **options
         )

@@ -8,47 +8,69 @@ from uuid import uuid4
 import pyarrow
 from datasets import Dataset
 
-from .. import helm
-from ..data.sources import DataFile, load
+from ..data.corpora import CAPTIONED_QASPER, QASPER, QUAC, Corpus
+from ..data.sources import DataFile, Loaded, load
+from ..protocols.quac_helm import draw_stops
+from ..protocols.scoring import Doc
 from ..settings import Settings
 
 
 class Splits(dict[str, Dataset]):
     """Reads a split on first use, so that a zero-shot run never touches train."""
 
-    def __init__(self, corpus: str, data: str | None, as_row: Callable[[Any], Any] = dict) -> None:
+    def __init__(self, corpus: Corpus, metadata: Mapping[str, Any]) -> None:
         super().__init__()
-        self._corpus, self._data, self._as_row = corpus, data, as_row
-        self.files: dict[str, DataFile] = {}
+        self.corpus, self.settings = corpus, Settings.from_metadata(metadata)
+        self._loaded: dict[str, Loaded] = {}
 
-    def read(self, split: str) -> list[Any]:
-        records, self.files[split] = load(self._corpus, split, self._data)
-        return records
+    @property
+    def files(self) -> dict[str, DataFile]:
+        return {split: loaded.file for split, loaded in self._loaded.items()}
+
+    def records(self, split: str) -> list[Any]:
+        if split not in self._loaded:
+            self._loaded[split] = load(self.corpus, split, self.settings.data, self.settings.split)
+        return self._loaded[split].records
+
+    def rows(self, split: str) -> Sequence[Mapping[str, Any]]:
+        return self.records(split)
 
     def __missing__(self, split: str) -> Dataset:
-        self[split] = to_dataset([self._as_row(record) for record in self.read(split)])
+        self[split] = to_dataset(self.rows(split))
         return self[split]
 
 
+class _SeededSplits(Splits):
+    def rows(self, split: str) -> Sequence[Mapping[str, Any]]:
+        return [record | {"stop_seed": self.settings.stop_seed} for record in self.records(split)]
+
+
+class _HelmSplits(Splits):
+    def rows(self, split: str) -> Sequence[Mapping[str, Any]]:
+        """HELM's draw runs through train and on into validation."""
+        own = self.records(split)
+        return draw_stops(*([] if split == "train" else [self.records("train")]), own)[-1]
+
+
 def load_papers(**metadata: Any) -> Splits:
-    return Splits("qasper", Settings.from_metadata(metadata).data)
+    return Splits(QASPER, metadata)
+
+
+def load_captioned_papers(**metadata: Any) -> Splits:
+    return Splits(CAPTIONED_QASPER, metadata)
 
 
 def load_dialogues(**metadata: Any) -> Splits:
-    settings = Settings.from_metadata(metadata)
-    return Splits("quac", settings.data, lambda row: row | {"stop_seed": settings.stop_seed})
+    return _SeededSplits(QUAC, metadata)
 
 
 def load_helm_dialogues(**metadata: Any) -> Splits:
-    """HELM's draw runs through train and on into validation, so it is made here, with both."""
-    splits = Splits("quac", Settings.from_metadata(metadata).data)
-    validation = splits.read("validation")
-    drawn = helm.draw_stops(splits.read("train"), validation)
-    splits["train"], splits["validation"] = map(to_dataset, drawn)
-    return splits
+    return _HelmSplits(QUAC, metadata)
 
 
-def over_dataset(make_docs: Callable[[Any], list[dict[str, Any]]]) -> Callable[[Dataset], Dataset]:
+def over_dataset(make_docs: Callable[[Any], list[Doc]]) -> Callable[[Dataset], Dataset]:
+    """Make a `process_docs` hook of a function from a list of records to a list of docs."""
+
     @wraps(make_docs)
     def process_docs(dataset: Dataset) -> Dataset:
         return to_dataset(make_docs(dataset.to_list()))

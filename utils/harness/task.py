@@ -1,193 +1,220 @@
-"""The class behind the pack's YAMLs: it fits each prompt and adds clustered error bars."""
+"""The class behind the pack's YAMLs: it describes the task, asks its questions and scores them."""
 
-import logging
-from functools import cache, partial
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
 
-from lm_eval.api.samplers import FirstNSampler
-from lm_eval.utils import env as jinja_environment
+from lm_eval.api.instance import Instance
 
-from ..messages import SeekqaError, log, warn_once
-from ..metrics.aggregate import clustered_stderr, mean
-from ..settings import token_count
-from .fitting import Fit, PromptFitter
-from .model_window import Prompt, find_window, from_pretrained
-from .reply_checks import warn_of_lost_answers
-from .shots import Doc, ShotPool
-from .signed_task import SignedTask
+from ..description import Description, definition_parts, packs_name
+from ..messages import SeekqaError, log
+from ..metrics.aggregate import UNDEFINED, Figure, clustered_stderr, mean
+from ..protocols.scoring import Doc, Scores, scoring_of
+from ..reply_checks import format_warnings, lost_answer_warnings
+from .definition import Config, check_keys, full_metric_list
+from .fitted_task import FittedTask
+from .internals import apply_filters_to
+from .own_history import Dialogues, check_every_turn, whole_dialogue_ranks
 
-_REPLY_LENGTH_ALIASES = ("max_new_tokens", "max_tokens", "max_completion_tokens")
-_compiled = cache(jinja_environment.from_string)
-
-
-def _is_not_max_length_advice(record: logging.LogRecord) -> bool:
-    return "`max_length` in generation kwargs" not in record.getMessage()
+_DOC_FIELDS = ("id", "title", "question", "answers", "context")
 
 
-class Shown(NamedTuple):
-    """What the model got to see of one doc."""
+class SeekqaTask(FittedTask):
+    def __init__(self, config: Config) -> None:
+        check_keys(config)
+        self.scoring = scoring_of(config["process_results"])
+        # What every task reports of itself, and whether more is better.
+        self._own_metrics = {"trimmed": False, "empty": False, "shots_shown": True}
+        self._own_metrics |= dict.fromkeys(config.get("visible") or {}, True)
+        self._scored: list[tuple[str, Scores]] = []
+        self._num_replies = 0
+        self._dialogues: Dialogues | None = None
+        super().__init__(config | {"metric_list": full_metric_list(config, self._own_metrics)})
+        names = (entry["metric"] for entry in config["metric_list"])
+        self._listed = [
+            name for name in names if name not in self._own_metrics and not name.endswith("_stderr")
+        ]
+        self._check_docs()
+        self.description = self._describe()
+        self._rehearse()
 
-    metrics: dict[str, float]
-    excess: int
+    def _describe(self) -> Description:
+        if not self._listed:
+            raise SeekqaError(f"{self.task_name}: `metric_list` names no score. Add one.")
+        yaml, metadata, parent = self.yaml, self.given_metadata, self.yaml.get("parent", {})
+        aggregations = {entry["metric"]: entry["aggregation"] for entry in yaml["metric_list"]}
+        parts = definition_parts(
+            yaml,
+            version=parent.get("version"),
+            cluster=yaml["cluster"],
+            own_history=self.settings.own_history,
+            metric_list={name: each for name, each in aggregations.items() if not packs_name(each)},
+        )
+        describe = partial(
+            Description,
+            corpus=self.dataset.corpus.name,
+            cluster=yaml["cluster"],
+            headline=self._listed[0],
+            averaged=[name for name in self._listed if aggregations[name] is mean],
+            scorer=packs_name(yaml["process_results"]),
+            parts=parts,
+            place=parent.get("place", 0),
+            label=yaml.get("label"),
+            covered_by=yaml.get("covered_by"),
+            filter=yaml["filter_list"][0]["name"] if yaml.get("filter_list") else "none",
+        )
+        others = yaml.get("compare_with", [])
+        shows = str(metadata.get("shows", self.task_name))
+        own = describe(shows=shows, compare_with=others, asks_only=yaml.get("asks_only"))
+        name = parent.get("name", self.task_name)
+        if name == self.task_name and parent.get("definition") in (None, own.definition):
+            return own
 
+        def own_words(key: str, default: str) -> str:
+            return default if metadata.get(key) in (None, parent.get(key)) else str(metadata[key])
 
-class SeekqaTask(SignedTask):
-    def __init__(self, config: dict[str, Any]) -> None:
-        from_pretrained.cache_clear()  # the tasks of one run share a tokenizer; two runs do not
-        self._fitter: PromptFitter | None = None
-        self._shots: ShotPool | None = None
-        self._shown: dict[str, Shown] = {}
-        self._window = 0
-        self._decoder_length: int | None = None
-        super().__init__(config)
+        self.config.metadata["protocol"] = own_words(
+            "protocol", f"A variant of {name}. Its scores are not that task's."
+        )
+        shows = own_words("shows", f"a variant of {name}")
+        return describe(shows=shows, parent=name, compare_with=list(dict.fromkeys([name, *others])))
 
-    def usable_questions(self) -> str:
-        return (
-            "A QASPER question needs an extractive span; a QuAC dialogue needs three turns "
-            "(one for quac_all_turns)."
+    def _check_docs(self) -> None:
+        for name in (*_DOC_FIELDS, self.yaml["cluster"]):
+            if name not in self.features:
+                raise SeekqaError(f"{self.task_name}: process_docs must give each doc `{name}`.")
+        if len(self.eval_docs.unique("id")) < len(self.eval_docs):
+            raise SeekqaError(f"{self.task_name}: process_docs must give each doc its own `id`.")
+        if self.settings.own_history:
+            check_every_turn(self.task_name, self.eval_docs)
+        if self.config.repeats > 1 and not self.config.filter_list:
+            log.warning(
+                f"{self.task_name}: without a filter_list, only the first repeat is scored."
+            )
+
+    def _rehearse(self) -> None:
+        """Score a made-up reply, so that what cannot work fails before any generation."""
+        rows, missing = [], set(self._listed)
+        for doc in self.eval_docs:
+            try:
+                for reply in self.filtered(doc, str(next(iter(doc["answers"]), ""))):
+                    missing -= (scores := self.config.process_results(doc, [reply])).keys()
+                    rows.append(self.scored_row(doc, reply, scores))
+                for name in rows[-1] if not missing else ():
+                    self.aggregation()[name]([row[name] for row in rows if name in row])
+            except Exception as error:
+                raise SeekqaError(
+                    f"{self.task_name}: scoring a trial reply failed ({error!r}). Check "
+                    "`metric_list`, `process_results`, and that `filter_list` ends in one reply."
+                ) from error
+            if not missing:
+                return
+        raise SeekqaError(
+            f"{self.task_name}: `metric_list` names {', '.join(sorted(missing))}, but "
+            f"process_results gives only {', '.join(scores)}."
         )
 
-    # Prompts
+    def filtered(self, doc: Doc, reply: str) -> list[Any]:
+        """What each pipeline of `filter_list` makes of a reply."""
+        request = Instance("generate_until", doc, (), 0, resps=[reply] * self.config.repeats)
+        apply_filters_to(self, [request])
+        return list(request.filtered_resps.values())
 
-    def prepare(self, chat: bool) -> dict[str, object]:
-        if self.given_metadata.get("expects_chat_template") and not chat:
-            log.warning(
-                f"{self.task_name} is OpenCompass's chat protocol, but no chat template is in "
-                "use. Add --apply_chat_template."
-            )
-        self._shown = {}
-        return self._prepare_shots() | self._prepare_window()
+    # Requests
 
-    def _prepare_shots(self) -> dict[str, object]:
-        self._shots, train = None, []
-        if self.config.num_fewshot and self.fewshot_cfg.split is None:
-            log.warning(f"{self.task_name} is zero-shot by protocol; --num_fewshot is ignored.")
-        elif self.config.num_fewshot:
-            train = self.fewshot_cfg.process_docs(self.dataset[self.fewshot_cfg.split]).to_list()
-            self._shots = ShotPool(
-                train, self.fewshot_cfg.sampler, self.shot_seed, self.config.num_fewshot
-            )
-        self.config.num_fewshot = self._shots.count if self._shots else 0
-        drawn = "stop_seed" in self.features or any("stop_seed" in doc for doc in train[:1])
-        return {
-            "stop_seed": self.settings.stop_seed if drawn else None,
-            "shots": self.config.num_fewshot,
-            "shot_seed": self.shot_seed if self._shots and self._shots.is_seeded else None,
-        }
-
-    def _prepare_window(self) -> dict[str, object]:
-        reply, trim = self._settle_reply_length(), self.settings.trim
-        model = find_window(self.given_metadata)
-        has_own_decoder = model is not None and model.is_encoder_decoder and not model.is_api
-        self._decoder_length = reply + 1 if has_own_decoder else None
-        if model is None:
-            self._fitter = None
-            return {"window": None, "trim": trim}
-        budget, self._window = model.size - model.overhead(reply), model.size
-        cap = self.settings.window
-        if cap is not None and trim != "none" and cap - reply < budget:
-            budget, self._window = cap - reply, cap
-        self._fitter = PromptFitter(model, budget, trim)
-        return {"window": self._window, "trim": trim}
-
-    def _settle_reply_length(self) -> int:
-        """Backends disagree on which alias wins, so leave them only `max_gen_toks`."""
-        generation = self.config.generation_kwargs
-        aliases = [generation.pop(name) for name in _REPLY_LENGTH_ALIASES if name in generation]
-        if aliases and generation["max_gen_toks"] == self._protocol_generation["max_gen_toks"]:
-            generation["max_gen_toks"] = aliases[0]
-        length = token_count("max_gen_toks", generation["max_gen_toks"])
-        generation["max_gen_toks"] = length
-        return length
-
-    def doc_to_text(self, doc: Doc, doc_to_text: Any = None) -> Any:
-        template = doc_to_text or self.config.doc_to_text
-        if isinstance(template, str) and template not in self.features:
-            return _compiled(template).render(doc)  # lm-eval would compile it on every call
-        return super().doc_to_text(doc, doc_to_text)
-
-    def fewshot_context(self, doc: Doc, num_fewshot: int, **options: Any) -> Prompt:
-        if num_fewshot > (self._shots.count if self._shots else 0):  # called outside a run
-            self.config.num_fewshot = num_fewshot
-            self._prepare_shots()
-        shots = self._shots.before(doc)[:num_fewshot] if self._shots else []
-        self.sampler = FirstNSampler(shots)
-        assemble = partial(super().fewshot_context, **options)
-
-        def render(num_shots: int, context: str) -> Prompt:
-            return assemble(doc=doc | {"context": context}, num_fewshot=num_shots)
-
-        if self._fitter:
-            fit = self._fitter.fit(render, tuple(shot["id"] for shot in shots), doc["context"])
-        else:
-            fit = Fit(render(len(shots), doc["context"]), len(shots), doc["context"])
-
-        metrics = {"trimmed": float(fit.context != doc["context"])}
-        if "paper_id" in doc:
-            metrics["answer_visible"] = float(any(s and s in fit.context for s in doc["answers"]))
-        if self._shots:
-            metrics["shots_shown"] = float(fit.shots)
-        self._shown[doc["id"]] = Shown(metrics, fit.excess)
-        return fit.prompt
-
-    def construct_requests(self, doc: Doc, ctx: Prompt, **options: Any) -> Any:
+    def construct_requests(self, doc: Doc, ctx: Any, **options: Any) -> Any:
         request = super().construct_requests(doc, ctx, **options)
-        if self._decoder_length:
-            # `hf` adds the prompt's length to an encoder-decoder's reply unless given this.
-            request.arguments[1].setdefault("max_length", self._decoder_length)
-            logging.getLogger("lm_eval.models.huggingface").addFilter(_is_not_max_length_advice)
+        # For `hf-fast`. A filter may read any part of a reply.
+        request.is_settled = None if self.config.filter_list else self.scoring.is_settled
         return request
 
-    def build_all_requests(self, **options: Any) -> None:
-        super().build_all_requests(**options)
-        self._report_overflow()
-        prompt = self.instances[0].arguments[0]
-        opens_thought = isinstance(prompt, str) and prompt.rstrip().endswith("<think>")
-        if opens_thought and not self.given_metadata.get("think_end_token"):
-            warn_once(
-                "The chat template opens a <think> block, so reasoning would be scored as the "
-                "answer. Add think_end_token='</think>' to --model_args, and raise max_gen_toks."
-            )
+    def assign_ranks(self, rows: list[int], world_size: int) -> list[int]:
+        whole = self.settings.own_history and whole_dialogue_ranks(self.eval_docs, rows, world_size)
+        return whole or super().assign_ranks(rows, world_size)
 
-    def _report_overflow(self) -> None:
-        needs = {key: self._window + s.excess for key, s in self._shown.items() if s.excess}
-        if not needs:
-            return
-        share = f"{len(needs)} of {len(self._shown)} prompts"
-        if self.settings.trim == "none":
-            log.warning(
-                f"{self.task_name}: {share} exceed the window of {self._window} tokens. With "
-                "trim=none the backend cuts or refuses them, and neither `trimmed` nor "
-                "`answer_visible` nor the logged prompt shows it."
-            )
-            return
-        first = next(iter(needs))
-        raise SeekqaError(
-            f"{self.task_name}: doc {first!r} needs a window of {needs[first]} tokens even with "
-            f"an empty context, but the window is {self._window}. {share} do not fit; "
-            f"{max(needs.values())} would hold them all. Raise window or max_length, lower "
-            "max_gen_toks, or use a model with a longer window."
-        )
+    def doc_iterator(self, **options: Any) -> Iterator[tuple[int, Doc]]:
+        asked = self._dialogues.asked if self._dialogues else {}
+        for number, doc in super().doc_iterator(**options):
+            yield number, asked.get(doc["id"], doc)
+
+    def build_all_requests(self, **options: Any) -> None:
+        self._dialogues = None
+        super().build_all_requests(**options)
+        if self.settings.own_history:
+            if options.get("world_size", 1) > 1 and self.backend.ranks_meet:
+                raise SeekqaError(
+                    f"{self.task_name}: with --batch_size auto, `hf` makes ranks wait for each "
+                    "other, and their dialogues differ in length. Give a number."
+                )
+            ask = partial(self.build_request, options=options)
+            self._dialogues = Dialogues(self.eval_docs, self.instances, ask)
+            self.instances[:] = self._dialogues.first_wave()
+
+    def collect_replies(self) -> None:
+        self.filter_replies()
+        while self._dialogues and (wave := self._dialogues.next_wave(self.instances, self._answer)):
+            self.report_overflow(final=False)
+            self.instances[:] = wave
+            repeated = [request for request in wave for _ in range(request.repeats)]
+            for request, reply in zip(repeated, self.run.lm.generate_until(repeated), strict=True):
+                request.resps.append(reply)
+            self.filter_replies()
+        if self._dialogues:
+            self.instances[:] = self._dialogues.chosen_requests()
+        self.report_overflow(final=True)
+        replies = [self._reply(request) for request in self.instances]
+        self._scored, self._num_replies = [], len(replies)
+        length = self.config.generation_kwargs["max_gen_toks"]
+        for warning in lost_answer_warnings(replies, self.scoring.answer, length):
+            log.warning(f"{self.task_name}: {warning}")
+
+    def _reply(self, request: Any) -> str:
+        return str(request.filtered_resps[self.description.filter])
+
+    def _answer(self, request: Any) -> str:
+        return self.scoring.answer(self._reply(request))
 
     # Scores
 
-    def apply_filters(self) -> None:
-        super().apply_filters()
-        replies = [instance.resps[0] for instance in self.instances]
-        warn_of_lost_answers(self.task_name, replies, self.config.generation_kwargs["max_gen_toks"])
-
-    def process_results(self, doc: Doc, results: list[str]) -> dict[str, Any]:
+    def process_results(self, doc: Doc, results: list[str]) -> Scores:
         scorer = self.config.process_results  # --predict_only replaces it with a string
-        scores = scorer(doc, results) if callable(scorer) else {"bypass": None}
-        if doc["id"] in self._shown:
-            scores |= self._shown[doc["id"]].metrics
+        row = self.scored_row(doc, results[0], scorer(doc, results) if callable(scorer) else {})
+        if len(self._scored) < self._num_replies:  # under the first filter
+            self._scored.append((results[0], row))
+            if len(self._scored) == self._num_replies:  # lm-eval has no hook after the last doc
+                for warning in self.format_warnings(self._scored):
+                    log.warning(f"{self.task_name}: {warning}")
+        return row if callable(scorer) else {"bypass": None} | row
+
+    def scored_row(self, doc: Doc, reply: str, scores: Scores) -> Scores:
+        """The listed scores and the task's own metrics, each with its input to the Stderr."""
+        row = {name: scores[name] for name in self._listed if name in scores}
+        row |= self.shown_metrics(doc) | {"empty": float(not self.scoring.answer(reply))}
         # lm-eval fills the Stderr column from `x_stderr`, if that comes after `x`.
-        cluster = doc.get("paper_id") or doc["dialogue_id"]
-        return scores | {
-            f"{name}_stderr": (cluster, value) for name, value in scores.items() if name != "bypass"
-        }
+        cluster = doc[self.yaml["cluster"]]
+        return row | {f"{name}_stderr": (cluster, value) for name, value in row.items()}
+
+    def format_warnings(self, scored: list[tuple[str, Scores]]) -> Iterator[str]:
+        return format_warnings(scored, self.description.headline, self.yaml.get("format_advice"))
 
     def aggregation(self) -> dict[str, Any]:
-        declared = dict.fromkeys(["trimmed", "answer_visible", "shots_shown"], mean)
-        declared |= super().aggregation()
-        return {f"{name}_stderr": clustered_stderr for name in declared} | declared
+        figures: dict[str, Any] = dict.fromkeys(self._own_metrics, mean) | super().aggregation()
+        errors = {
+            f"{name}_stderr": partial(self._stderr, name) if function is mean else _no_stderr
+            for name, function in figures.items()
+        }
+        return errors | dict(self.scoring.aggregations) | figures
+
+    def _stderr(self, name: str, items: list[tuple[str, float | None]]) -> Figure:
+        """It also saves the counts, so that an interval needs no samples file."""
+        clusters = [cluster for cluster, value in items if value is not None]
+        counts = {"n": len(clusters), "clusters": len(set(clusters))}
+        self.config.metadata.setdefault("counts", {})[name] = counts
+        return clustered_stderr(items)
+
+    def higher_is_better(self) -> dict[str, bool]:
+        return self._own_metrics | dict(super().higher_is_better())
+
+
+def _no_stderr(_: object) -> Figure:
+    return UNDEFINED

@@ -1,33 +1,35 @@
 """Take the answer out of a model's reply."""
 
-import re
-
-_CLOSED_THOUGHT = re.compile(r"<think>.*?</think>", re.DOTALL)
+_OPEN, _CLOSE = "<think>", "</think>"
 
 
 def first_line(reply: str, stop: str | None = None) -> str:
-    """The first non-blank line outside `<think>` blocks.
-
-    `stop` repeats the task's stop string, which saved replies and some servers leave in.
-    """
-    text = _spoken(reply)
-    if stop:
-        text = text.partition(stop)[0]
-    return text.lstrip().partition("\n")[0].strip()
+    """The first non-blank line outside `<think>` blocks."""
+    return spoken(reply, stop).lstrip().partition("\n")[0].strip()
 
 
-def is_settled(partial_reply: str) -> bool:
-    """Whether the answer's line has ended, after which no metric of the pack reads on."""
-    return "\n" in _spoken(partial_reply).lstrip()
+def line_has_ended(partial_reply: str) -> bool:
+    return "\n" in spoken(partial_reply).lstrip()
+
+
+def spoken(reply: str, stop: str | None = None) -> str:
+    """`stop` repeats the task's stop string, which saved replies and some servers leave in."""
+    text = _without_closed_thoughts(reply).partition(_OPEN)[0]
+    return text.partition(stop)[0] if stop else text
 
 
 def has_unclosed_thought(reply: str) -> bool:
-    return "<think>" in _CLOSED_THOUGHT.sub("", reply)
+    return _OPEN in _without_closed_thoughts(reply)
 
 
 def has_unopened_thought(reply: str) -> bool:
-    return "</think>" in _CLOSED_THOUGHT.sub("", reply)
+    return _CLOSE in _without_closed_thoughts(reply)
 
 
-def _spoken(reply: str) -> str:
-    return _CLOSED_THOUGHT.sub("", reply).partition("<think>")[0]
+def _without_closed_thoughts(reply: str) -> str:
+    # A regular expression would search to the end again from every unclosed tag.
+    kept, position = [], 0
+    while (start := reply.find(_OPEN, position)) >= 0 and (end := reply.find(_CLOSE, start)) >= 0:
+        kept.append(reply[position:start])
+        position = end + len(_CLOSE)
+    return "".join(kept) + reply[position:]

@@ -1,11 +1,18 @@
-"""QASPER papers become docs: one per extractive question, with one of three contexts."""
+"""OpenCompass's protocol: QASPER's extractive questions, with one of three contexts."""
 
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from .data.papers import Annotation, Paper, Question
+from ..data.papers import Paper, Question
+from ..metrics.answer import first_line
+from ..metrics.lenient import is_settled, lenient_answer
+from ..metrics.opencompass import opencompass_acc
+from ..metrics.overlap import best_f1, exact_match, triviaqa_tokens
+from ..metrics.quac_official import NO_ANSWER
+from .qasper import ANSWER_F1, annotator_answers, extractive_spans, paper_text, title_and_abstract
+from .scoring import Doc, Metric, Scores, scorer
 
-Doc = dict[str, Any]
+_F1 = Metric("f1", lambda doc, answer: best_f1(answer, doc["answers"], triviaqa_tokens))
+_NOT_CUT = "task_does_not_cut"
 
 
 def cut_at_evidence(papers: Iterable[Paper]) -> list[Doc]:
@@ -20,14 +27,7 @@ def whole_paper(papers: Iterable[Paper]) -> list[Doc]:
 
 def abstract_only(papers: Iterable[Paper]) -> list[Doc]:
     """The context of lm-eval's `qasper`."""
-    return _docs(papers, lambda p: f"TITLE: {p['title']}\nABSTRACT: {p['abstract']}", _no_cut)
-
-
-def paper_text(paper: Paper) -> str:
-    return "\n".join(
-        section["name"] + "\n" + "\n".join(section["paragraphs"]) + "\n"
-        for section in paper["sections"]
-    )
+    return _docs(papers, title_and_abstract, _no_cut)
 
 
 def find_cut(text: str, question: Question) -> tuple[int, str]:
@@ -45,23 +45,8 @@ def find_cut(text: str, question: Question) -> tuple[int, str]:
     return offset, "first_evidence" if offset else "evidence_at_start"
 
 
-def annotator_answers(question: Question) -> list[str]:
-    """The references of the authors' Answer-F1: one per annotator, of any answer type."""
-    return [answer for each in question["annotations"] if (answer := _answer_of(each))]
-
-
-def _answer_of(annotation: Annotation) -> str:
-    if annotation["unanswerable"]:
-        return "Unanswerable"
-    return (
-        ", ".join(annotation["extractive_spans"])
-        or annotation["free_form_answer"]
-        or {True: "Yes", False: "No", None: ""}[annotation["yes_no"]]
-    )
-
-
 def _no_cut(text: str, question: Question) -> tuple[int, str]:
-    return 0, "task_does_not_cut"
+    return 0, _NOT_CUT
 
 
 def _docs(
@@ -73,8 +58,7 @@ def _docs(
     for paper in papers:
         text = text_of(paper)
         for question in paper["questions"]:
-            spans = [span for each in question["annotations"] for span in each["extractive_spans"]]
-            if not spans:
+            if not (spans := extractive_spans(question)):
                 continue
             offset, reason = cut(text, question)
             docs.append(
@@ -91,3 +75,33 @@ def _docs(
                 }
             )
     return docs
+
+
+def answer_visible(doc: Doc, shown: str) -> float:
+    return float(any(span and span in shown for span in doc["answers"]))
+
+
+def _groups(doc: Doc) -> Iterator[tuple[int, str]]:
+    if (reason := doc.get("cut_reason", _NOT_CUT)) != _NOT_CUT:
+        yield 0, "cut at the evidence" if reason == "first_evidence" else "whole paper"
+
+
+@scorer(
+    answer=first_line,
+    is_settled=is_settled,
+    metric=_F1,
+    common_metric=ANSWER_F1,
+    has_lenient=True,
+    abstention=NO_ANSWER,
+    answer_type=lambda doc: "one span" if len(set(doc["answers"])) == 1 else "several spans",
+    cut_offset=lambda doc: doc.get("cut_offset", 0),
+    groups=_groups,
+)
+def score_qasper(doc: Doc, replies: Sequence[str]) -> Scores:
+    answer = first_line(replies[0])
+    return {
+        "f1": _F1.score(doc, answer),
+        "em": exact_match(answer, doc["answers"], triviaqa_tokens),
+        "opencompass_acc": opencompass_acc(replies[0], doc["answers"]),
+        "f1_lenient": _F1.score(doc, lenient_answer(replies[0], NO_ANSWER)),
+    }

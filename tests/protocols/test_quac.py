@@ -5,8 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import chisquare
 
-from seekqa import helm, quac
-from seekqa.data.sources import load
+from seekqa.protocols import quac
+from seekqa.protocols import quac_helm as helm
+from support.records import load
 
 VALIDATION, TRAIN = (load("quac", split, "sample")[0] for split in ("validation", "train"))
 

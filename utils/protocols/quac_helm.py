@@ -1,12 +1,14 @@
-"""HELM's QuAC scenario as its code runs it: the draw, the docs and the shots."""
+"""HELM's QuAC scenario as its code runs it: the draw, the docs, the shots and the scores."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from random import Random
 
-from .data.dialogues import Dialogue
-from .metrics.quac_official import NO_ANSWER
-from .quac import Doc, long_enough, turn_doc
+from ..data.dialogues import Dialogue
+from ..metrics.overlap import best_f1, exact_match, squad_tokens
+from ..metrics.quac_official import NO_ANSWER, is_unanswerable
+from .quac import F1, long_enough, turn_doc, turn_group
+from .scoring import Doc, Metric, Scores, scorer
 
 _MIN_TURNS = 3
 NO_ANSWER_REFERENCES = [NO_ANSWER, "Not enough information", "Cannot answer", "Do not know"]
@@ -59,3 +61,38 @@ def helm_shot_order(dialogues: Iterable[StoppedDialogue]) -> list[Doc]:
         order += [group.pop(stream.randrange(len(group))) for group in groups]
         groups = [group for group in groups if group]
     return order
+
+
+def _token_set(text: str) -> list[str]:
+    return list(set(squad_tokens(text)))
+
+
+def _answer(reply: str) -> str:
+    return reply.partition("\n")[0].strip()
+
+
+def _answer_type(doc: Doc) -> str:
+    unanswerable = doc["answers"] == NO_ANSWER_REFERENCES or is_unanswerable(doc["answers"])
+    return "unanswerable" if unanswerable else "answerable"
+
+
+_HELM_F1 = Metric("helm_f1", lambda doc, answer: best_f1(answer, doc["answers"], _token_set))
+
+
+@scorer(
+    answer=_answer,
+    is_settled=lambda reply: "\n" in reply,
+    metric=_HELM_F1,
+    common_metric=F1,
+    adds_references=True,
+    abstention=NO_ANSWER,
+    answer_type=_answer_type,
+    groups=turn_group,
+)
+def score_helm(doc: Doc, replies: Sequence[str]) -> Scores:
+    answer, references = _answer(replies[0]), doc["answers"]
+    return {
+        "helm_f1": _HELM_F1.score(doc, answer),
+        "helm_em": exact_match(answer, references, lambda text: [text.strip()]),
+        "helm_quasi_em": exact_match(answer, references, squad_tokens),
+    }

@@ -1,8 +1,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seekqa import qasper
-from seekqa.data.sources import load
+from seekqa.protocols import qaspercut as qasper
+from support.records import load
 
 PAPERS, _ = load("qasper", "validation", "sample")
 DOCS = {doc["id"].removeprefix("sample-"): doc for doc in qasper.cut_at_evidence(PAPERS)}

@@ -1,0 +1,3 @@
+include: ../qaspercut.yaml
+task: qaspercut
+tag: qaspercut_family

@@ -1,0 +1,3 @@
+include: ../qaspercut_chat.yaml
+task: qaspercut_chat
+tag: qaspercut_family

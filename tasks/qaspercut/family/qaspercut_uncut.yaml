@@ -1,0 +1,3 @@
+include: ../qaspercut_uncut.yaml
+task: qaspercut_uncut
+tag: qaspercut_family

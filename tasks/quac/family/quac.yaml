@@ -1,0 +1,3 @@
+include: ../quac.yaml
+task: quac
+tag: quac_family

@@ -1,0 +1,3 @@
+include: ../quac_all_turns.yaml
+task: quac_all_turns
+tag: quac_family

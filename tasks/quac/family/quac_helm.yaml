@@ -1,0 +1,3 @@
+include: ../quac_helm.yaml
+task: quac_helm
+tag: quac_family

@@ -1,0 +1,137 @@
+"""The same replies give the same scores in every form in which people have them."""
+
+import json
+
+import pandas
+import pytest
+
+import seekqa
+from seekqa.cli import main
+from support.records import DEV, data_folder, sample
+from support.running import (
+    Scripted,
+    evaluate,
+    load_task,
+    run_command,
+    samples_file,
+    save_run,
+    scores,
+    write_lines,
+)
+
+SPANS = ["007", "None", "N/A", "1871", 'a; "b",\tc é']
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    papers = sample(DEV)
+    questions = [q for paper in papers.values() for q in paper["qas"]]
+    with_span = [q for q in questions if q["answers"][0]["answer"]["extractive_spans"]]
+    for question, span in zip(with_span, SPANS, strict=False):
+        question["answers"][0]["answer"]["extractive_spans"] = [span]
+    return data_folder(tmp_path_factory.mktemp("replies") / "data", {DEV: papers})
+
+
+@pytest.fixture(scope="module")
+def frame(data):
+    """Right answers, but for one that is missing, and in reverse order."""
+    docs = load_task("qaspercut", data=data).eval_docs.to_list()[::-1]
+    rows = [{"id": doc["id"], "prediction": doc["answers"][0]} for doc in docs]
+    return pandas.DataFrame([rows[0] | {"prediction": None}, *rows[1:]])
+
+
+def dump(path, value):
+    path.write_text(json.dumps(value).replace("NaN", "null").replace('"1871"', "1871"))
+
+
+FORMS = {
+    "csv": lambda frame, path: frame.to_csv(path),
+    "excel": lambda frame, path: frame.rename(columns=str.title).to_csv(
+        path, sep=";", index=False, encoding="utf-8-sig", lineterminator="\r\n"
+    ),
+    "tsv": lambda frame, path: frame.to_csv(path, sep="\t", index=False, encoding="utf-16"),
+    "pandas": lambda frame, path: frame.to_json(path),
+    "pandas by id": lambda frame, path: frame.set_index("id").to_json(path),
+    "index": lambda frame, path: frame.to_json(path, orient="index"),
+    "index by id": lambda frame, path: frame.set_index("id").to_json(path, orient="index"),
+    "split": lambda frame, path: frame.to_json(path, orient="split"),
+    "table": lambda frame, path: frame.to_json(path, orient="table"),
+    "idx": lambda frame, path: frame.reset_index(names="idx").to_json(path, orient="records"),
+    "parquet": lambda frame, path: frame.to_parquet(path),
+    "zip": lambda frame, path: frame.to_csv(path, compression="zip"),
+    "squad": lambda frame, path: dump(path, dict(frame.to_numpy())),
+    "evaluate": lambda frame, path: dump(
+        path, frame.rename(columns={"prediction": "prediction_text"}).to_dict("records")
+    ),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form(tmp_path, data, frame, form):
+    FORMS[form](frame, tmp_path / "replies")
+    result = seekqa.score(tmp_path / "replies", "qaspercut", data)
+    assert (result["n"], result["scores"]["em"], result["scores"]["empty"]) == (10, 0.9, 0.1)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("id,reply\nx,one, two\n", "must be in quotes"),
+        ("id,reply,reply\nx,a,b\n", "two columns are named 'reply'"),
+        ("id,reply,prediction\nx,a,b\n", "either of reply and prediction"),
+        ("id,output\nx,a\n", "not a known format.*'output'"),
+        ("id,reply\n,a\n", "'id' is empty"),
+        ('{"0": {"example_id": "x", "prediction": "a"}}', "looks like an id"),
+    ],
+)
+def test_an_ambiguous_file_is_not_guessed_at(tmp_path, text, expected):
+    (tmp_path / "replies").write_text(text)
+    with pytest.raises(seekqa.SeekqaError, match=expected):
+        seekqa.score(tmp_path / "replies", "quac", "sample")
+
+
+@pytest.mark.parametrize(
+    ("ran", "scored"),
+    [("qaspercut_uncut", "qaspercut"), ("qaspercut_chat", "qaspercut"), ("quac_helm", "quac"),
+     ("quac_instructed", "quac_all_turns"), ("quac_all_turns", "quac_instructed"),
+     ("quac_own_history", "quac_all_turns"), ("quac_all_turns", "quac_own_history")],
+)  # fmt: skip
+def test_samples_scored_as_another_task_are_labelled(tmp_path, capsys, ran, scored):
+    path = samples_file(save_run(tmp_path, ran, Scripted(lambda doc: "x")), ran)
+    assert main(["score", str(path), "--task", scored, "--data", "sample"]) == 0
+    assert f"not a {scored} score" in capsys.readouterr().out
+
+
+def test_half_a_surrogate_pair_in_a_reply(tmp_path):
+    model = Scripted(lambda doc: doc["answers"][0] + " \ud83d")
+    run = save_run(tmp_path / "run", "quac,quac_own_history", model)
+    assert main(["diff", str(run), "--html", str(tmp_path / "page.html")]) == 0
+    rows = [{"id": doc["id"], "reply": model.reply(doc)} for doc in load_task("quac").eval_docs]
+    result = seekqa.score(write_lines(tmp_path / "replies", rows), "quac", "sample")
+    assert 0 < result["scores"]["f1"] == scores(evaluate("quac", model), "quac")["f1"] < 1
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["score ~nobody_here/x --task quac", "diff ~nobody_here/x", "table ~nobody_here/x",
+     "report x --html ~nobody_here/x"],
+)  # fmt: skip
+def test_a_home_folder_that_does_not_exist(capsys, command):
+    assert main(command.split()) == 1
+    assert "no such home folder" in capsys.readouterr().err
+
+
+def test_a_full_disk(tmp_path):
+    save_run(tmp_path, "quac")
+    for command in ("table . >/dev/full", "report . --html /dev/full"):
+        script = f"import os, sys; os.system(f'{{sys.executable}} -m seekqa {command}')"
+        error = run_command("python", "-c", script, cwd=tmp_path).stderr
+        assert "No space left on device" in error and error.count("\n") == 1
+
+
+@pytest.mark.parametrize(
+    ("ran", "is_other"), [("qaspercut", 0), ("qaspercut_uncut", 1), ("qaspercut_chat", 1)]
+)
+def test_a_renamed_samples_file_is_told_by_its_docs_and_prompts(tmp_path, ran, is_other):
+    path = samples_file(save_run(tmp_path, ran), ran).rename(tmp_path / "mine.jsonl")
+    assert len(seekqa.score(path, "qaspercut", "sample")["warnings"]) == is_other

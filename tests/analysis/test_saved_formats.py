@@ -1,0 +1,70 @@
+"""Runs that earlier releases saved."""
+
+import json
+import shutil
+
+import pytest
+
+import seekqa
+from seekqa.analysis.runs import read_run
+from seekqa.cli import main
+from support.running import DISTILGPT2, ROOT, Scripted, evaluate, mixed, saved_results, scores
+
+FROZEN = sorted((ROOT / "tests" / "frozen").glob("run_format_*"))
+FORMAT_1 = FROZEN[0]
+
+
+@pytest.mark.parametrize("run", FROZEN, ids=lambda run: run.name)
+def test_every_command_opens_it_with_the_figures_that_it_holds(tmp_path, run):
+    results = saved_results(run)
+    for command in ("diff", "report"):
+        assert main([command, str(run), "--html", str(tmp_path / "page.html")]) == 0
+    comparisons = seekqa.diff(run, run).comparisons
+    assert {each.a for each in comparisons} == results["configs"].keys()
+    for each in comparisons:
+        if not each.a.endswith(("_bool", "_freeform")):
+            assert each.score_a == pytest.approx(scores(results, each.a)[each.metric])
+    table = seekqa.table(run)
+    assert sorted(table["task"]) == sorted(results["configs"])
+    for cell in table.itertuples():
+        assert cell.score == scores(results, cell.task)[cell.metric]
+        assert cell.signature == results["configs"][cell.task]["metadata"]["signature"]
+
+
+@pytest.mark.parametrize("run", FROZEN, ids=lambda run: run.name)
+def test_an_old_and_a_new_run_of_a_task_are_one_protocol(run):
+    settings = {"pretrained": DISTILGPT2, "window": 400}
+    tasks = "qaspercut_family,quac_family,qasper_builtin,qasper_full,qasper_evidence"
+    new = evaluate(tasks, Scripted(mixed), settings, num_fewshot=0)
+    comparisons = seekqa.diff(run, new).comparisons
+    assert len(comparisons) == len(saved_results(run)["configs"])
+    assert [(each.differences, each.delta) for each in comparisons] == [({}, 0)] * len(comparisons)
+    for name, old in read_run(run).items():
+        now = read_run(new)[name].description
+        assert (old.description.parent, old.description.shows) == (None, now.shows)
+        assert (old.description.place, old.description.label) == (now.place, now.label)
+
+
+def edited(folder, change):
+    run = shutil.copytree(FORMAT_1, folder / "run")
+    [path] = run.glob("results_*")
+    results = json.loads(path.read_bytes())
+    change(results)
+    path.write_text(json.dumps(results))
+    return run
+
+
+def test_a_format_1_task_that_was_changed_is_a_variant(tmp_path):
+    run = edited(tmp_path, lambda results: results["configs"]["quac"].update(gen_prefix="It is"))
+    assert read_run(run)["quac"].description.parent == "quac"
+    assert list(seekqa.diff(run, FORMAT_1, "quac").comparisons[0].differences) == ["definition"]
+
+
+def test_format_1_flags_are_not_taken_for_a_change_of_definition(tmp_path):
+    def with_flags(results):
+        results["config"].update(gen_kwargs={"until": [], "max_tokens": 9, "top_p": 0.5})
+        results["config"].update(model_args={"think_end_token": "</think>"})
+        results["configs"]["quac"]["generation_kwargs"].update(until=[], max_gen_toks=9, top_p=0.5)
+
+    [found] = seekqa.diff(edited(tmp_path, with_flags), FORMAT_1, "quac").comparisons
+    assert list(found.differences) == ["think_end_token"]

@@ -1,0 +1,198 @@
+import gc
+import importlib.metadata
+import logging
+import sys
+import weakref
+from functools import partial
+from types import SimpleNamespace
+from unittest.mock import MagicMock
+
+import pytest
+from lm_eval import simple_evaluate
+from lm_eval.api.model import LM
+from lm_eval.models.huggingface import HFLM
+from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
+
+import seekqa
+from seekqa import SeekqaError
+from support.models import T5, save_checkpoint, tiny
+from support.records import long_data
+from support.running import (
+    DISTILGPT2,
+    SMOLLM2,
+    Scripted,
+    evaluate,
+    fields,
+    manager,
+    prompts,
+    scores,
+)
+from support.servers import recording_api
+
+on_cpu = partial(HFLM, device="cpu")
+BRIEF = {"limit": 1, "gen_kwargs": "max_gen_toks=2"}
+NO_SYSTEM = (
+    "{% if messages[0].role == 'system' %}{{ raise_exception('no system role') }}{% endif %}"
+    "{{ messages[-1].content }}"
+)
+
+
+@pytest.fixture(scope="module")
+def checkpoint(tmp_path_factory):
+    return save_checkpoint(tmp_path_factory.mktemp("checkpoint"))
+
+
+@pytest.fixture
+def chat_api():
+    with recording_api() as server:
+        server.args = {"model": "/served/name", "base_url": server.url}
+        yield server
+
+
+def through(server, tasks, backend="local-chat-completions", settings=None, args=None, **flags):
+    args = server.args | (args or {})
+    return evaluate(tasks, backend, settings, model_args=args, apply_chat_template=True, **flags)
+
+
+ENGINES = {
+    "vllm_causallms.VLLM": ({"_max_length": 400, "model_args": {"model": "m"}}, 350),
+    "sglang_causallms.SGLangLM": ({"_max_length": 400, "model_args": {"model_path": "m"}}, 350),
+    "trtllm_causallms.TRTLLM": ({"max_input_len": 400, "max_output_len": 512, "model": "m"}, 400),
+}
+
+
+@pytest.mark.parametrize("name", ENGINES)
+def test_gpu_engines_receive_the_logged_prompt(tmp_path, monkeypatch, name):
+    """lm-eval's own class encodes, cuts and sends. Only its constructor and engine are left out."""
+    module_name, class_name = f"lm_eval.models.{name}".rsplit(".", 1)
+    for engine in ("vllm", "vllm.lora.request", "vllm.tokenizers", "vllm.renderers.hf"):
+        monkeypatch.setitem(sys.modules, engine, MagicMock())
+    with monkeypatch.context() as absent:
+        absent.setattr(importlib.metadata, "version", lambda _: "0.0")
+        module = importlib.import_module(module_name)
+    monkeypatch.setattr(module, "SamplingParams", dict, raising=False)
+    received, (own, budget) = [], ENGINES[name]
+
+    def generate(requests=(), inputs=(), **_):
+        received.extend([*requests, *inputs])
+        reply = MagicMock(outputs=[SimpleNamespace(text="x")], get=lambda *_: "x")
+        return [reply] * len([*requests, *inputs])
+
+    lm = object.__new__(getattr(module, class_name))
+    LM.__init__(lm)
+    vars(lm).update(own, _model_generate=generate, llm=SimpleNamespace(generate=generate))
+    vars(lm).update(batch_size="auto", _max_gen_toks=256, truncation_side="left")
+    vars(lm).update(think_end_token=None, custom_prefix_token_id=None, add_bos_token=True)
+    lm.tokenizer = AutoTokenizer.from_pretrained(DISTILGPT2, add_bos_token=True)
+    results = evaluate("qaspercut", lm, {"data": long_data(tmp_path / "data", 100)}, limit=3)
+    assert sorted(received) == sorted(lm.tok_encode(list(prompts(results, "qaspercut").values())))
+    assert all(budget - 5 <= len(tokens) <= budget for tokens in received)
+    assert fields(results, "qaspercut")["window"] == "400"
+    assert results["configs"]["qaspercut"]["metadata"]["model"] == "m"
+
+
+def test_a_chat_api_gets_the_protocols_window_whatever_its_tokenizers_model(tmp_path, chat_api):
+    settings = {"data": long_data(tmp_path / "data", 200)}
+    results = through(chat_api, "qaspercut,quac", settings=settings, args={"tokenizer": DISTILGPT2})
+    assert [fields(results, task)["window"] for task in ("qaspercut", "quac")] == ["8192", "none"]
+    assert scores(results, "qaspercut")["trimmed"] == scores(results, "quac")["trimmed"] == 0
+    assert all("Note 199" in body["messages"][0]["content"] for body in chat_api.received)
+
+
+def test_advice_on_a_tokenizer_never_reaches_the_backend(chat_api, logged):
+    through(chat_api, "qaspercut", limit=1)
+    [advice] = logged.having("No tokenizer could be loaded for '/served/name' (")
+    assert advice.endswith("tokenizer=NAME,max_length=N to --metadata.")
+
+
+def test_a_stop_that_the_backend_drops_still_ends_the_reply(chat_api, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "unused")
+    chat_api.answer = lambda request: "one\ntwo"
+    results = through(chat_api, "quac_helm", "anthropic-chat")
+    assert {row["resps"][0][0] for row in results["samples"]["quac_helm"]} == {"one"}
+
+
+@pytest.mark.parametrize("concurrent", [1, 2])
+def test_null_replies_are_counted_and_asked_for_again(tmp_path, chat_api, logged, concurrent):
+    def run():
+        cache, args = str(tmp_path / "cache"), {"num_concurrent": concurrent}
+        return scores(
+            through(chat_api, "quac_all_turns", args=args, use_cache=cache), "quac_all_turns"
+        )
+
+    failures = [None, None]
+    chat_api.answer = lambda request: failures.pop() if failures else "granite"
+    assert run()["empty"] == 2 / 19
+    [warning] = logged.having("2 of 19 replies from the API are empty")
+    assert "--use_cache" in warning
+    assert (run()["empty"], len(chat_api.received)) == (0, 21)
+
+
+def test_a_reply_of_none_is_empty(logged):
+    results = evaluate("quac,qasper_builtin", Scripted(lambda doc: None))
+    assert scores(results, "quac")["empty"] == scores(results, "qasper_freeform")["empty"] == 1
+    assert not logged.having("from the API")
+
+
+@pytest.mark.parametrize(
+    ("args", "named"),
+    [
+        ({"think_end_token": "</think>"}, "think_end_token"),
+        ({"enable_thinking": False}, "enable_thinking"),
+        ({"chat_template_args": {"enable_thinking": False}}, "enable_thinking"),
+        ({"chat_template_args": {"reasoning_effort": "low"}}, "template_args"),
+    ],
+)
+def test_reasoning_settings_make_another_protocol(checkpoint, args, named):
+    runs = (on_cpu(checkpoint, **each) for each in ({}, args))
+    a, b = (evaluate("quac", lm, apply_chat_template=True, **BRIEF) for lm in runs)
+    assert list(seekqa.diff(a, b).comparisons[0].differences) == [named]
+
+
+def test_two_checkpoints_have_their_own_names_and_templates_but_one_protocol(tmp_path, checkpoint):
+    other = save_checkpoint(tmp_path, template=NO_SYSTEM, repetition_penalty=1.2)
+    runs = (HFLM(on_cpu(name).model) for name in (checkpoint, other))
+    a, b = (evaluate("quac", lm, apply_chat_template=True, **BRIEF) for lm in runs)
+    [found] = seekqa.diff(a, b).comparisons
+    assert (found.model_a, found.model_b, found.same_protocol) == (checkpoint, other, True)
+    assert any("chat templates differ" in note for note in found.notes)
+
+
+def test_a_checkpoints_sampling_settings_are_recorded(tmp_path):
+    lm = on_cpu(save_checkpoint(tmp_path, do_sample=True, top_p=0.5))
+    assert fields(evaluate("quac", lm, **BRIEF), "quac")["forced"] == "none"
+    sampled = evaluate(
+        "quac", lm, limit=1, gen_kwargs="max_gen_toks=2,do_sample=True,temperature=1"
+    )
+    assert "top_p=0.5" in fields(sampled, "quac")["forced"]
+
+
+@pytest.mark.parametrize("backend", ["hf", "local-completions", "local-chat-completions"])
+def test_a_template_without_a_system_role(tmp_path, chat_api, backend):
+    name = save_checkpoint(tmp_path, template=NO_SYSTEM)
+    args = (
+        {"pretrained": name, "device": "cpu"}
+        if backend == "hf"
+        else chat_api.args | {"model": name}
+    )
+    with pytest.raises(SeekqaError, match="refuses or drops a system role"):
+        evaluate(
+            "qaspercut", backend, model_args=args, apply_chat_template=True, system_instruction="Hi"
+        )
+    assert not chat_api.received
+
+
+def test_nothing_outlives_a_run(logged):
+    model = tiny("t5", AutoModelForSeq2SeqLM, **T5)
+    model.generation_config.max_new_tokens = 9
+    tasks, logger = manager(), logging.getLogger("lm_eval.models.huggingface")
+    for _ in range(2):
+        lm = HFLM(model, tokenizer=AutoTokenizer.from_pretrained(SMOLLM2))
+        loaded = tasks.load(["quac", "qaspercut"])["tasks"]
+        simple_evaluate(model=lm, tasks=list(loaded.values()), task_manager=tasks, **BRIEF)
+        assert (model.generation_config.max_new_tokens, logger.filters) == (9, [])
+    assert len(logged.having("max_new_tokens=9")) == 2
+    alive = weakref.ref(lm)
+    del lm
+    gc.collect()
+    assert alive() is None and loaded

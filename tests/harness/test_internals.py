@@ -1,0 +1,84 @@
+"""What the pack relies on and upstream does not promise. Each failure names what it breaks."""
+
+import importlib.util
+import inspect
+from pathlib import Path
+
+import lm_eval.models.api_models
+import pytest
+from lm_eval.api.instance import Instance
+from lm_eval.models.huggingface import HFLM
+from lm_eval.models.openai_completions import LocalChatCompletion
+
+from seekqa.harness import backends, internals
+from seekqa.harness.task import SeekqaTask
+from support.models import tiny
+from support.running import Scripted, evaluate, load_task, write_variant
+
+
+@pytest.mark.parametrize("cached", [False, True])
+def test_the_model_is_on_the_call_stack(tmp_path, monkeypatch, cached):
+    found, stock, model = [], SeekqaTask.prepare, Scripted()
+    monkeypatch.setattr(
+        SeekqaTask,
+        "prepare",
+        lambda *args: found.append(internals.running_evaluation()) or stock(*args),
+    )
+    cache = str(tmp_path / "cache") if cached else None
+    evaluate("quac,qaspercut", model, model_args={"engine": "e"}, use_cache=cache)
+    assert all(found), "evaluate() renamed a local: no backend is asked, and own history fails"
+    assert internals.without_cache(found[0].lm) is model, "CachingLM.lm moved: as above"
+    assert found[0].identity is found[1].identity, "warnings repeat, and tokenizers load again"
+    assert found[0].model_args == {"engine": "e"}, "from Python, a chat API's tokenizer= is lost"
+    if cached:
+        internals.forget_cached(found[0].lm, model.requests[0].args, lambda reply: True)
+        assert len(found[0].lm.dbdict) == 13, (
+            "cache keys changed: a null reply is never asked again"
+        )
+
+
+def test_an_api_backend_shows_its_request():
+    lm = LocalChatCompletion(base_url="http://127.0.0.1:1", model="m")
+    body = internals.request_body(lm, {"until": ["x"], "temperature": 0.5})
+    assert (body["stop"], body["temperature"]) == (["x"], 0.5), "stops and `forced` go unchecked"
+
+
+def test_includes_can_be_walked(tmp_path):
+    write_variant(tmp_path, "qaspercut_chat", "metadata: {version: 9}")
+    metadata = internals.included_metadata(tmp_path / "mine.yaml")
+    assert (metadata["version"], metadata["window"]) == (9, 8192), "variants lose their settings"
+
+
+def test_filters_can_be_applied_outside_a_run():
+    request = Instance("generate_until", {}, (), 0, resps=["a", "b"])
+    internals.apply_filters_to(load_task("quac"), [request])
+    assert request.filtered_resps == {"none": "a"}, "`seekqa score` and the trial scoring break"
+
+
+def test_the_names_that_seekqa_run_swaps():
+    from lm_eval.config.evaluate_config import EvaluatorConfig
+
+    source = inspect.getsource(EvaluatorConfig.process_tasks)
+    assert "from lm_eval.tasks import TaskManager" in source, "`seekqa run` finds no task"
+    source = inspect.getsource(lm_eval.models.api_models.TemplateAPI.generate_until)
+    assert "Collator(" in source, "`seekqa run` no longer sends requests in prefix order"
+
+
+@pytest.mark.parametrize("name", backends._KNOWN)
+def test_the_backends_classes_are_where_they_were(name):
+    module, _, class_name = name.rpartition(".")
+    spec = importlib.util.find_spec(module)
+    if spec is None and lm_eval.__version__ == "0.4.12":
+        pytest.skip("this backend is newer")
+    source = Path(spec.origin).read_text("utf-8")
+    assert f"class {class_name}(" in source, f"{name} would be judged by its model args"
+
+
+def test_the_advice_that_is_filtered_is_the_only_warning_of_hfs_generate_until():
+    source = inspect.getsource(HFLM.generate_until)
+    assert source.count("eval_logger.") == 1, "an encoder-decoder's run would hide another warning"
+
+
+def test_transformers_tells_a_plain_cache():
+    found = [internals.has_plain_cache(tiny(kind)) for kind in ("llama", "rwkv")]
+    assert found == [True, False], "hf-fast would share a cache that it cannot copy"

@@ -1,0 +1,25 @@
+"""Write a page or a figure without harm to what is already there."""
+
+from pathlib import Path
+from uuid import uuid4
+
+from ..messages import SeekqaError
+
+
+def write_output(path: Path, content: bytes) -> None:
+    if path.is_file() and path.suffix.lower() in (".json", ".jsonl"):
+        raise SeekqaError(f"This would overwrite {path}. Give the output a name of its own.")
+    target = path.resolve()
+    draft = target.with_name(f".{uuid4().hex}.part")
+    try:
+        if path.exists() and not path.is_file():  # a device or a pipe
+            path.write_bytes(content)
+            return
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:  # so that a full disk leaves the last good file whole
+            draft.write_bytes(content)
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise SeekqaError(f"Cannot write {path} ({error.strerror}). Give another file.") from None

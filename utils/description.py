@@ -1,0 +1,153 @@
+"""What a task says of itself. It is saved with each run, so that the commands need no YAML."""
+
+import inspect
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+from .protocols.scoring import Scorer, Scoring, packs_scorers, scoring_of
+from .signature import digest
+
+# The version of what the pack adds to lm-eval's results and samples files.
+RUN_FORMAT = 2
+
+# The keys that decide prompts and scores, each with the value that it has if left out.
+_WORDING_KEYS: dict[str, Any] = {
+    **dict.fromkeys(["doc_to_text", "doc_to_target", "doc_to_choice", "gen_prefix"]),
+    "description": "",
+    "target_delimiter": " ",
+    "fewshot_delimiter": "\n\n",
+}
+_HOOK_KEYS = ("custom_dataset", "process_docs", "process_results")
+_DECIDING_KEYS = (
+    _WORDING_KEYS
+    | dict.fromkeys([*_HOOK_KEYS, "generation_kwargs", "filter_list", "training_split"])
+    | {"fewshot_split": None, "repeats": 1}
+)
+_SHOT_DEFAULTS = {"sampler": "default", "samples": None, "fewshot_indices": None}
+
+
+@dataclass(frozen=True)
+class Description:
+    corpus: str
+    cluster: str  # the doc field within which questions are not independent
+    headline: str
+    averaged: list[str]  # the scorer's metrics that are means over questions
+    scorer: str | None  # the name of one of the pack's; None for a user's own
+    shows: str
+    parts: dict[str, str]  # a hash for each part of the definition
+    parent: str | None = None
+    place: int = 0  # among its corpus's tasks in tables; a variant follows its parent
+    label: str | None = None
+    compare_with: list[str] = field(default_factory=list)
+    covered_by: str | None = None  # a task that asks all its questions, and its neighbours'
+    asks_only: str | None = None  # the kind of answer that a question must have
+    filter: str = "none"  # the first of `filter_list`, which the commands read
+    per_annotation: bool = False  # docs have no ids, and repeat a question for each annotator
+    choices: list[str] = field(default_factory=list)  # answers chosen by log-likelihood
+
+    @property
+    def definition(self) -> str:
+        return str(digest(self.parts, 12))
+
+    @property
+    def remarks(self) -> str | None:
+        """What must stand beside the task's name."""
+        parent = self.parent and f"variant of {self.parent}"
+        return "; ".join(filter(None, [parent, self.label])) or None
+
+    @cached_property
+    def packs_scorer(self) -> Scorer | None:
+        return packs_scorers().get(self.scorer or "")
+
+    @property
+    def scoring(self) -> Scoring:
+        return scoring_of(self.packs_scorer)
+
+
+def model_in(args: Mapping[str, Any]) -> str | None:
+    """The name of the model that a backend's arguments name, or hold as an object."""
+    for key in ("peft", "delta", "pretrained", "model", "path", "engine"):
+        value = args.get(key)
+        if name := value if isinstance(value, str | Path) else getattr(value, "name_or_path", None):
+            revision = args.get("revision")
+            return str(name) if revision in (None, "main") else f"{name}@{revision}"
+    return None
+
+
+def definition_parts(config: Mapping[str, Any], **others: object) -> dict[str, str]:
+    """Hash what decides prompts and scores, in a YAML or in the config that lm-eval saved."""
+    parts = _changed(config, _DECIDING_KEYS)
+    inherited = {key: config.get(key, default) for key, default in _DECIDING_KEYS.items()}
+    inherited |= _SHOT_DEFAULTS | {"split": config.get("fewshot_split")}
+    parts["fewshot_config"] = _changed(config.get("fewshot_config") or {}, inherited)
+    return _hashes(parts | others)
+
+
+def wording_parts(config: Mapping[str, Any]) -> dict[str, str]:
+    """For lm-eval's own tasks, whose version stands for their hooks."""
+    return _hashes(_changed(config, _WORDING_KEYS))
+
+
+def packs_name(hook: Any) -> str | None:
+    """The pack's hooks count by their names, which are public, and by the task's version."""
+    return str(hook.__name__) if _is_packs(hook) and _is_packs(inspect.unwrap(hook)) else None
+
+
+def _is_packs(hook: object) -> bool:
+    # `functools.wraps` copies `__module__`, so look at where the code itself stands.
+    module: str = getattr(hook, "__globals__", {}).get("__name__", "")
+    return module.partition(".")[0] == __package__
+
+
+def _changed(config: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        key: config[key]
+        for key, default in defaults.items()
+        if key in config and _plain(config[key]) != _plain(default)
+    }
+
+
+def _hashes(parts: Mapping[str, object]) -> dict[str, str]:
+    return {
+        key: str(digest([_plain(value)]))
+        for key, value in sorted(parts.items())
+        if value not in (None, False, {})
+    }
+
+
+def _plain(value: Any, within: tuple[object, ...] = ()) -> Any:
+    """A form that is the same on every machine. `within` ends the walk at a recursive hook."""
+    if any(value is outer for outer in within):
+        return None
+    inner = partial(_plain, within=(*within, value))
+    if isinstance(value, Mapping):
+        return {str(key): inner(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [inner(each) for each in value]
+    if isinstance(value, set | frozenset):
+        return sorted(map(str, value))
+    if isinstance(value, float) and value.is_integer():  # lm-eval makes `temperature` a float
+        return int(value)
+    if isinstance(value, partial):
+        return inner([value.func, value.args, value.keywords])
+    if not callable(value):
+        return value
+    if name := packs_name(value):
+        return name
+    captured = inspect.getclosurevars(value).nonlocals if inspect.isfunction(value) else {}
+    return [_source(value), inner(captured)]
+
+
+def _source(hook: Any) -> object:
+    """The whole file, since a hook's helpers and constants are part of it."""
+    if _is_packs(hook):
+        return hook.__name__  # the pack's wrapper of a user's function, which it captures
+    try:
+        named = hook if hasattr(hook, "__qualname__") else type(hook)
+        lines, start = inspect.findsource(named)
+    except (OSError, TypeError):  # it has no source, so it is never taken for another
+        return repr(hook)
+    return named.__qualname__, start, "".join(lines)

@@ -1,0 +1,65 @@
+"""Count a prompt's tokens as its reader will."""
+
+import json
+import unicodedata
+from collections.abc import Callable, Sized
+from dataclasses import dataclass
+from typing import Any
+
+_MESSAGE_OVERHEAD = 8  # tokens allowed for each message when the server's template is unknown
+_OPENING = 64  # characters, enough to hold any BOS string
+
+Prompt = Any  # text, or for chat APIs lm-eval's JsonChatStr or a list of messages
+
+
+@dataclass(frozen=True)
+class Tokens:
+    text: str
+    count: int
+    encoding: Any  # the tokenizers library's, with each token's offsets; None for any other
+
+
+@dataclass(frozen=True)
+class TokenCounter:
+    tokenizer: Any
+    backend_encode: Callable[[str], Sized] | None = None  # None if a server does the encoding
+
+    def encode(self, prompt: Prompt) -> Tokens:
+        text, extra = self._as_text(prompt)
+        if not getattr(self.tokenizer, "is_fast", False):
+            return Tokens(text, len(self._encode(text)) + extra, None)
+        # The backend gives no offsets, so it is asked only how many special tokens it adds.
+        special = len(self._encode(text[:_OPENING])) - len(self._bare(text[:_OPENING]))
+        encoding = self._bare(text)
+        return Tokens(text, len(encoding) + special + extra, encoding)
+
+    def surely_fits(self, prompt: Prompt, budget: int) -> bool:
+        """Spares short prompts the tokenizer: a token covers at least a byte of normalised text."""
+        if not isinstance(prompt, str) or len(prompt) > budget:
+            return False
+        size = max(len(prompt.encode()), len(unicodedata.normalize("NFKD", prompt).encode()))
+        return size * 1.25 + 16 <= budget  # with room for special and word-start tokens
+
+    def _encode(self, text: str) -> Sized:
+        if self.backend_encode:
+            return self.backend_encode(text)
+        bos = getattr(self.tokenizer, "bos_token", None)
+        if bos and text.startswith(bos):  # a chat template's own stands for the tokenizer's
+            return list(self.tokenizer.encode(text, add_special_tokens=False))
+        return list(self.tokenizer.encode(text))
+
+    def _bare(self, text: str) -> Any:
+        options = {"add_special_tokens": False, "return_attention_mask": False, "verbose": False}
+        return self.tokenizer(text, **options).encodings[0]
+
+    def _as_text(self, prompt: Prompt) -> tuple[str, int]:
+        """The text that the model will read, and an allowance for what cannot be known of it."""
+        if isinstance(prompt, str):
+            return prompt, 0
+        messages = prompt if isinstance(prompt, list) else json.loads(prompt.prompt)
+        if getattr(self.tokenizer, "chat_template", None):
+            return self.tokenizer.apply_chat_template(
+                messages, tokenize=False, add_generation_prompt=True
+            ), 0
+        text = "\n".join(message["content"] for message in messages)
+        return text, _MESSAGE_OVERHEAD * (len(messages) + 1)

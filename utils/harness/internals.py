@@ -1,0 +1,99 @@
+"""All that leans on what lm-eval and transformers keep private or do not document.
+
+`tests/harness/test_internals.py` holds each use to the installed releases.
+"""
+
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from copy import deepcopy
+from pathlib import Path
+from typing import Any, NamedTuple
+from unittest.mock import patch
+
+from lm_eval.api.model import CachingLM, hash_args
+from lm_eval.tasks._yaml_loader import load_yaml
+from lm_eval.utils import simple_parse_args_string
+
+
+class Evaluation(NamedTuple):
+    lm: Any  # as lm-eval calls it, so through `--use_cache`
+    tasks: list[Any]
+    model_args: dict[str, Any]
+    identity: object  # the same object throughout one call of `evaluate`
+
+
+def running_evaluation() -> Evaluation | None:
+    """lm-eval tells a task nothing of the model, so read it off the call stack."""
+    calls: dict[str, dict[str, Any]] = {}
+    frame = inspect.currentframe()
+    while frame := frame and frame.f_back:
+        if frame.f_globals.get("__name__") == "lm_eval.evaluator":
+            calls.setdefault(frame.f_code.co_name, frame.f_locals)
+    names = calls.get("evaluate", {})
+    if not {"lm", "eval_tasks", "limits"} <= names.keys():
+        return None
+    args = calls.get("simple_evaluate", {}).get("model_args") or {}
+    args = simple_parse_args_string(args) if isinstance(args, str) else args
+    return Evaluation(names["lm"], list(names["eval_tasks"].values()), args, names["limits"])
+
+
+def without_cache(lm: Any) -> Any:
+    return lm.lm if isinstance(lm, CachingLM) else lm
+
+
+def forget_cached(lm: Any, arguments: Any, is_stale: Callable[[Any], bool]) -> None:
+    if isinstance(lm, CachingLM):
+        key = hash_args("generate_until", arguments)
+        if key in lm.dbdict and is_stale(lm.dbdict[key]):
+            del lm.dbdict[key]
+
+
+def request_body(lm: Any, generation: dict[str, Any]) -> dict[str, Any]:
+    """What an API backend would send for these generation arguments."""
+    # Only the backend's sequential path passes its end-of-text string on.
+    eos = {"eos": lm.eos_string} if lm._concurrent <= 1 else {}
+    messages = [{"role": "user", "content": ""}]
+    body = lm._create_payload(messages, generate=True, gen_kwargs=deepcopy(generation), **eos)
+    return dict(body.get("sampling_params", body))
+
+
+def included_metadata(path: Path) -> dict[str, Any]:
+    """The metadata of a YAML and of all that it includes, of which lm-eval keeps the last block."""
+    config = load_yaml(path, resolve_func=False, recursive=False)
+    includes = config.get("include", [])
+    merged: dict[str, Any] = {}
+    for name in includes if isinstance(includes, list) else [includes]:
+        merged |= included_metadata(path.resolve().parent / name)
+    return merged | (config.get("metadata") or {})
+
+
+@contextmanager
+def preset_command_line(
+    arguments: list[str], task_manager: Callable[..., Any], api_collator: type
+) -> Iterator[None]:
+    """lm-eval has no flag or plugin hook for these, so its names are swapped while it runs."""
+    from lm_eval.config.evaluate_config import EvaluatorConfig
+
+    stock_process_tasks = EvaluatorConfig.process_tasks
+    with ExitStack() as swaps:
+
+        def process_tasks(config: Any, *args: Any, **kwargs: Any) -> Any:
+            if "completions" in config.model:
+                swaps.enter_context(patch("lm_eval.models.api_models.Collator", api_collator))
+            with patch("lm_eval.tasks.TaskManager", lambda **kw: task_manager(config.tasks, **kw)):
+                return stock_process_tasks(config, *args, **kwargs)
+
+        swaps.enter_context(patch.object(EvaluatorConfig, "process_tasks", process_tasks))
+        swaps.enter_context(patch("sys.argv", arguments))
+        yield
+
+
+def has_plain_cache(model: Any) -> bool:
+    """Whether a transformers model keeps its past in a `DynamicCache`, and nowhere else."""
+    return not getattr(model, "_is_stateful", False) and model._supports_default_dynamic_cache()
+
+
+def apply_filters_to(task: Any, requests: list[Any]) -> None:
+    for pipeline in task._filters:
+        pipeline.apply(requests)

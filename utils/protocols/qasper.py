@@ -1,0 +1,68 @@
+"""What the QASPER protocols share: a paper's text, and the authors' references."""
+
+from ..data.papers import Annotation, Paper, Question
+from ..messages import SeekqaError
+from ..metrics.overlap import best_f1, squad_tokens
+from .scoring import Doc, Metric
+
+UNANSWERABLE = "Unanswerable"
+
+ANSWER_F1 = Metric(
+    "answer_f1",
+    lambda doc, answer: best_f1(answer, doc["annotator_answers"], squad_tokens),
+    references="annotator_answers",
+)
+
+
+def title_and_abstract(paper: Paper) -> str:
+    return f"TITLE: {paper['title']}\nABSTRACT: {paper['abstract']}"
+
+
+def paper_text(paper: Paper) -> str:
+    return "\n".join(
+        section["name"] + "\n" + "\n".join(section["paragraphs"]) + "\n"
+        for section in paper["sections"]
+    )
+
+
+def extractive_spans(question: Question) -> list[str]:
+    return [span for each in question["annotations"] for span in each["extractive_spans"]]
+
+
+def annotator_answers(question: Question) -> list[str]:
+    """The references of the authors' Answer-F1: one per annotator, of any answer type."""
+    return [answer for answer, _ in map(_typed_answer, question["annotations"]) if answer]
+
+
+def annotated_doc(paper: Paper, question: Question) -> Doc:
+    """The start of a doc for the authors' metrics, which refuse an annotation without an answer."""
+    typed = [_typed_answer(each) for each in question["annotations"]]
+    if not typed or not all(answer for answer, _ in typed):
+        raise SeekqaError(
+            f"paper {paper['id']!r}: question {question['id']!r} has no annotation, or one with no "
+            "answer of any kind. Set its unanswerable, yes_no or free_form_answer, or remove it."
+        )
+    return {
+        "id": question["id"],
+        "paper_id": paper["id"],
+        "title": paper["title"],
+        "question": question["question"],
+        "annotator_answers": [answer for answer, _ in typed],
+        "answer_types": [kind for _, kind in typed],
+    }
+
+
+def answer_type(doc: Doc) -> str:
+    kinds = set(doc.get("answer_types", ["unknown"]))
+    return kinds.pop() if len(kinds) == 1 else "annotators differ"
+
+
+def _typed_answer(annotation: Annotation) -> tuple[str, str]:
+    """The first kind of answer that the annotation has. Its text is empty if there is none."""
+    if annotation["unanswerable"]:
+        return UNANSWERABLE, "unanswerable"
+    if spans := ", ".join(annotation["extractive_spans"]):
+        return spans, "extractive"
+    if annotation["free_form_answer"]:
+        return annotation["free_form_answer"], "abstractive"
+    return {True: "Yes", False: "No", None: ""}[annotation["yes_no"]], "boolean"

@@ -1,0 +1,101 @@
+"""The QASPER authors' Evidence-F1, with a paper's paragraphs and captions named by number."""
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+
+from ..data.fields import Record
+from ..data.papers import CaptionedPaper
+from ..metrics.answer import first_line, line_has_ended
+from .qasper import annotated_doc, answer_type, title_and_abstract
+from .scoring import Doc, Metric, Scores, scorer
+
+_CAPTION = "FLOAT SELECTED: "  # how the annotations quote a figure or table
+_NONE = "None"
+# Python refuses to read a number of thousands of digits.
+_RANGE = re.compile(r"(\d{1,100})\d*(?:\]? *[-\u2010-\u2014] *\[?(\d{1,100})\d*)?")
+
+
+def numbered_passages(papers: Iterable[CaptionedPaper]) -> list[Doc]:
+    docs = []
+    for paper in papers:
+        context, items = _numbered(paper)
+        numbers = {text: str(number) for number, text in enumerate(items, 1)}
+        for question in paper["questions"]:
+            evidence = [
+                [] if each["unanswerable"] else each["evidence"] for each in question["annotations"]
+            ]
+            answers = [
+                ", ".join(numbers[text] for text in texts if text in numbers) or _NONE
+                for texts in evidence
+            ]
+            own = {"answers": answers, "evidence": evidence, "items": items, "context": context}
+            docs.append(annotated_doc(paper, question) | own)
+    return docs
+
+
+def _numbered(paper: CaptionedPaper) -> tuple[str, list[str]]:
+    lines, items = [title_and_abstract(paper) + "\n"], []
+    for section in paper["sections"]:
+        if section["name"]:
+            lines.append(section["name"])
+        for paragraph in filter(str.strip, section["paragraphs"]):
+            items.append(paragraph)
+            lines.append(f"[{len(items)}] {paragraph}")
+    for caption in paper["captions"]:
+        items.append(_CAPTION + caption)
+        lines.append(f"[{len(items)}] {caption}")
+    return "\n".join(lines), items
+
+
+def evidence_visible(doc: Doc, shown: str) -> float | None:
+    whole = [all(text in shown for text in _as_shown(each)) for each in doc["evidence"] if each]
+    return float(any(whole)) if whole else None
+
+
+def _as_shown(evidence: Iterable[str]) -> list[str]:
+    return [text.removeprefix(_CAPTION) for text in evidence]
+
+
+def _named(answer: str, items: Sequence[str]) -> tuple[set[str], int]:
+    """The texts that an answer names, and how many of its distinct numbers name nothing."""
+    ranges = sorted(sorted((int(a), int(b or a))) for a, b in _RANGE.findall(answer))
+    texts: set[str] = set()
+    strays, counted_to = 0, -1
+    for low, high in ranges:  # by arithmetic, since a range may hold billions
+        low = max(low, counted_to + 1)
+        if low <= high:
+            named = items[max(low, 1) - 1 : high]
+            texts.update(named)
+            strays += high - low + 1 - len(named)
+            counted_to = high
+    return texts, strays
+
+
+def _best_f1(doc: Doc, predicted: Collection[str], strays: int = 0) -> float:
+    def f1(reference: list[str]) -> float:
+        size, shared = len(predicted) + strays, len(set(predicted) & set(reference))
+        return 2 * shared / (size + len(reference)) if size or reference else 1.0
+
+    return max(map(f1, doc["evidence"]))
+
+
+_EVIDENCE_F1 = Metric(
+    "evidence_f1", lambda doc, answer: _best_f1(doc, *_named(answer, doc["items"]))
+)
+
+
+def _score_prediction(doc: Doc, prediction: Record) -> Scores:
+    return {"evidence_f1": _best_f1(doc, prediction.texts("predicted_evidence"))}
+
+
+@scorer(
+    answer=first_line,
+    is_settled=line_has_ended,
+    metric=_EVIDENCE_F1,
+    abstention=_NONE,
+    answer_type=answer_type,
+    gold_spans=lambda doc: [text for each in doc["evidence"] for text in _as_shown(each)],
+    score_prediction=_score_prediction,
+)
+def score_qasper_evidence(doc: Doc, replies: Sequence[str]) -> Scores:
+    return {"evidence_f1": _EVIDENCE_F1.score(doc, first_line(replies[0]))}

@@ -1,0 +1,68 @@
+"""The QASPER authors' Answer-F1: every question, on the whole paper."""
+
+from collections.abc import Iterable, Sequence
+
+from ..data.fields import Record
+from ..data.papers import Paper
+from ..metrics.answer import first_line
+from ..metrics.lenient import is_settled, lenient_answer
+from ..metrics.overlap import squad_tokens, token_f1
+from .qasper import (
+    ANSWER_F1,
+    UNANSWERABLE,
+    annotated_doc,
+    answer_type,
+    extractive_spans,
+    paper_text,
+    title_and_abstract,
+)
+from .scoring import Doc, Scores, scorer
+
+_TYPES = ("extractive", "abstractive", "boolean", "unanswerable")
+
+
+def every_question(papers: Iterable[Paper]) -> list[Doc]:
+    docs = []
+    for paper in papers:
+        context = f"{title_and_abstract(paper)}\n\n{paper_text(paper)}"
+        for question in paper["questions"]:
+            doc = annotated_doc(paper, question)
+            doc |= {"answers": doc["annotator_answers"], "spans": extractive_spans(question)}
+            docs.append(doc | {"context": context})
+    return docs
+
+
+def span_visible(doc: Doc, shown: str) -> float | None:
+    return float(any(span and span in shown for span in doc["spans"])) if doc["spans"] else None
+
+
+def _scores(doc: Doc, answer: str, reply: str) -> Scores:
+    tokens = squad_tokens(answer)
+    scores = [token_f1(tokens, squad_tokens(each)) for each in doc["annotator_answers"]]
+    best = max(scores)
+    best_type = doc["answer_types"][scores.index(best)]
+    return {
+        "answer_f1": best,
+        **{f"answer_f1_{kind}": best if kind == best_type else None for kind in _TYPES},
+        "answer_f1_lenient": ANSWER_F1.score(doc, lenient_answer(reply, UNANSWERABLE)),
+    }
+
+
+def _score_prediction(doc: Doc, prediction: Record) -> Scores:
+    answer = prediction.reply("predicted_answer")
+    return _scores(doc, answer, answer.replace("\n", " "))
+
+
+@scorer(
+    answer=first_line,
+    is_settled=is_settled,
+    metric=ANSWER_F1,
+    common_metric=ANSWER_F1,
+    has_lenient=True,
+    abstention=UNANSWERABLE,
+    answer_type=answer_type,
+    gold_spans=lambda doc: doc.get("spans", []),
+    score_prediction=_score_prediction,
+)
+def score_qasper_full(doc: Doc, replies: Sequence[str]) -> Scores:
+    return _scores(doc, first_line(replies[0]), replies[0])

@@ -1,0 +1,72 @@
+"""What a scorer says of itself, for the task class, `hf-fast` and the commands to read."""
+
+import pkgutil
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib import import_module
+from pathlib import Path
+from typing import Any, TypeVar
+
+from ..data.fields import Record
+
+Doc = dict[str, Any]
+Scores = dict[str, Any]
+Scorer = Callable[[Doc, Sequence[str]], Scores]  # lm-eval's `process_results`
+AnyScorer = TypeVar("AnyScorer", bound=Scorer)
+
+
+@dataclass(frozen=True)
+class Metric:
+    """One formula, on an answer that is already taken from its reply."""
+
+    name: str
+    score: Callable[[Doc, str], float]
+    references: str = "answers"  # the doc field that it scores against
+    counts: Callable[[Doc], bool] = lambda doc: True
+    why_uncounted: str = "the scorer gives them no value"
+
+
+@dataclass(frozen=True)
+class Scoring:
+    answer: Callable[[str], str] = str.strip
+    # Whether no score can depend on how a partial reply goes on.
+    is_settled: Callable[[str], bool] | None = None
+    metric: Metric | None = None  # the scorer's first
+    common_metric: Metric | None = None  # for a comparison with another protocol
+    aggregations: Mapping[str, Callable[..., Any]] = field(default_factory=dict)  # if not a mean
+    adds_references: bool = False  # so a comparison takes the other side's
+    has_lenient: bool = False  # whether the scorer gives `<metric>_lenient`
+    abstention: str | None = None
+    answer_type: Callable[[Doc], str] | None = None
+    gold_spans: Callable[[Doc], list[str]] = lambda doc: doc["answers"]  # to mark in a report
+    cut_offset: Callable[[Doc], int] = lambda doc: 0  # characters of the text before the context
+    # The (sort position, label) of each further group that a report splits scores by.
+    groups: Callable[[Doc], Iterable[tuple[int, str]]] = lambda doc: ()
+    # Scores a row of the data set authors' prediction file.
+    score_prediction: Callable[[Doc, Record], Scores] | None = None
+
+
+def scorer(**declared: Any) -> Callable[[AnyScorer], AnyScorer]:
+    """Decorate a `process_results` hook with the fields of a `Scoring`."""
+
+    def declare(function: AnyScorer) -> AnyScorer:
+        vars(function)["scoring"] = function, Scoring(**declared)
+        return function
+
+    return declare
+
+
+def scoring_of(function: object) -> Scoring:
+    # `functools.wraps` copies attributes, but a wrapper may read its replies quite otherwise.
+    owner, scoring = getattr(function, "scoring", (None, Scoring()))
+    return scoring if owner is function else Scoring()
+
+
+def packs_scorers() -> dict[str, Scorer]:
+    """The only code that a saved run's description can lead to."""
+    return {
+        name: value
+        for module in pkgutil.iter_modules([str(Path(__file__).parent)])
+        for name, value in vars(import_module(f".{module.name}", __package__)).items()
+        if callable(value) and scoring_of(value).metric
+    }
