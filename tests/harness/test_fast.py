@@ -1,25 +1,25 @@
+import peft
 import pytest
 import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from lm_eval.api.instance import Instance
+from lm_eval.api.model import CachingLM
 from lm_eval.models.huggingface import HFLM
-from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
 
+from seekqa import line_has_ended
+from seekqa.harness.decoding import decoder
+from seekqa.harness.decoding.drafts import draft
+from seekqa.harness.decoding.lanes import CPU
 from seekqa.harness.fast import FastHFLM
-from seekqa.harness.lookup_decoding import draft
-from support.running import DISTILGPT2, SMOLLM2, TASKS, evaluate, scores
+from support.models import T5, tiny
+from support.running import DISTILGPT2, TASKS, evaluate, load_task, scores, write_variant
 
-TINY = {
-    "hidden_size": 32,
-    "intermediate_size": 32,
-    "num_hidden_layers": 2,
-    "num_attention_heads": 2,
-    "num_key_value_heads": 2,
-    "vocab_size": 50257,
-    "max_position_embeddings": 128,
-    "initializer_range": 0.3,
-}
 STORY = "The red fox ran to the old mill and the red fox ran home. "
 PROMPTS = [STORY + "Then", STORY * 2 + "The red fox", "Other", STORY + "Then", STORY + "Then it"]
+LINES = (STORY.strip() + "\n") * 6 + "The red fox ran to the old mill and the red fox"
+SIZES = pytest.mark.parametrize("size", [1, 3, "auto"])
 
 
 @pytest.fixture(scope="module")
@@ -32,127 +32,275 @@ def gpt2():
     return AutoModelForCausalLM.from_pretrained(DISTILGPT2)
 
 
-def tiny(kind, auto_class=AutoModelForCausalLM, **options):
-    torch.manual_seed(0)
-    return auto_class.from_config(AutoConfig.for_model(kind, **TINY | options))
-
-
-def generate(backend, prompts=PROMPTS, task="another_task", **options):
-    """The replies, and how many tokens each forward pass was given."""
+def requests_for(prompts, is_settled=None, **options):
     options = {"until": [], "max_gen_toks": 12} | options
-    requests = [Instance("generate_until", {}, (p, options), 0, (task, 0, 1)) for p in prompts]
+    requests = [Instance("generate_until", {}, (each, options), 0) for each in prompts]
+    for request in requests if is_settled else []:
+        request.is_settled = is_settled
+    return requests
+
+
+def counting(backend, work):
+    """The work's result, and how many tokens each forward pass was given."""
     fed = []
-    embeddings = backend.model.get_input_embeddings()
+    embeddings = backend.model.get_decoder().get_input_embeddings()
     hook = embeddings.register_forward_hook(lambda _, inputs, __: fed.append(inputs[0].numel()))
     torch.manual_seed(0)
     try:
-        return backend.generate_until(requests), fed
+        return work(), fed
     finally:
         hook.remove()
 
 
-def both(model, tokenizer, **arguments):
-    return [backend(model, tokenizer=tokenizer, **arguments) for backend in (HFLM, FastHFLM)]
+def generate(backend, prompts=PROMPTS, **options):
+    return counting(backend, lambda: backend.generate_until(requests_for(prompts, **options)))
 
 
-@pytest.mark.parametrize("name", [DISTILGPT2, SMOLLM2])
-def test_answers_equal_hfs_on_every_task(name):
-    model = AutoModelForCausalLM.from_pretrained(name, dtype="float32")
+def both(model, tokenizer, size=1, **arguments):
+    stock = HFLM(model, tokenizer=tokenizer, **arguments)
+    return stock, FastHFLM(model, tokenizer=tokenizer, batch_size=size, **arguments)
+
+
+def test_answers_equal_hfs_on_every_task(gpt2, tokenizer):
     stock, fast = (
-        evaluate(
-            ",".join(TASKS), backend, {"pretrained": name}, limit=2, gen_kwargs="max_gen_toks=20"
-        )
-        for backend in both(model, name)
+        evaluate(",".join(TASKS), backend, limit=2, gen_kwargs="max_gen_toks=12")
+        for backend in both(gpt2, tokenizer, "auto")
     )
-    for task, info in TASKS.items():
+    answers = []
+    for task in TASKS:
         assert scores(fast, task) == scores(stock, task)
-        for ours, theirs in zip(fast["samples"][task], stock["samples"][task], strict=True):
-            [short], [long] = ours["filtered_resps"], theirs["filtered_resps"]
-            assert info.answer_of(short) == info.answer_of(long)
+        answer_of = load_task(task).scoring.answer
+        ours, theirs = (
+            [answer_of(row["resps"][0][0]) for row in run["samples"][task]] for run in (fast, stock)
+        )
+        assert ours == theirs
+        answers += ours
+    assert len(set(answers)) > 8 and scores(stock, "quac_all_turns")["f1"] > 0
 
 
-@pytest.mark.parametrize("kind", ["gpt_neox", "qwen2", "opt", "bloom"])
-def test_whole_replies_are_equal_on_other_architectures(tokenizer, logged, kind):
-    (expected, stock_fed), (replies, fed) = map(generate, both(tiny(kind), tokenizer))
-    assert replies == expected
-    assert fed != stock_fed
-    assert not logged.having("behaves as hf")
+def lora():
+    config = peft.LoraConfig(
+        target_modules=["q_proj", "v_proj"], init_lora_weights=False, task_type="CAUSAL_LM"
+    )
+    return peft.get_peft_model(tiny("llama"), config)
+
+
+SHARING = {
+    "llama": lambda: tiny("llama", num_key_value_heads=1),
+    "gpt_neox": lambda: tiny("gpt_neox"),
+    "qwen2": lambda: tiny("qwen2"),
+    "opt": lambda: tiny("opt"),
+    "sliding window": lambda: tiny("mistral", sliding_window=8),
+    "some layers slide": lambda: tiny(
+        "gemma3_text",
+        sliding_window=8,
+        head_dim=16,
+        layer_types=["sliding_attention", "full_attention"],
+    ),
+    "lora": lora,
+}
+
+
+@SIZES
+@pytest.mark.parametrize("kind", SHARING)
+def test_whole_replies_are_equal_with_fewer_tokens_fed(tokenizer, logged, kind, size):
+    stock, fast = both(SHARING[kind](), tokenizer, size)
+    (expected, stock_fed), (replies, fed) = generate(stock), generate(fast)
+    assert replies == expected and len(set(replies)) > 2
+    assert sum(generate(fast, max_gen_toks=1)[1]) <= 38 < sum(generate(stock, max_gen_toks=1)[1])
+    assert len(fed) <= len(stock_fed)
+    assert not logged.having("hf-fast")
+
+
+@pytest.fixture(scope="module")
+def forgetful(tokenizer):
+    return both(tiny("mistral", sliding_window=6), tokenizer, "auto")
+
+
+@settings(max_examples=25)
+@given(
+    st.lists(
+        st.lists(st.sampled_from(["a!" * 6, "b?" * 2, "#"]), min_size=1, max_size=4).map("".join),
+        min_size=1,
+        max_size=7,
+    ),
+    st.integers(1, 200),
+    st.integers(1, 20),
+)
+def test_any_tree_of_prompts_in_any_budget(forgetful, prompts, budget, read_tokens):
+    stock, fast = forgetful
+    fast._budget, fast._decoder._costs = budget, CPU._replace(read_tokens=read_tokens)
+    assert generate(fast, prompts, max_gen_toks=5)[0] == generate(stock, prompts, max_gen_toks=5)[0]
 
 
 @pytest.mark.parametrize(
     "options",
     [
-        {},
         {"until": ["mill"]},
         {"max_gen_toks": 1},
-        {"repetition_penalty": 1.3},
-        {"no_repeat_ngram_size": 3},
+        {"max_length": 60},
+        {"repetition_penalty": 1.3, "no_repeat_ngram_size": 3, "min_new_tokens": 3},
     ],
 )
 def test_stops_limits_and_penalties_apply_inside_a_draft(gpt2, tokenizer, options):
-    stock, fast = both(gpt2, tokenizer)
-    prompts = [*PROMPTS, STORY * 3 + "The red fox ran"]
+    stock, fast = both(gpt2, tokenizer, "auto")
+    prompts = [STORY * 3 + "The red fox ran", STORY * 3 + "The red hen"]
     assert generate(fast, prompts, **options)[0] == generate(stock, prompts, **options)[0]
 
 
-def test_a_prompt_that_fills_the_window(gpt2, tokenizer):
-    stock, fast = both(gpt2, tokenizer)
-    assert generate(fast, [STORY * 80])[0] == generate(stock, [STORY * 80])[0]
+def test_a_prompt_that_overfills_the_window(tokenizer):
+    stock, fast = both(tiny("gpt2"), tokenizer)
+    assert generate(fast, [STORY * 20])[0] == generate(stock, [STORY * 20])[0]
 
 
-def test_a_shared_prefix_is_read_once_whatever_the_order(gpt2, tokenizer):
+@SIZES
+def test_each_distinct_prefix_is_read_once_and_no_padding(tokenizer, size):
     prompts = [STORY * 4 + "A", "Something else", STORY * 4 + "B and more"]
-    _, fed = generate(FastHFLM(gpt2, tokenizer=tokenizer), prompts, max_gen_toks=1)
-    assert fed == [2, len(tokenizer.encode(prompts[0])), 3]
+    _, fed = generate(
+        FastHFLM(tiny("llama"), tokenizer=tokenizer, batch_size=size), prompts, max_gen_toks=1
+    )
+    assert sum(fed) == 2 + len(tokenizer.encode(prompts[0])) + 3
 
 
-def test_a_short_shared_prefix_is_read_again(gpt2, tokenizer):
-    prompts = ["The red fox ran far", "The red hen sat on a wall all day long"]
-    _, fed = generate(FastHFLM(gpt2, tokenizer=tokenizer), prompts, max_gen_toks=1)
-    assert fed == [5, 10]
+def test_a_dialogue_is_not_read_again_in_each_wave(tokenizer):
+    fast = FastHFLM(
+        tiny("llama", max_position_embeddings=512), tokenizer=tokenizer, batch_size="auto"
+    )
+    results, fed = counting(
+        fast, lambda: evaluate("quac_own_history", fast, gen_kwargs="max_gen_toks=1")
+    )
+    last = {
+        row["doc"]["dialogue_id"]: row["arguments"][0][0]
+        for row in results["samples"]["quac_own_history"]
+    }
+    assert sum(fed) <= sum(len(tokenizer.encode(prompt)) for prompt in last.values())
+    assert not fast._decoder._waiting
 
 
 def test_copied_text_takes_few_passes(gpt2, tokenizer):
     [reply], fed = generate(FastHFLM(gpt2, tokenizer=tokenizer), [STORY * 4 + "The red fox"])
     assert reply.startswith(" ran to the old mill and the red fox ran home")
-    assert len(fed) == 1
+    assert len(fed) == 2
 
 
-def test_only_the_packs_tasks_stop_after_the_answers_line(gpt2, tokenizer):
-    prompts = [(STORY.strip() + "\n") * 6 + "The red fox ran to the old mill and the red fox"]
+def test_a_row_stops_when_its_task_says_that_it_is_settled(gpt2, tokenizer):
     fast = FastHFLM(gpt2, tokenizer=tokenizer)
-    assert generate(fast, prompts, "qaspercut")[0] == [" ran home.\n"]
-    assert generate(fast, prompts)[0][0].startswith(" ran home.\nThe red")
-    assert generate(fast, prompts, "qaspercut", until=["home.\nThe"])[0] == [" ran "]
-    thinking = FastHFLM(gpt2, tokenizer=tokenizer, think_end_token="</think>")
-    assert generate(thinking, prompts, "qaspercut")[0][0].startswith("ran home.\nThe red")
+    settled = {"is_settled": line_has_ended}
+    assert generate(fast, [LINES], **settled)[0] == [" ran home.\n"]
+    assert generate(fast, [LINES])[0][0].startswith(" ran home.\nThe red")
+    assert generate(fast, [LINES], until=["home.\nThe"], **settled)[0] == [" ran "]
+    for token in ("home", tokenizer.encode(" home")[0]):
+        stock, thinking = both(gpt2, tokenizer, think_end_token=token)
+        assert generate(thinking, [LINES], **settled)[0] == generate(stock, [LINES])[0]
 
 
-DYNAMIC_ROPE = {"rope_type": "dynamic", "factor": 2.0, "rope_theta": 1e4}
-T5 = {"d_model": 32, "d_ff": 32, "d_kv": 8, "num_layers": 1, "decoder_start_token_id": 0}
+def test_a_finished_row_is_fed_no_more(tokenizer):
+    fast = FastHFLM(tiny("llama"), tokenizer=tokenizer, batch_size=2)
+    requests = requests_for(["One"], max_gen_toks=4) + requests_for(["Two"], lambda reply: True)
+    assert counting(fast, lambda: fast.generate_until(requests))[1] == [2, 1, 1, 1]
 
 
 @pytest.mark.parametrize(
-    ("model", "arguments", "options", "reason"),
+    ("change", "stops_early"),
     [
-        (lambda: tiny("llama"), {}, {"do_sample": True, "temperature": 1.0}, "sampling"),
-        (lambda: tiny("llama"), {}, {"num_beams": 2}, "another decoding method"),
-        (lambda: tiny("llama"), {"batch_size": 2}, {}, "batches"),
-        (lambda: tiny("llama", rope_parameters=DYNAMIC_ROPE), {}, {}, "position encodings"),
-        (lambda: tiny("mistral", sliding_window=8), {}, {}, "sliding-window"),
-        (lambda: tiny("mamba"), {}, {}, "recurrent"),
-        (lambda: tiny("rwkv"), {}, {}, "recurrent"),
-        (lambda: tiny("t5", AutoModelForSeq2SeqLM, **T5), {}, {}, "encoder-decoder"),
+        ("doc_to_text: '{{question}}'", True),
+        ("filter_list: [{name: f, filter: [{function: take_first}]}]", False),
+        ("process_results: !function own.plain\nmetric_list: [{metric: m}]", False),
+        ("process_results: !function own.declared\nmetric_list: [{metric: m}]", True),
     ],
 )
-def test_behaves_as_hf_where_unsafe_and_says_so_once(
-    tokenizer, logged, model, arguments, options, reason
-):
-    stock, fast = both(model(), tokenizer, **arguments)
+def test_a_variant_stops_early_only_if_its_scorer_allows(tmp_path, change, stops_early):
+    (tmp_path / "own.py").write_text(
+        "import seekqa\ndef plain(doc, replies): return {'m': 0}\n"
+        "@seekqa.scorer(is_settled=seekqa.line_has_ended)\n"
+        "def declared(doc, replies): return {'m': 0}"
+    )
+    task = load_task("mine", **write_variant(tmp_path, "quac", change))
+    task.build_all_requests(limit=1)
+    assert bool(task.instances[0].is_settled) == stops_early
+
+
+DYNAMIC_ROPE = {"rope_type": "dynamic", "factor": 2.0, "rope_theta": 1e4}
+UNSHARED = {
+    "position encodings": lambda: tiny("llama", rope_parameters=DYNAMIC_ROPE),
+    "attention of its own": lambda: tiny("bloom"),
+    "its own": lambda: tiny("gemma2", head_dim=16, attn_implementation="eager"),
+    "recurrent": lambda: tiny("mamba"),
+    "encoder-decoder": lambda: tiny("t5", AutoModelForSeq2SeqLM, **T5),
+}
+
+
+@pytest.mark.parametrize("reason", UNSHARED)
+def test_where_nothing_can_be_shared_it_batches_and_stops_early(tokenizer, logged, reason):
+    model = UNSHARED[reason]()
+    model.generation_config.eos_token_id = tokenizer.eos_token_id
+    stock = HFLM(model, tokenizer=tokenizer, batch_size=5)
+    fast = FastHFLM(model, tokenizer=tokenizer, batch_size="auto")
+    whole, stock_fed = generate(stock)
+    assert generate(fast) == (whole, stock_fed)
+    short, fed = generate(fast, is_settled=lambda reply: len(reply) > 3)
+    assert all(len(a) > 3 and b.startswith(a) for a, b in zip(short, whole, strict=True))
+    assert len(fed) < len(stock_fed) / 2
+    [message] = logged.having("shares no prefix")
+    assert reason in message
+
+
+@pytest.mark.parametrize("options", [{"do_sample": True, "temperature": 1.0}, {"num_beams": 2}])
+def test_behaves_as_hf_when_not_greedy_and_says_so_once(tokenizer, logged, options):
+    stock, fast = both(tiny("llama"), tokenizer)
     # Sampled replies depend on the order of prompts, so this also holds that order to hf's.
     assert generate(fast, **options) == generate(stock, **options)
-    [message] = logged.having("behaves as hf")
-    assert reason in message
+    assert len(logged.having("behaves as hf")) == 1
+
+
+@pytest.mark.parametrize("kind", ["llama", "bloom"])
+def test_running_out_of_memory_shrinks_the_batch_and_loses_nothing(tokenizer, logged, kind):
+    stock, fast = both(tiny(kind), tokenizer, "auto")
+    prompts = [f"{word} {STORY}" for word in ("One", "Two", "Three", "Four", "Five", "Six")]
+    expected, limit = generate(stock, prompts)[0], 40
+
+    def allocate(_, inputs):
+        if inputs[0].numel() > limit:
+            raise torch.OutOfMemoryError("CUDA out of memory.")
+
+    fast.model.get_input_embeddings().register_forward_pre_hook(allocate)
+    assert generate(fast, prompts)[0] == expected
+    assert logged.having("ran out of memory")
+    limit = 0
+    with pytest.raises(torch.OutOfMemoryError):
+        generate(fast, prompts)
+    assert fast.model.config._attn_implementation in ("sdpa", "eager")
+
+
+def test_the_cache_stays_within_its_budget_of_tokens(tokenizer, monkeypatch):
+    sizes, stock = [], decoder.stacks_of
+
+    def stacks_of(lanes, costs):
+        stacks = stock(lanes, costs)
+        sizes.append(sum(len(stack) * stack[0].size for stack in stacks))
+        return stacks
+
+    monkeypatch.setattr(decoder, "stacks_of", stacks_of)
+    fast = FastHFLM(tiny("llama"), tokenizer=tokenizer, batch_size="auto", max_batch_tokens=150)
+    generate(fast, [f"{number} {STORY * (1 + number % 3)}" for number in range(12)])
+    assert 1 < len(sizes) < 12 and max(sizes) <= 150
+
+
+def test_use_cache_keeps_each_reply_as_it_is_finished(tmp_path, tokenizer):
+    stock, fast = both(tiny("llama"), tokenizer, "auto")
+    cached, calls = CachingLM(fast, str(tmp_path / "cache.db")), []
+
+    def killed(reply):
+        calls.append(reply)
+        if len(calls) == 5:
+            raise KeyboardInterrupt
+        return False
+
+    requests = requests_for(["One"], max_gen_toks=2) + requests_for(["Two"], killed)
+    with pytest.raises(KeyboardInterrupt):
+        cached.generate_until(requests)
+    assert len(cached.dbdict) == 1
+    assert cached.generate_until(requests) == stock.generate_until(requests)
 
 
 def test_draft_follows_the_longest_and_then_the_latest_match():

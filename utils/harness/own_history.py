@@ -32,6 +32,10 @@ def whole_dialogue_ranks(docs: Dataset, rows: list[int], world_size: int) -> lis
     return [places[each] % world_size for each in dialogues] if len(places) >= world_size else []
 
 
+class Conversation:
+    """Marks the requests of one dialogue in one run, so that `hf-fast` can keep its cache."""
+
+
 class Dialogues:
     """The turns that the chosen requests need: themselves, and all that come before them."""
 
@@ -44,6 +48,7 @@ class Dialogues:
         for doc in docs.to_list():
             if len(doc["history"]) <= needed.get(doc["dialogue_id"], -1):
                 self._waiting[doc["dialogue_id"]].append(doc)
+        self._conversations = {dialogue: Conversation() for dialogue in needed}
         self._ask = ask
         self._requests: dict[str, Any] = {}
 
@@ -68,5 +73,7 @@ class Dialogues:
 
     def _next_turn(self, dialogue: str, history: list[dict[str, str]]) -> Any:
         doc: Doc = self._waiting[dialogue].pop(0) | {"history": history}
-        self._requests[doc["id"]] = self._ask(doc, self._numbers.get(doc["id"], -1))
-        return self._requests[doc["id"]]
+        request = self._requests[doc["id"]] = self._ask(doc, self._numbers.get(doc["id"], -1))
+        request.conversation = self._conversations[dialogue]
+        request.goes_on = bool(self._waiting[dialogue])
+        return request

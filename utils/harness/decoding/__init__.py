@@ -1,0 +1,1 @@
+"""The batched greedy decoder behind `hf-fast`."""
