@@ -1,27 +1,31 @@
-"""Time all but the model: start-up, the tasks' own work, and `seekqa diff`. For Linux."""
+"""Time all but the model: start-up, the tasks' own work, the commands and the report. For Linux."""
 
 import argparse
 import json
 import os
 import resource
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from itertools import count
 from multiprocessing import get_context
 from pathlib import Path
 from statistics import median
 from typing import Any
 
+from lm_eval.tasks import TaskManager
 from tabulate import tabulate
 
 from seekqa import tasks_path
-from seekqa.catalog import TASKS
 
 TOKENIZER = "HuggingFaceTB/SmolLM2-135M-Instruct"
+TASKS = TaskManager(include_path=tasks_path(), include_defaults=False).all_subtasks
+COMPARED = "qaspercut_family,quac,quac_all_turns,quac_helm,qasper_builtin"
 QASPER_QUESTIONS, QUAC_QUESTIONS, QUAC_TRAIN_QUESTIONS = 647, 7354, 83568
 
 
@@ -64,14 +68,13 @@ def repeated_dialogues(entries: list[Any], questions: int) -> Iterator[Any]:
                 return
 
 
-def own_work(task: str, data: Path, window: int, tokenize: bool) -> tuple[float, float, float]:
+def own_work(task: str, data: Path, window: int) -> tuple[float, float, float]:
     """Seconds and peak GB to load, fit and score; and seconds for one pass of the tokenizer.
 
     Imports come first and are not timed, since a model's backend has made them already.
     """
     from lm_eval.evaluator import evaluate
     from lm_eval.models.dummy import DummyLM
-    from lm_eval.tasks import TaskManager
     from transformers import AutoTokenizer
 
     tokenizer = AutoTokenizer.from_pretrained(TOKENIZER)
@@ -84,7 +87,7 @@ def own_work(task: str, data: Path, window: int, tokenize: bool) -> tuple[float,
     gigabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
 
     start = time.perf_counter()
-    for request in loaded["tasks"][task].instances if tokenize else []:
+    for request in loaded["tasks"][task].instances:
         tokenizer.encode(request.args[0])
     return seconds, gigabytes, time.perf_counter() - start
 
@@ -94,19 +97,20 @@ def in_new_process(function: Any, *arguments: Any) -> Any:
         return pool.submit(function, *arguments).result()
 
 
-def own_work_table(folder: Path, window: int, tasks: list[str]) -> str:
+def own_work_table(folder: Path, arguments: argparse.Namespace) -> str:
     rows = []
-    for task in tasks:
-        runs = [in_new_process(own_work, task, folder / "1", window, True) for _ in range(3)]
+    for task in arguments.tasks:
+        runs = [
+            in_new_process(own_work, task, folder / "1", arguments.window)
+            for _ in range(arguments.repeats)
+        ]
         seconds, memory, one_pass = map(median, zip(*runs, strict=True))
-        seconds_10, memory_10, _ = in_new_process(own_work, task, folder / "10", window, False)
-        figures = [seconds, 2 * one_pass + 2, memory, seconds_10 / seconds, memory_10 / memory]
-        rows.append([task, *figures])
-    headers = ["task", "own work s", "allowed s", "peak GB", "10x: time", "10x: memory"]
+        rows.append([task, seconds, one_pass, memory])
+    headers = ["task", "own work s", "one tokenizer pass s", "peak GB"]
     return tabulate(rows, headers, tablefmt="github", floatfmt=".2f")
 
 
-def wall_time(*command: object, repeats: int = 5) -> float:
+def wall_time(*command: object, repeats: int) -> float:
     times = []
     for _ in range(repeats):
         start = time.perf_counter()
@@ -115,29 +119,54 @@ def wall_time(*command: object, repeats: int = 5) -> float:
     return median(times)
 
 
-def command_table(folder: Path) -> str:
+def save_run(folder: Path, name: str, scale: int) -> Path:
+    flags = ["--model", "dummy", "--tasks", COMPARED, "--metadata", f"data={folder / str(scale)}"]
+    wall_time("seekqa", "run", *flags, "--log_samples", "--output_path", folder / name, repeats=1)
+    return folder / name
+
+
+def opening_time(page: Path, repeats: int) -> float:
+    """Until the first question is drawn in a headless Chromium."""
+    from playwright.sync_api import sync_playwright
+
+    times = []
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        for _ in range(repeats):
+            tab, start = browser.new_page(), time.perf_counter()
+            tab.goto(page.as_uri())
+            tab.locator(".questions tbody tr").first.wait_for()
+            times.append(time.perf_counter() - start)
+            tab.close()
+    return median(times)
+
+
+def command_table(folder: Path, repeats: int) -> str:
+    timed = partial(wall_time, repeats=repeats)
     dummy = ["--model", "dummy", "--tasks", "qaspercut,quac", "--metadata", "data=sample"]
-    stock = wall_time("lm_eval", *dummy, "--include_path", tasks_path())
-    preset = wall_time("seekqa", "run", *dummy)
-    everything = ["--tasks", "qaspercut_family,quac_family,qasper_builtin", "--log_samples"]
-    everything += ["--model", "dummy", "--metadata", f"data={folder / '1'}"]
-    for run in "ab":
-        wall_time("seekqa", "run", *everything, "--output_path", folder / run, repeats=1)
+    a, large = save_run(folder, "a", 1), save_run(folder, "large", 10)
+    b, page = shutil.copytree(a, folder / "b"), folder / "report.html"
     rows = [
-        ["lm_eval, s", stock],
-        ["seekqa run, s", preset],
-        ["their ratio", preset / stock],
-        ["seekqa diff, one run, s", wall_time("seekqa", "diff", folder / "a")],
-        ["seekqa diff, two runs, s", wall_time("seekqa", "diff", folder / "a", folder / "b")],
+        ["lm_eval, on the sample", timed("lm_eval", *dummy, "--include_path", tasks_path())],
+        ["seekqa run, on the sample", timed("seekqa", "run", *dummy)],
+        ["seekqa diff, one run", timed("seekqa", "diff", a)],
+        ["seekqa diff, two runs", timed("seekqa", "diff", a, b)],
+        ["seekqa table, two runs", timed("seekqa", "table", a, b)],
     ]
-    return tabulate(rows, ["command", "median of 5"], tablefmt="github", floatfmt=".2f")
+    for label, runs in (("one run", [a]), ("two runs", [a, b]), ("one run at 10x", [large])):
+        rows.append([f"report, {label}: write", timed("seekqa", "report", *runs, "--html", page)])
+        size = f"{page.stat().st_size / 1e6:.0f} MB"
+        rows.append([f"report, {label}: open ({size})", opening_time(page, repeats)])
+    return tabulate(rows, ["command", "median s"], tablefmt="github", floatfmt=".2f")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="a folder of JSON files under the official names")
     parser.add_argument("--window", type=int, default=8192)
-    parser.add_argument("--tasks", nargs="+", choices=TASKS, help="time only their own work")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--tasks", nargs="*", choices=TASKS, default=TASKS, help="for own work")
+    parser.add_argument("--no-commands", action="store_true")
     arguments = parser.parse_args()
 
     from transformers import AutoTokenizer
@@ -146,11 +175,11 @@ def main() -> None:
     os.environ.update(HF_HUB_OFFLINE="1", TOKENIZERS_PARALLELISM="false", TQDM_DISABLE="1")
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        for scale in (1, 10):
+        for scale in (1,) if arguments.no_commands else (1, 10):
             in_new_process(write_repeated, arguments.data, folder / str(scale), scale)
-        if not arguments.tasks:
-            print(command_table(folder), end="\n\n", flush=True)
-        print(own_work_table(folder, arguments.window, arguments.tasks or list(TASKS)))
+        if not arguments.no_commands:
+            print(command_table(folder, arguments.repeats), end="\n\n", flush=True)
+        print(own_work_table(folder, arguments))
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ settings.register_profile("seeded", derandomize=True, database=None, deadline=No
 settings.load_profile("seeded")
 
 os.environ.pop("SEEKQA_DATA", None)
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # the tests run side by side
 
 
 @pytest.fixture(scope="session", autouse=True)

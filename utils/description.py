@@ -62,7 +62,7 @@ class Description:
     def packs_scorer(self) -> Scorer | None:
         return packs_scorers().get(self.scorer or "")
 
-    @property
+    @cached_property
     def scoring(self) -> Scoring:
         return scoring_of(self.packs_scorer)
 

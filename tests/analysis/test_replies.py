@@ -49,6 +49,7 @@ FORMS = {
     "excel": lambda frame, path: frame.rename(columns=str.title).to_csv(
         path, sep=";", index=False, encoding="utf-8-sig", lineterminator="\r\n"
     ),
+    "sep line": lambda frame, path: path.write_text("sep=;\n" + frame.to_csv(sep=";"), "utf-8"),
     "tsv": lambda frame, path: frame.to_csv(path, sep="\t", index=False, encoding="utf-16"),
     "pandas": lambda frame, path: frame.to_json(path),
     "pandas by id": lambda frame, path: frame.set_index("id").to_json(path),

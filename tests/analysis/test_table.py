@@ -192,6 +192,12 @@ def test_windows_that_cut_nothing_share_a_column_unless_swept(tmp_path):
     assert list(swept["setting"]) == ["window 220", "window 900", "window 1000"]
 
 
+def test_a_sweep_over_shots_is_one_curve_though_only_its_end_overflows(tmp_path):
+    for shots in (4, 0, 1):
+        run(tmp_path, "alpha", settings={"window": 400}, num_fewshot=shots)
+    assert list(seekqa.table(tmp_path, by="shots")["setting"]) == ["shots 0", "shots 1", "shots 4"]
+
+
 def test_models_are_told_apart_by_weights_and_never_merged_unnamed():
     plain, small = (
         evaluate("quac", model_args={"engine": "m"} | more) for more in ({}, {"load_in_4bit": True})
@@ -246,12 +252,15 @@ def test_every_output_marks_partial_runs_unofficial_data_and_the_protocol(tmp_pa
         assert all(mark in shown for mark in ("partial", "7/10", "unofficial", "not lm-eval"))
 
 
-def test_latex(runs, tmp_path, capsys):
+def test_latex(runs, capsys):
     text = printed(capsys, runs, "--latex")
     assert r"{be\_ta\&co} & " in text and r"\textbf{1.000}" in text and r"\underline{" in text
     assert "% alpha: quac_all_turns|version:1|" in text
-    if not shutil.which("pdflatex"):
-        return
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex on PATH")
+def test_the_latex_compiles(runs, tmp_path, capsys):
+    text = printed(capsys, runs, "--latex")
     preamble = r"\documentclass{article}\usepackage{booktabs}\begin{document}"
     (tmp_path / "paper.tex").write_text(f"{preamble}\n{text}\n\\end{{document}}")
     subprocess.run(

@@ -5,10 +5,11 @@ import shutil
 import subprocess
 import sys
 
+import lm_eval.tasks.manager
 import pytest
 
 from seekqa import tasks_path
-from seekqa.harness.launcher import run
+from seekqa.harness.launcher import _task_manager, run
 from support.running import (
     DISTILGPT2,
     ROOT,
@@ -24,12 +25,13 @@ from support.running import (
 from support.servers import recording_api
 
 SAMPLE = ["--metadata", '{"data": "sample"}', "--log_samples"]
+EVERYTHING = "qaspercut_family,quac_family,qasper_builtin,qasper_full,qasper_evidence"
 
 
 def test_a_clone_uses_its_own_code_and_seekqa_run_gives_the_same(tmp_path):
     for folder in ("tasks", "utils"):
         shutil.copytree(ROOT / folder, tmp_path / "clone" / folder)
-    flags = ["--model", "dummy", "--tasks", "qaspercut_family,quac_family,qasper_builtin", *SAMPLE]
+    flags = ["--model", "dummy", "--tasks", EVERYTHING, *SAMPLE]
     plain = run_command(
         *["lm_eval", *flags, "--include_path", "clone/tasks", "--output_path", "plain"],
         cwd=tmp_path,
@@ -71,18 +73,29 @@ def test_task_code_imports_only_what_lm_eval_brings():
                 imported |= {alias.name.partition(".")[0] for alias in node.names}
             elif isinstance(node, ast.ImportFrom) and not node.level:
                 imported.add(node.module.partition(".")[0])
-    backends = {"transformers", "torch"}
-    brought = {"lm_eval", "datasets", "pyarrow", "tqdm", "seekqa"}
+    backends = {"transformers", "torch", "accelerate"}
+    brought = {"lm_eval", "datasets", "pyarrow", "tqdm", "seekqa", "jinja2"}
+    brought |= {"aiohttp", "fsspec", "huggingface_hub"}  # through datasets
     assert imported - sys.stdlib_module_names == brought | backends
 
 
 def test_a_real_model_through_hf_and_hf_fast(tmp_path):
     flags = ["--model_args", f"pretrained={SMOLLM2},dtype=float32", "--tasks", "qaspercut,quac"]
-    flags += [*SAMPLE, "--limit", 2, "--device", "cpu"]
+    flags += [*SAMPLE, "--limit", 2, "--device", "cpu", "--gen_kwargs", "max_gen_toks=20"]
     path = run_command("seekqa", "path", cwd=tmp_path).stdout.strip()
-    run_command("lm_eval", *flags, "--include_path", path, "--output_path", "hf", cwd=tmp_path)
+    assert path == str(tasks_path())
+    run([*map(str, flags), "--output_path", str(tmp_path / "hf")])
     run_command(
-        "seekqa", "run", "--model", "hf-fast", *flags, "--output_path", "fast", cwd=tmp_path
+        "seekqa",
+        "run",
+        "--model",
+        "hf-fast",
+        *flags,
+        "--batch_size",
+        "auto",
+        "--output_path",
+        "fast",
+        cwd=tmp_path,
     )
     stock, fast = saved_results(tmp_path / "hf"), saved_results(tmp_path / "fast")
     for task in ("qaspercut", "quac"):
@@ -111,17 +124,20 @@ def test_seekqa_run_reports_bad_input_without_a_traceback(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("tasks", "indexed"), [("quac,qasper_builtin", False), ("quac,mine", True)]
+    ("tasks", "indexed"), [("quac,qasper_builtin,mine", False), ("quac,other", True)]
 )
-def test_seekqa_run_indexes_builtin_tasks_only_when_needed(tmp_path, tasks, indexed):
-    from seekqa.harness.launcher import _task_manager
-
+def test_seekqa_run_indexes_builtin_tasks_only_when_needed(tmp_path, monkeypatch, tasks, indexed):
+    # In place of lm-eval's thousands, which take ten seconds to index.
+    (tmp_path / "stock").mkdir()
+    (tmp_path / "stock" / "other.yaml").write_text("task: other")
+    monkeypatch.setattr(lm_eval.tasks.manager, "__file__", str(tmp_path / "stock" / "manager.py"))
+    (tmp_path := tmp_path / "own").mkdir()
     (tmp_path / "mine.yaml").write_text(
         f"include: {tasks_path()}/quac/quac.yaml\ntask: mine\ntag: x"
     )
     names = _task_manager(tasks, str(tmp_path)).all_tasks
-    assert {"quac", "mine", "qasper_bool"} <= set(names)
-    assert ("hellaswag" in names) == indexed
+    assert {"quac", "mine", "other" if indexed else "qasper_bool"} <= set(names)
+    assert ("other" in names) == indexed
 
 
 @pytest.mark.parametrize("concurrent", [1, 2])

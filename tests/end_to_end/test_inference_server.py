@@ -1,4 +1,4 @@
-"""All seven tasks against llama.cpp, through a restart of the server."""
+"""Tasks of every kind against llama.cpp, through a restart of the server."""
 
 import shutil
 import subprocess
@@ -6,12 +6,12 @@ import subprocess
 import pytest
 from sqlitedict import SqliteDict
 
-from seekqa import tasks_path
 from support.llama_cpp import llama_server, write_gguf
-from support.running import SMOLLM2, TASKS, command, evaluate, saved_replies, saved_results, scores
+from support.running import SMOLLM2, command, evaluate, saved_replies, saved_results, scores
 from support.servers import free_port, wait_until
 
-FAMILIES, REPLY_LENGTH = "qaspercut_family,quac_family", "max_gen_toks=12"
+TASKS = ["qaspercut", "quac_helm", "quac_own_history", "qasper_evidence"]
+REPLY_LENGTH, DOCS = "max_gen_toks=10", 5
 
 
 def cached_replies(folder):
@@ -27,9 +27,9 @@ def test_a_run_resumes_after_the_server_restarts(tmp_path):
     write_gguf(SMOLLM2, model)
     args = {"model": SMOLLM2, "base_url": f"http://127.0.0.1:{port}/v1/completions"}
     args |= {"num_concurrent": 2, "max_length": 4096, "max_retries": 1}
-    run = command("lm_eval", "--model", "local-completions", "--tasks", FAMILIES)
+    run = command("seekqa", "run", "--model", "local-completions", "--tasks", ",".join(TASKS))
     run += ["--model_args", *(f"{key}={value}" for key, value in args.items())]
-    run += ["--include_path", str(tasks_path()), "--metadata", '{"data": "sample"}']
+    run += ["--limit", str(DOCS), "--num_fewshot", "0", "--metadata", '{"data": "sample"}']
     run += ["--gen_kwargs", REPLY_LENGTH, "--use_cache", "cache"]
     run += ["--log_samples", "--output_path", "out"]
 
@@ -37,15 +37,22 @@ def test_a_run_resumes_after_the_server_restarts(tmp_path):
         llama_server(model, port) as server,
         subprocess.Popen(run, cwd=tmp_path, stderr=subprocess.DEVNULL) as interrupted,
     ):
-        wait_until(lambda: cached_replies(tmp_path) >= 10 or interrupted.poll() is not None, 300)
+        wait_until(lambda: cached_replies(tmp_path) >= 4 or interrupted.poll() is not None, 300)
         server.kill()
     assert interrupted.returncode != 0
     kept = cached_replies(tmp_path)
-    assert 10 <= kept < 50
+    assert 4 <= kept < 19
 
     with llama_server(model, port):
         resumed = subprocess.run(run, cwd=tmp_path, capture_output=True, text=True, check=True)
-        unbroken = evaluate(FAMILIES, "local-completions", model_args=args, gen_kwargs=REPLY_LENGTH)
+        unbroken = evaluate(
+            ",".join(TASKS),
+            "local-completions",
+            model_args=args,
+            gen_kwargs=REPLY_LENGTH,
+            limit=DOCS,
+            num_fewshot=0,
+        )
     model.unlink()
 
     assert int(resumed.stderr.partition("Cached requests: ")[2].partition(",")[0]) >= kept
@@ -54,4 +61,4 @@ def test_a_run_resumes_after_the_server_restarts(tmp_path):
         replies = [row["filtered_resps"][0] for row in unbroken["samples"][task]]
         assert saved_replies(tmp_path / "out", task) == replies
         assert scores(results, task) == scores(unbroken, task)
-    assert scores(results, "quac_all_turns")["f1"] > 0.1  # the converted model reads
+    assert scores(results, "quac_own_history")["f1"] > 0.1  # the converted model reads

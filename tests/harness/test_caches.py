@@ -5,7 +5,7 @@ import lm_eval.caching.cache
 import pytest
 from sqlitedict import SqliteDict
 
-from seekqa import SeekqaError, tasks_path
+from seekqa import SeekqaError
 from support.running import DISTILGPT2, command, evaluate, prompts, saved_results, scores
 from support.servers import recording_api, wait_until
 
@@ -30,9 +30,9 @@ def test_use_cache_resumes_a_killed_run(tmp_path):
 
     with recording_api(answer) as server:
         args = {"model": DISTILGPT2, "base_url": f"{server.url}/v1/completions"}
-        run = command("lm_eval", "--model", "local-completions", "--tasks", "quac_all_turns")
+        run = command("seekqa", "run", "--model", "local-completions", "--tasks", "quac_all_turns")
         run += ["--model_args", *(f"{key}={value}" for key, value in args.items())]
-        run += ["--include_path", str(tasks_path()), "--metadata", '{"data": "sample"}']
+        run += ["--metadata", '{"data": "sample"}']
         run += ["--use_cache", "cache", "--output_path", "out"]
         with subprocess.Popen(run, cwd=tmp_path, stderr=subprocess.DEVNULL) as killed:
             wait_until(lambda: len(server.received) == 8)

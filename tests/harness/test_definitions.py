@@ -114,6 +114,13 @@ def test_each_readme_shows_a_real_prompt(task, doc):
     assert f"```text\n{prompt}\n```" in (tasks_path() / task / "README.md").read_text("utf-8")
 
 
+@pytest.mark.parametrize("task", ["qasper_full", "qasper_evidence"])
+def test_the_authors_readme_shows_real_prompts(task):
+    prompt = prompts(evaluate(task, settings={"split": "test"}), task)["sample-ferries-q0"]
+    readme = tasks_path() / "qasper_authors" / "README.md"
+    assert f"```text\n{prompt}\n```" in readme.read_text("utf-8")
+
+
 def test_the_builtin_readme_shows_a_real_prompt():
     prompt = evaluate("qasper_builtin")["samples"]["qasper_bool"][-1]["arguments"][0][0]
     readme = tasks_path() / "qasper_builtin" / "README.md"

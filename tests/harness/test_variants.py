@@ -336,3 +336,28 @@ def test_a_run_parses_each_file_once(tmp_path, monkeypatch):
     tasks = "qaspercut_family,quac_family,qasper_builtin,qasper_full"
     evaluate(tasks, settings={"data": long_data(tmp_path / "data", 1)}, num_fewshot=1)
     assert len(read) == len(set(read)) == 4
+
+
+def test_a_copy_of_a_released_yaml_needs_none_of_the_packs_keys(tmp_path):
+    hooks = "!function seekqa.tasks.qaspercut.hooks"
+    (tmp_path / "copy.yaml").write_text(f"""
+task: copy
+class: {hooks}.SeekqaTask
+custom_dataset: {hooks}.load_papers
+validation_split: validation
+process_docs: {hooks}.cut_at_evidence
+doc_to_text: "{{{{context}}}}\\nAnswer these questions:\\nQ: {{{{question}}}}?\\nA:"
+doc_to_target: answers
+generation_kwargs: {{until: [], max_gen_toks: 50, do_sample: false, temperature: 0}}
+process_results: {hooks}.score_qasper
+metric_list:
+  - {{metric: f1, aggregation: {hooks}.mean , higher_is_better: true}}
+  - {{metric: trimmed, aggregation: {hooks}.mean , higher_is_better: false}}
+  - {{metric: answer_visible, aggregation: {hooks}.mean , higher_is_better: true}}
+metadata: {{version: 1, window: 8192}}
+""")
+    settings = {"include_path": tmp_path, "pretrained": DISTILGPT2}
+    results = evaluate("copy,qaspercut", Scripted(mixed), settings)
+    assert fields(results, "copy") == fields(results, "qaspercut")
+    for name in ("f1", "f1_stderr", "trimmed", "answer_visible"):
+        assert scores(results, "copy")[name] == scores(results, "qaspercut")[name]

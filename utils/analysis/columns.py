@@ -63,10 +63,10 @@ def model_labels(runs: Sequence[TaskRun], notes: list[str]) -> dict[TaskRun, str
             for key in weights[alike[0]]
             if len({each[key] for each in weights.values()} - {None}) > 1
         ]
-        unnamed = list(dict.fromkeys(id(run.results) for run in alike if not run.names_its_model))
+        unnamed = list(dict.fromkeys(id(run.results) for run in alike if not run.model_name))
         for run in alike:
             marks = [f"{key}={weights[run][key] or 'unknown'}" for key in differing]
-            if len(unnamed) > 1 and not run.names_its_model:
+            if len(unnamed) > 1 and not run.model_name:
                 marks = [f"run {unnamed.index(id(run.results)) + 1}"]
                 notes.append(
                     f"{name} ({marks[0]}) is {run.where}, which names no model and so has a row of "
@@ -93,11 +93,12 @@ def columns_of(runs: Sequence[TaskRun], by: str | None) -> Iterator[Column]:
         by_task[run.name].append(run)
     for task, alike in by_task.items():
         fields = {run: _fields(run) for run in alike}
-        cutting = [fields[run] for run in alike if not run.cut_nothing]
+        swept = dict.fromkeys(["shots", "train"] if by == "shots" else [], "")
+        cutting = [fields[run] | swept for run in alike if not run.cut_nothing]
         groups = defaultdict(list)
         for run in alike:
             # Sharing a window with runs that were cut, it stays beside them.
-            if by != "window" and run.cut_nothing and fields[run] not in cutting:
+            if by != "window" and run.cut_nothing and fields[run] | swept not in cutting:
                 fields[run] = fields[run] | {"window": _UNCUT, "trim": _UNCUT}
             groups[tuple(fields[run].items())].append(run)
         keys = [dict(key) for key in groups]
@@ -123,7 +124,7 @@ def _doc_choice(run: TaskRun) -> str:
     if saved := run.metadata.get("doc_choice"):
         return str(saved)
     if run.flags.get("limit"):
-        return str(digest(list(range(int(run.signature["docs"].partition("/")[0])))))
+        return str(digest(list(range(run.size))))
     with suppress(NoSamplesError):
         return str(digest(sorted(sample.number for sample in run.read_samples())))
     return f"unknown, in {run.where}"

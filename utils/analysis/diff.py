@@ -244,7 +244,7 @@ def _headline(run: TaskRun) -> Headline:
         model=run.model,
         metric=description.headline,
         score=run.reported(description.headline),
-        n=count_questions(run),
+        n=count_questions(run) if description.per_annotation else run.size,
         run=run,
     )
 

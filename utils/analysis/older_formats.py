@@ -73,7 +73,7 @@ def upgrade(name: str, results: Config) -> tuple[Description, Signature] | None:
     if name in _BUILTIN:
         description = _builtin(name, config)
     elif "run_format" in metadata:
-        description = _format_1(name, config, _flags(results))
+        description = _format_1(name, results)
     else:
         return None
     saved = metadata.get("signature")
@@ -104,11 +104,12 @@ def _hook(source: object) -> object:
     return _HOOKS.get(digest(source) or "", source)
 
 
-def _format_1(name: str, saved: Config, flags: Config) -> Description:
+def _format_1(name: str, results: Config) -> Description:
+    saved, flags = results["configs"][name], _flags(results)
     hooks = {
         key: _hook(saved.get(key)) for key in ("custom_dataset", "process_docs", "process_results")
     }
-    is_qasper = hooks["custom_dataset"] == "load_papers" or "fewshot_split" not in saved
+    is_qasper = any(key.startswith("answer_visible,") for key in results["results"][name])
     main, cluster = ("qaspercut", "paper_id") if is_qasper else ("quac", "dialogue_id")
     alike = (key for key, each in _RELEASED.items() if each.docs == hooks["process_docs"])
     parent = name if name in _RELEASED else next(alike, main)

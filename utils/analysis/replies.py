@@ -1,6 +1,7 @@
 """Read saved replies, from lm-eval, OpenCompass, the data sets' own scripts, pandas or Excel."""
 
 import io
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -52,6 +53,7 @@ def _json_or_table(text: str, name: str) -> list[Any]:
     import pandas
 
     # No column's name holds a delimiter, whereas replies hold them all.
+    text = re.sub(r"\Asep=.\r?\n", "", text)  # Excel's hint
     header = text.lstrip().partition("\n")[0]
     try:
         cells = pandas.read_csv(

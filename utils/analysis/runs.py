@@ -79,11 +79,6 @@ class TaskRun:
         return self.metadata.get("model") or model_in(self.model_args) or of_object or None
 
     @property
-    def names_its_model(self) -> bool:
-        """A backend chosen by name, with no model, is one model. An object may be any."""
-        return bool(self.model_name) or self.flags.get("model_args") is not None
-
-    @property
     def model(self) -> str:
         name = self.model_name or self.backend
         return name if name == self.backend else f"{name} ({self.backend})"
@@ -118,6 +113,12 @@ class TaskRun:
         all_shots = shots == "0" or self.reported("shots_shown") == float(shots)
         is_known = self.signature["backend_cuts"] != "unknown"
         return is_known and self.reported("trimmed") == 0 and all_shots
+
+    @property
+    def size(self) -> int:
+        """The number of docs that it asked."""
+        asked = self.signature["docs"].partition("/")[0]
+        return int(asked) if asked.isdecimal() else 0
 
     @property
     def date(self) -> float:

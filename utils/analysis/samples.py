@@ -27,6 +27,7 @@ def parse_sample(
     """`passages` keeps one copy of each, since the questions on one passage all repeat it."""
     doc = row.child("doc")
     own = ("answer", "abstract") if description.per_annotation else ("id", "context")
+    doc.fields = {"title": "", "question": ""} | doc.fields  # a user's docs may do without
     for name in ("title", "question", *own):
         doc.get(name, str, "text")
     doc.get(description.cluster, str | int, "text")
@@ -57,7 +58,8 @@ def logged_reply(row: Record) -> str:
     replies = row.get("filtered_resps", list, "a list")
     if len(replies) != 1:
         row.fail(f"'filtered_resps' holds {len(replies)} replies, not 1")
-    return Record({"filtered_resps": replies[0]}, row.where).reply("filtered_resps")
+    first = next(iter(replies[0]), "") if isinstance(replies[0], list) else replies[0]  # of repeats
+    return Record({"filtered_resps": first}, row.where).reply("filtered_resps")
 
 
 def _chosen_answer(row: Record, choices: list[str]) -> str:

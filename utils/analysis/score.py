@@ -73,6 +73,11 @@ def score(
         *_other_task_warnings(definition, path, answered),
         *definition.format_warnings(scored),
     ]
+    if any(reply.position is not None and reply.gold is None for reply in saved):
+        warnings.append(
+            "These replies have neither ids nor gold answers, so they were matched by position and "
+            "their order could not be checked."
+        )
     if not any(reply.prediction for reply in saved):
         length = definition.config.generation_kwargs["max_gen_toks"]
         warnings += lost_answer_warnings(

@@ -31,7 +31,7 @@ class Cell:
     low: float | None
     high: float | None
     varies: bool
-    n: int | None
+    n: int
     runs: int
     spread: float | None  # the standard deviation between seeds
     rank: str  # "best", "tied", "worse", "untested", or empty if it has no rival
@@ -67,9 +67,7 @@ class Table:
         import pandas
 
         frame = pandas.DataFrame(self.to_dict()["cells"])
-        frame = frame.astype(
-            dict.fromkeys(["score", "low", "high", "spread"], float) | {"n": "Int64"}
-        )
+        frame = frame.astype(dict.fromkeys(["score", "low", "high", "spread"], float))
         frame.attrs["notes"] = self.notes
         return frame
 
@@ -181,29 +179,17 @@ def _cell(
 ) -> Cell:
     scores = [score for run in runs if (score := run.reported(metric)) is not None]
     score, first = fmean(scores) if scores else None, runs[0]
-    counts = first.metadata.get("counts", {}).get(metric, {})
-    errors = [run.reported(f"{metric}_stderr") for run in runs]
-    stderr: float | str | None = None
+    stderr: float | str | None
     if values:
-        stderr, clusters, n = (
-            clustered_stderr(values),
-            len(dict(values)),
-            round(len(values) / len(runs)),
-        )
+        stderr, clusters = clustered_stderr(values), len(dict(values))
+        n = round(len(values) / len(runs))
     else:
-        clusters, n = counts.get("clusters"), counts.get("n")
-        # lm-eval's own tasks report an error that is not clustered.
-        if None not in errors and not first.description.per_annotation:
-            stderr = fmean(error or 0.0 for error in errors)
-            if len(runs) > 1:
-                notes.append(
-                    "Without samples, a mean over seeds has one run's interval, which is wider."
-                )
-            if not clusters:
-                notes.append(
-                    f"{column.task} {metric}: a run does not record its number of clusters, so its "
-                    "interval takes the normal law. With few clusters that is too narrow."
-                )
+        counts = first.metadata.get("counts", {}).get(metric, {})
+        stderr, clusters, n = (
+            _reported_stderr(runs, metric, notes),
+            counts.get("clusters"),
+            counts.get("n", first.size),
+        )
     low = high = None
     if score is not None and isinstance(stderr, float) and varies(stderr):
         figures = [value for _, value in values] if values else [score]
@@ -223,9 +209,7 @@ def _cell(
         low=low,
         high=high,
         varies=varies(stderr),
-        n=n
-        if n is not None
-        else first.results.get("n-samples", {}).get(first.name, {}).get("effective"),
+        n=n,
         runs=len(runs),
         spread=stdev(scores) if len(scores) > 1 else None,
         rank="",
@@ -234,6 +218,21 @@ def _cell(
         label=first.description.remarks or "",
         signature=first.signature_text if len(runs) == 1 else str(Signature(first.name, fields)),
     )
+
+
+def _reported_stderr(runs: list[TaskRun], metric: str, notes: list[str]) -> float | None:
+    errors = [error for run in runs if (error := run.reported(f"{metric}_stderr")) is not None]
+    # lm-eval's own tasks report an error that is not clustered.
+    if len(errors) < len(runs) or runs[0].description.per_annotation:
+        return None
+    if len(runs) > 1:
+        notes.append("Without samples, a mean over seeds has one run's interval, which is wider.")
+    if metric not in runs[0].metadata.get("counts", {}):
+        notes.append(
+            f"{runs[0].name} {metric}: a run does not record its number of clusters, so its "
+            "interval takes the normal law. With few clusters that is too narrow."
+        )
+    return fmean(errors)
 
 
 def _ranks(cells: dict[str, Cell], values: dict[str, Items | None], higher: bool) -> dict[str, str]:

@@ -137,6 +137,9 @@ class _Dummy(Backend):
 
     is_known = True
 
+    def model_name(self) -> str | None:
+        return super().model_name() or "dummy"
+
     def _template(self) -> Any:
         return None
 
@@ -273,8 +276,8 @@ class _API(_Server):
         return generation | {"until": [*_stops(generation), _IDLE_STOP]}
 
     def forced(self, generation: Generation) -> Generation:
-        sent = request_body(self.lm, generation).get("temperature")
         asked = normalize_gen_kwargs(generation).get("temperature", 0)
+        sent = request_body(self.lm, generation).get("temperature", asked)
         return {} if sent == asked else {"temperature": sent}
 
     def finish(self, reply: str | None, generation: Generation) -> str:

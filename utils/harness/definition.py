@@ -10,6 +10,7 @@ from lm_eval.config.task import FewshotConfig, TaskConfig
 from ..description import packs_name
 from ..messages import SeekqaError
 from ..metrics.aggregate import mean
+from ..protocols.qaspercut import answer_visible
 from ..protocols.scoring import scoring_of
 from .internals import included_metadata
 
@@ -60,7 +61,7 @@ def _problems(config: Config) -> Iterator[str]:
     for key in ("custom_dataset", "process_docs", "process_results"):
         if not callable(config.get(key)):
             yield f"`{key}` must be a !function."
-    for key in ("cluster", "doc_to_text", "doc_to_target", "metric_list"):
+    for key in ("doc_to_text", "doc_to_target", "metric_list"):
         if not config.get(key):
             yield f"`{key}` is missing or empty."
     if packs_name(config["process_results"]) and config["doc_to_target"] != "answers":
@@ -82,6 +83,12 @@ def _problems(config: Config) -> Iterator[str]:
 
 def _names(config_class: Any) -> set[str]:
     return {field.name for field in fields(config_class)}
+
+
+def with_default_visibility(config: Config) -> Config:
+    """A YAML may list `answer_visible` without naming its hook."""
+    is_listed = any(entry["metric"] == "answer_visible" for entry in config["metric_list"])
+    return {"visible": {"answer_visible": answer_visible}} | config if is_listed else config
 
 
 def full_metric_list(config: Config, higher_is_better: Mapping[str, bool]) -> list[Config]:

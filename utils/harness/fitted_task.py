@@ -45,6 +45,10 @@ class FittedTask(SignedTask):
         self._settle_reply_length(None)
         self.protocol_generation = dict(self.config.generation_kwargs)
 
+    @property
+    def cluster(self) -> str:
+        return str(self.yaml.get("cluster") or f"{self.dataset.corpus.unit}_id")
+
     def prepare(self, options: dict[str, Any]) -> dict[str, Any]:
         template = options.get("chat_template") if options.get("apply_chat_template") else None
         if self.given_metadata.get("expects_chat_template") and not template:
@@ -69,7 +73,7 @@ class FittedTask(SignedTask):
             log.warning(f"{self.task_name} is zero-shot by protocol; --num_fewshot is ignored.")
             count = 0
         if count:
-            self._shots = ShotPool(pool, shots, self.shot_seed, count, self.yaml["cluster"])
+            self._shots = ShotPool(pool, shots, self.shot_seed, count, self.cluster)
         self.config.num_fewshot = self._shots.count if self._shots else 0
         # The setting reaches a hook as a column, and a doc that was drawn with it records it.
         drawn = "stop_seed" in self.features or any("stop_seed" in doc for doc in pool[:1])

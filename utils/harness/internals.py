@@ -50,11 +50,14 @@ def forget_cached(lm: Any, arguments: Any, is_stale: Callable[[Any], bool]) -> N
 
 
 def request_body(lm: Any, generation: dict[str, Any]) -> dict[str, Any]:
-    """What an API backend would send for these generation arguments."""
+    """What an API backend would send for these generation arguments. Empty if it will not say."""
     # Only the backend's sequential path passes its end-of-text string on.
     eos = {"eos": lm.eos_string} if lm._concurrent <= 1 else {}
     messages = [{"role": "user", "content": ""}]
-    body = lm._create_payload(messages, generate=True, gen_kwargs=deepcopy(generation), **eos)
+    try:
+        body = lm._create_payload(messages, generate=True, gen_kwargs=deepcopy(generation), **eos)
+    except (TypeError, LookupError, AttributeError, AssertionError):  # a subclass wants other input
+        return {}
     return dict(body.get("sampling_params", body))
 
 

@@ -11,17 +11,18 @@ from ..messages import SeekqaError, log
 from ..metrics.aggregate import UNDEFINED, Figure, clustered_stderr, mean
 from ..protocols.scoring import Doc, Scores, scoring_of
 from ..reply_checks import format_warnings, lost_answer_warnings
-from .definition import Config, check_keys, full_metric_list
+from .definition import Config, check_keys, full_metric_list, with_default_visibility
 from .fitted_task import FittedTask
 from .internals import apply_filters_to
 from .own_history import Dialogues, check_every_turn, whole_dialogue_ranks
 
-_DOC_FIELDS = ("id", "title", "question", "answers", "context")
+_DOC_FIELDS = ("id", "answers", "context")
 
 
 class SeekqaTask(FittedTask):
     def __init__(self, config: Config) -> None:
         check_keys(config)
+        config = with_default_visibility(config)
         self.scoring = scoring_of(config["process_results"])
         # What every task reports of itself, and whether more is better.
         self._own_metrics = {"trimmed": False, "empty": False, "shots_shown": True}
@@ -45,15 +46,15 @@ class SeekqaTask(FittedTask):
         aggregations = {entry["metric"]: entry["aggregation"] for entry in yaml["metric_list"]}
         parts = definition_parts(
             yaml,
-            version=parent.get("version"),
-            cluster=yaml["cluster"],
+            version=parent.get("version", metadata.get("version")),
+            cluster=self.cluster,
             own_history=self.settings.own_history,
             metric_list={name: each for name, each in aggregations.items() if not packs_name(each)},
         )
         describe = partial(
             Description,
             corpus=self.dataset.corpus.name,
-            cluster=yaml["cluster"],
+            cluster=self.cluster,
             headline=self._listed[0],
             averaged=[name for name in self._listed if aggregations[name] is mean],
             scorer=packs_name(yaml["process_results"]),
@@ -80,7 +81,7 @@ class SeekqaTask(FittedTask):
         return describe(shows=shows, parent=name, compare_with=list(dict.fromkeys([name, *others])))
 
     def _check_docs(self) -> None:
-        for name in (*_DOC_FIELDS, self.yaml["cluster"]):
+        for name in (*_DOC_FIELDS, self.cluster):
             if name not in self.features:
                 raise SeekqaError(f"{self.task_name}: process_docs must give each doc `{name}`.")
         if len(self.eval_docs.unique("id")) < len(self.eval_docs):
@@ -169,7 +170,7 @@ class SeekqaTask(FittedTask):
             log.warning(f"{self.task_name}: {warning}")
 
     def _reply(self, request: Any) -> str:
-        return str(request.filtered_resps[self.description.filter])
+        return _first_text(request.filtered_resps[self.description.filter])
 
     def _answer(self, request: Any) -> str:
         return self.scoring.answer(self._reply(request))
@@ -180,7 +181,7 @@ class SeekqaTask(FittedTask):
         scorer = self.config.process_results  # --predict_only replaces it with a string
         row = self.scored_row(doc, results[0], scorer(doc, results) if callable(scorer) else {})
         if len(self._scored) < self._num_replies:  # under the first filter
-            self._scored.append((results[0], row))
+            self._scored.append((_first_text(results[0]), row))
             if len(self._scored) == self._num_replies:  # lm-eval has no hook after the last doc
                 for warning in self.format_warnings(self._scored):
                     log.warning(f"{self.task_name}: {warning}")
@@ -189,9 +190,11 @@ class SeekqaTask(FittedTask):
     def scored_row(self, doc: Doc, reply: str, scores: Scores) -> Scores:
         """The listed scores and the task's own metrics, each with its input to the Stderr."""
         row = {name: scores[name] for name in self._listed if name in scores}
-        row |= self.shown_metrics(doc) | {"empty": float(not self.scoring.answer(reply))}
+        row |= self.shown_metrics(doc) | {
+            "empty": float(not self.scoring.answer(_first_text(reply)))
+        }
         # lm-eval fills the Stderr column from `x_stderr`, if that comes after `x`.
-        cluster = doc[self.yaml["cluster"]]
+        cluster = doc[self.cluster]
         return row | {f"{name}_stderr": (cluster, value) for name, value in row.items()}
 
     def format_warnings(self, scored: list[tuple[str, Scores]]) -> Iterator[str]:
@@ -214,6 +217,11 @@ class SeekqaTask(FittedTask):
 
     def higher_is_better(self) -> dict[str, bool]:
         return self._own_metrics | dict(super().higher_is_better())
+
+
+def _first_text(reply: Any) -> str:
+    """A filter may hand a user's scorer several repeats."""
+    return str(next(iter(reply), "") if isinstance(reply, list) else reply)
 
 
 def _no_stderr(_: object) -> Figure:

@@ -2,7 +2,6 @@
 
 import re
 import string
-from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
 Tokenize = Callable[[str], list[str]]
@@ -23,7 +22,9 @@ def triviaqa_tokens(text: str) -> list[str]:
 
 
 def token_f1(answer: Sequence[str], reference: Sequence[str]) -> float:
-    shared = sum((Counter(answer) & Counter(reference)).values())
+    shared = sum(
+        min(answer.count(each), reference.count(each)) for each in {*answer} & {*reference}
+    )
     if not shared:
         return 0.0
     # Not the shorter 2s/(a+r): HEQ compares F1s, so they must round as the authors' do.
