@@ -28,8 +28,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a narrow code page must not lose a report
         sys.stdout.reconfigure(errors="backslashreplace")
     if argv is None:  # the process is ours
-        # Scanning torch's modules or a run's samples for garbage is a third of a short command.
-        gc.set_threshold(50_000)
+        # Scanning torch's modules or a run's samples for garbage is a quarter of a command.
+        gc.set_threshold(500_000)
         atexit.register(gc.freeze)
     try:
         if words[:1] == ["run"]:  # every flag after it is lm-eval's

@@ -6,7 +6,7 @@ const [ID, TITLE, QUESTION, ANSWER, REPLY, TYPE, FLAGS] = [0, 1, 2, 3, 4, 5, 6];
 const FLAG = { empty: 1, trimmed: 2, format: 4 };
 const WRONG_BELOW = 0.5;
 const ROWS_DRAWN = 24;
-let details;
+let details, height; // of a row, measured once, since that lays out the whole page
 
 // As `visible` in messages.py.
 const UNPRINTABLE = /[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]/gu;
@@ -98,17 +98,18 @@ function setUp(section, rows) {
   const headers = [...list.querySelectorAll("th")];
   const search = section.querySelector("input[type=search]");
   const types = section.querySelector("select");
-  let shown = rows, chosen, height = 70, drawnFrom, searchTexts;
+  let shown = rows, chosen, drawnFrom, searchTexts;
 
   function draw(force) {
-    const from = Math.max(0, Math.min(Math.floor(list.scrollTop / height) - 6, shown.length - ROWS_DRAWN));
+    const top = force === true ? 0 : list.scrollTop;
+    const from = Math.max(0, Math.min(Math.floor(top / (height ?? 1)) - 6, shown.length - ROWS_DRAWN));
     if (from === drawnFrom && force !== true) return;
     drawnFrom = from;
     const inView = shown.slice(from, from + ROWS_DRAWN);
     body.replaceChildren(...inView.map(tableRow));
-    height = body.rows[1]?.getBoundingClientRect().height || height;
-    body.style.setProperty("--above", `${from * height}px`);
-    body.style.setProperty("--below", `${(shown.length - from - inView.length) * height}px`);
+    height ??= body.rows[1]?.getBoundingClientRect().height;
+    body.style.setProperty("--above", `${from * (height ?? 0)}px`);
+    body.style.setProperty("--below", `${(shown.length - from - inView.length) * (height ?? 0)}px`);
   }
 
   function tableRow(row) {
@@ -141,7 +142,7 @@ function setUp(section, rows) {
       (!types.value || typeOf(row) === types.value) &&
       (!query || searchTexts.get(row).includes(query)));
     section.querySelector("output").textContent = `${shown.length} of ${rows.length} questions`;
-    list.scrollTop = 0;
+    if (drawnFrom !== undefined) list.scrollTop = 0;
     draw(true);
   }
 

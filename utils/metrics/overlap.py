@@ -3,6 +3,7 @@
 import re
 import string
 from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
 
 Tokenize = Callable[[str], list[str]]
 
@@ -11,22 +12,23 @@ _SQUAD_MARKS = re.compile(f"[{re.escape(string.punctuation)}]")
 _TRIVIAQA_MARKS = re.compile(f"[{re.escape(string.punctuation)}\u2018\u2019\u00b4]")
 
 
+# A reference is scored against several answers and baselines in turn.
+@lru_cache(maxsize=2**16)
 def squad_tokens(text: str) -> list[str]:
     """Punctuation is deleted, so "F-1" is one token."""
     return _ARTICLES.sub(" ", _SQUAD_MARKS.sub("", text.lower())).split()
 
 
+@lru_cache(maxsize=2**16)
 def triviaqa_tokens(text: str) -> list[str]:
     """Punctuation becomes a space, so "F-1" is two tokens."""
     return _ARTICLES.sub(" ", _TRIVIAQA_MARKS.sub(" ", text.lower())).split()
 
 
 def token_f1(answer: Sequence[str], reference: Sequence[str]) -> float:
-    shared = sum(
-        min(answer.count(each), reference.count(each)) for each in {*answer} & {*reference}
-    )
-    if not shared:
+    if not (common := set(answer).intersection(reference)):
         return 0.0
+    shared = sum(min(answer.count(each), reference.count(each)) for each in common)
     # Not the shorter 2s/(a+r): HEQ compares F1s, so they must round as the authors' do.
     precision, recall = shared / len(answer), shared / len(reference)
     return 2 * precision * recall / (precision + recall)
