@@ -129,8 +129,21 @@ def forgetful(tokenizer):
 )
 def test_any_tree_of_prompts_in_any_budget(forgetful, prompts, budget, read_tokens):
     stock, fast = forgetful
-    fast._budget, fast._decoder._costs = budget, CPU._replace(read_tokens=read_tokens)
+    fast._budget = budget
+    fast._decoder._costs = CPU._replace(read_tokens=read_tokens, attend_tokens=7)
     assert generate(fast, prompts, max_gen_toks=5)[0] == generate(stock, prompts, max_gen_toks=5)[0]
+
+
+@pytest.mark.parametrize("autocast", [False, True])
+def test_half_precision_shares_prefixes_too(tokenizer, logged, autocast):
+    model = AutoModelForCausalLM.from_pretrained(
+        DISTILGPT2, dtype=torch.float32 if autocast else torch.bfloat16
+    )
+    arguments = {"mixed_precision_dtype": "bfloat16"} if autocast else {}
+    fast = FastHFLM(model, tokenizer=tokenizer, batch_size="auto", **arguments)
+    prompts = [STORY * 3 + "The red fox ran", STORY * 3 + "The red fox ran to the"]
+    assert generate(fast, prompts, max_gen_toks=2)[0] == [" to the", " old mill"]
+    assert not logged.having("hf-fast")
 
 
 @pytest.mark.parametrize(

@@ -82,7 +82,7 @@ class Reading:
         if self._source:
             keys[:, : self._start], values[:, : self._start] = self._source(layer)
         keys[:, self._start : self._end], values[:, self._start : self._end] = new
-        if (key := (window, query.device)) not in self._plans:
+        if (key := (window, query.device, query.dtype)) not in self._plans:
             self._plans[key] = self._plan(*key)
         seen, mask = self._plans[key]
         queries = query.view(len(keys), -1, *query.shape[1:])  # by the key head that they share
@@ -95,15 +95,15 @@ class Reading:
         return output.flatten(0, 1).transpose(0, 1)
 
     def _plan(
-        self, window: int | None, device: torch.device
+        self, window: int | None, device: torch.device, dtype: torch.dtype
     ) -> tuple[Tensor | slice, Tensor | None]:
         """The slots that any of the queries sees, and a mask unless they are one plain sequence."""
         if self._start == 0 and self.positions[-1] == self._end - 1 < (window or math.inf):
             return slice(self._end), None
         slots = self._slots.to(device)
-        mask = _sees(slots, slots[0, self._start :], slots[2, self._start :], window)
-        seen = mask.any(0).nonzero()[:, 0]
-        return (slice(self._end), mask) if len(seen) == self._end else (seen, mask[:, seen])
+        sees = _sees(slots, slots[0, self._start :], slots[2, self._start :], window)
+        seen = sees.any(0).nonzero()[:, 0]
+        return slice(self._end) if len(seen) == self._end else seen, _mask(sees[:, seen], dtype)
 
 
 class Step:
@@ -149,8 +149,7 @@ class Step:
         positions = torch.tensor(self.positions, device=device)
         slots = self._stack.slots[:, : len(padded), : self._used].to(device)
         sees = _sees(slots, facts[3][padded], positions[padded], window).repeat(1, group, 1)
-        mask = torch.zeros(sees.shape, dtype=dtype, device=device).masked_fill_(~sees, -math.inf)
-        return facts, padded, mask[:, None]
+        return facts, padded, _mask(sees, dtype)[:, None]
 
 
 def _sees(slots: Tensor, rows: Tensor, positions: Tensor, window: int | None) -> Tensor:
@@ -162,6 +161,11 @@ def _sees(slots: Tensor, rows: Tensor, positions: Tensor, window: int | None) ->
     )
     sees: Tensor = (first <= rows) & (rows <= last) & (position <= positions)
     return sees if window is None else sees & (position > positions - window)
+
+
+def _mask(sees: Tensor, dtype: torch.dtype) -> Tensor:
+    """Attention would make this from `sees` anew in every layer."""
+    return torch.zeros_like(sees, dtype=dtype).masked_fill_(~sees, -math.inf)
 
 
 def _aligned(slots: int) -> int:

@@ -86,9 +86,10 @@ class Decoder:
                 if not room:
                     yield jobs
                     jobs, room = [], self._costs.read_tokens
-                slots = range(start, min(start + room, len(lane.tokens)))
+                size = min(room, self._costs.attend_tokens, len(lane.tokens) - start)
+                slots = range(start, start + size)
                 jobs.append(Reading(stack_of[lane], lane, slots, source))
-                start, source, room = slots.stop, None, room - len(slots)
+                start, source, room = slots.stop, None, room - size
         yield jobs
 
     def _best_source(

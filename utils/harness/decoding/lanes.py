@@ -15,12 +15,15 @@ class Costs(NamedTuple):
     slot_read: int  # fetching a slot costs as much as attending to it from this many rows
     padding: float  # lanes up to this many times another's size are stacked with it
     read_tokens: int  # prompt tokens in one pass
+    attend_tokens: int  # and in one call of attention, which computes what it masks too
     step_tokens: int  # drafts fill a step up to this many tokens
 
 
-CPU = Costs(slot_read=4, padding=1.2, read_tokens=1024, step_tokens=96)
+CPU = Costs(slot_read=4, padding=1.2, read_tokens=1024, attend_tokens=256, step_tokens=96)
 # Estimates: an accelerator has arithmetic to spare, and pays for every call.
-ACCELERATOR = Costs(slot_read=32, padding=1.5, read_tokens=2048, step_tokens=384)
+ACCELERATOR = Costs(
+    slot_read=32, padding=1.5, read_tokens=2048, attend_tokens=2048, step_tokens=384
+)
 
 
 @dataclass(eq=False)
