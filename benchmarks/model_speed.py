@@ -23,7 +23,7 @@ from seekqa.harness.fast import FastHFLM
 DOCS = {
     "quac_all_turns": 40,
     "quac_own_history": 22,
-    "quac_helm": 12,
+    "quac_helm": 16,
     "qasper_full": 7,
     "quac": 16,
     "qaspercut": 6,

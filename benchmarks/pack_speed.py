@@ -38,16 +38,21 @@ def write_repeated(source: Path, target: Path, scale: int) -> None:
     )
     (target / name).write_text(json.dumps(papers))
     for name, size in (
-        ("val_v0.2.json", QUAC_QUESTIONS),
+        ("val_v0.2.json", scale * QUAC_QUESTIONS),
         ("train_v0.2.json", QUAC_TRAIN_QUESTIONS),
     ):
-        entries = repeated_dialogues(json.loads((source / name).read_bytes())["data"], scale * size)
+        entries = repeated_dialogues(json.loads((source / name).read_bytes())["data"], size)
         (target / name).write_text(json.dumps({"data": list(entries)}))
+
+
+def reworded(records: Any, copy: int) -> Any:
+    """Equal texts would be stored and scored once, which real data does not allow."""
+    return json.loads(json.dumps(records).replace(" of ", f" of{copy} "))
 
 
 def repeated_papers(papers: dict[str, Any], questions: int) -> Iterator[tuple[str, Any]]:
     for copy in count():
-        for key, paper in papers.items():
+        for key, paper in reworded(papers, copy).items():
             qas = [q | {"question_id": f"{copy}-{q['question_id']}"} for q in paper["qas"]]
             yield f"{copy}-{key}", paper | {"title": f"{paper['title']} {copy}", "qas": qas}
             questions -= sum(
@@ -59,7 +64,7 @@ def repeated_papers(papers: dict[str, Any], questions: int) -> Iterator[tuple[st
 
 def repeated_dialogues(entries: list[Any], questions: int) -> Iterator[Any]:
     for copy in count():
-        for entry in entries:
+        for entry in reworded(entries, copy):
             [body] = entry["paragraphs"]
             qas = [q | {"id": f"{copy}-{q['id']}"} for q in body["qas"]]
             yield entry | {"paragraphs": [body | {"id": f"{copy}-{body['id']}", "qas": qas}]}
@@ -153,7 +158,13 @@ def command_table(folder: Path, repeats: int) -> str:
         ["seekqa diff, two runs", timed("seekqa", "diff", a, b)],
         ["seekqa table, two runs", timed("seekqa", "table", a, b)],
     ]
-    for label, runs in (("one run", [a]), ("two runs", [a, b]), ("one run at 10x", [large])):
+    reported: dict[str, list[object]] = {
+        "quac_all_turns alone": [a, "--tasks", "quac_all_turns"],
+        "one run": [a],
+        "two runs": [a, b],
+        "one run at 10x": [large],
+    }
+    for label, runs in reported.items():
         rows.append([f"report, {label}: write", timed("seekqa", "report", *runs, "--html", page)])
         size = f"{page.stat().st_size / 1e6:.0f} MB"
         rows.append([f"report, {label}: open ({size})", opening_time(page, repeats)])

@@ -10,8 +10,7 @@ from markupsafe import Markup
 from ..messages import SeekqaError, visible
 from . import breakdown, wording
 from .breakdown import Section
-from .diff import Diff, diff_runs, task_names
-from .figures import differences_svg
+from .diff import Comparison, Diff, diff_runs, task_names
 from .output import write_output
 from .page_data import PageData
 from .runs import Run, TaskRun
@@ -45,17 +44,24 @@ def write_report(result: Diff, path: Path, alone: list[TaskRun]) -> None:
     )
     sections = [*map(Section.of_comparison, result.comparisons), *map(Section.of_task, alone)]
     data = PageData(sections)
-    scored = [each for each in result.comparisons if each.delta is not None]
     page = environment.get_template("report.html").render(
         result=result,
         sections=sections,
-        plot=Markup(differences_svg(scored)) if scored else "",  # matplotlib escapes its text
+        plot=_plot([each for each in result.comparisons if each.delta is not None]),
         lists=_as_script(data.lists),
         details=_as_script(data.details),
         wording=wording,
         breakdown=breakdown,
     )
     write_output(path, page.encode())
+
+
+def _plot(comparisons: list[Comparison]) -> str:
+    if not comparisons:
+        return ""
+    from .figures import differences_svg  # matplotlib takes a second to import
+
+    return Markup(differences_svg(comparisons))  # it escapes its text
 
 
 def _as_script(data: object) -> Markup:
