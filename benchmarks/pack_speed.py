@@ -158,16 +158,17 @@ def command_table(folder: Path, repeats: int) -> str:
         ["seekqa diff, two runs", timed("seekqa", "diff", a, b)],
         ["seekqa table, two runs", timed("seekqa", "table", a, b)],
     ]
-    reported: dict[str, list[object]] = {
-        "quac_all_turns alone": [a, "--tasks", "quac_all_turns"],
-        "one run": [a],
-        "two runs": [a, b],
-        "one run at 10x": [large],
+    pages: dict[str, list[object]] = {
+        "diff --html, one run": ["diff", a],
+        "report, quac_all_turns alone": ["report", a, "--tasks", "quac_all_turns"],
+        "report, one run": ["report", a],
+        "report, two runs": ["report", a, b],
+        "report, one run at 10x": ["report", large],
     }
-    for label, runs in reported.items():
-        rows.append([f"report, {label}: write", timed("seekqa", "report", *runs, "--html", page)])
+    for label, command in pages.items():
+        rows.append([f"{label}: write", timed("seekqa", *command, "--html", page)])
         size = f"{page.stat().st_size / 1e6:.0f} MB"
-        rows.append([f"report, {label}: open ({size})", opening_time(page, repeats)])
+        rows.append([f"{label}: open ({size})", opening_time(page, repeats)])
     return tabulate(rows, ["command", "median s"], tablefmt="github", floatfmt=".2f")
 
 
