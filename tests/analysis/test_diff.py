@@ -337,10 +337,20 @@ def test_a_run_saved_under_a_json_name(tmp_path, right):
     assert only(right, save_run(tmp_path / "x.json", "quac")).n == 4
 
 
-def test_a_count_that_lm_eval_got_wrong_is_no_damage(tmp_path, stock):
+@pytest.mark.parametrize("version", ["0.4.9", "0.4.9.2", "0.4.11"])
+def test_a_part_that_lm_eval_counted_as_the_whole_is_marked(tmp_path, stock, version):
     run = shutil.copytree(stock, tmp_path / "run")
-    replace(next(run.rglob("results_*")), b'"effective": 6', b'"effective": 1005')
+    results = saved_results(run) | {"lm_eval_version": version}
+    results["n-samples"]["qasper_freeform"] = {"original": 1005, "effective": 1005}
+    next(run.rglob("results_*")).write_text(json.dumps(results))
     assert only(run, stock, tasks="qasper_freeform").n == 6
+    assert any("part of their docs" in note for note in seekqa.diff(run, stock).notes)
+    cells = seekqa.table(run)
+    assert (list(cells.docs), list(cells.partial)) == (["4/4", "6/1005"], [False, True])
+
+    assert "may be partial" not in str(cells.attrs["notes"])
+    next(run.rglob("samples_qasper_freeform*")).unlink()
+    assert "may be partial" in str(seekqa.table(run).attrs["notes"])
 
 
 def test_a_run_of_lm_eval_0_4_2_gets_its_real_reason(tmp_path, stock):

@@ -73,10 +73,13 @@ def run_notes(run: TaskRun) -> Iterator[str]:
             f"{trimmed:.1%} of {run.name}'s contexts were trimmed to fit {run.model}'s window of "
             f"{run.signature['window']} tokens."
         )
-    yield from backend_notes(run)
+    yield from doubts(run)
 
 
-def backend_notes(run: TaskRun) -> Iterator[str]:
+def doubts(run: TaskRun) -> Iterator[str]:
+    """What its score and signature cannot vouch for."""
+    if run.may_be_part:
+        yield f"{run.where} may be partial: its lm-eval does not record the use of --samples."
     if run.signature["backend_cuts"] == "unknown" and not run.description.per_annotation:
         yield f"It is not known whether {run.model}'s backend cut any prompt."
     if run.signature["forced"] != "none":

@@ -1,8 +1,9 @@
 """One task of one run, from lm-eval's files or from what `simple_evaluate` returns."""
 
 import hashlib
+import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -39,6 +40,7 @@ class TaskRun:
     description: Description
     signature: Signature
     keeps_text: bool = False  # prompts and histories, which are most of a run's size
+    may_be_part: bool = False  # though its signature counts every doc
 
     @property
     def where(self) -> str:
@@ -196,7 +198,7 @@ def read_run(source: RunSource, keeps_text: bool = False) -> Run:
     for name in results["configs"]:
         try:
             if described := _describe(name, results, str(where)):
-                tasks[name] = TaskRun(name, path, results, *described, keeps_text)
+                tasks[name] = _recounted(TaskRun(name, path, results, *described, keeps_text))
                 _ = tasks[name].protocol, tasks[name].cut_nothing, tasks[name].date
         except SeekqaError:
             raise
@@ -208,6 +210,19 @@ def read_run(source: RunSource, keeps_text: bool = False) -> Run:
     if not tasks:
         raise NotARunError(f"{where} has no QASPER or QuAC task. Give a run that has one.")
     return dict(sorted(tasks.items(), key=lambda item: reading_order(item[1])))
+
+
+def _recounted(run: TaskRun) -> TaskRun:
+    """After --samples, lm-eval 0.4.9 to 0.4.11 record that every doc was asked."""
+    miscounts = re.match(r"0\.4\.(9|10|11)\b", str(run.results.get("lm_eval_version")))
+    asked, _, total = run.signature["docs"].partition("/")
+    if not miscounts or asked != total:
+        return run
+    try:
+        logged = len({sample.number for sample in run.read_samples()})
+    except NoSamplesError:
+        return replace(run, may_be_part=True)
+    return replace(run, signature=run.signature.with_values(docs=f"{logged}/{total}"))
 
 
 def reading_order(task: TaskRun) -> tuple[object, ...]:

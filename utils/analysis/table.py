@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from ..messages import SeekqaError
 from ..metrics.aggregate import clustered_stderr
 from ..signature import Signature
-from .caveats import backend_notes, is_partial
+from .caveats import doubts, is_partial
 from .columns import SEEDS, SWEEPS, Column, columns_of, model_labels, read_all
 from .diff import task_names
 from .inference import UNBOUNDED, Items, holm_rejected, interval, paired_p_value, varies
@@ -130,7 +130,7 @@ def _split_notes(column: Column, by: str | None) -> Iterator[str]:
     if fields := [name for name in column.setting if name != by]:
         yield f"{column.task} is split by {', '.join(fields)}: those columns are not comparable."
     for run in column.runs:
-        yield from backend_notes(run)
+        yield from doubts(run)
 
 
 def _cells(
