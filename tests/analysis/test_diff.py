@@ -353,6 +353,16 @@ def test_a_part_that_lm_eval_counted_as_the_whole_is_marked(tmp_path, stock, ver
     assert "may be partial" in str(seekqa.table(run).attrs["notes"])
 
 
+def test_columns_split_by_their_number_of_docs_say_so(tmp_path, stock, capsys):
+    run = shutil.copytree(stock, tmp_path / "run")
+    results = saved_results(run)
+    results["n-samples"]["qasper_bool"] = {"original": 208, "effective": 208}
+    next(run.rglob("results_*")).write_text(json.dumps(results))
+    assert main(["table", str(run), str(stock), "--tasks", "qasper_bool"]) == 0
+    text = capsys.readouterr().out
+    assert "docs 4/4" in text and "docs 208/208" in text
+
+
 def test_a_run_of_lm_eval_0_4_2_gets_its_real_reason(tmp_path, stock):
     results = saved_results(stock)
     old = {key: results[key] for key in ("results", "configs", "versions", "n-shot", "config")}

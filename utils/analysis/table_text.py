@@ -111,9 +111,10 @@ def csv_table(table: Table) -> str:
 def _headers(table: Table) -> list[list[str]]:
     headers = []
     for column, cells in table.columns:
-        settings = [f"{key} {value}" for key, value in column.setting.items() if key != "docs"]
-        metric = next(iter(cells.values())).metric
-        headers.append([column.task, metric, *settings, *shared_marks(cells.values())])
+        first = next(iter(cells.values()))
+        marked = "docs" if first.partial else None
+        settings = [f"{key} {value}" for key, value in column.setting.items() if key != marked]
+        headers.append([column.task, first.metric, *settings, *shared_marks(cells.values())])
     return headers
 
 
