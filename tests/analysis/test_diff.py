@@ -306,6 +306,13 @@ def test_sides_are_labelled_by_what_differs(tmp_path):
     assert (only(a, a).label_a, only(a, a).label_b) == ("quac, run A", "quac, run B")
 
 
+def test_an_unnamed_model_is_told_from_one_named_as_its_backend():
+    named, unnamed = evaluate("quac", "dummy"), evaluate("quac", "dummy")
+    assert unnamed["configs"]["quac"]["metadata"].pop("model") == "dummy"
+    found = only(named, unnamed)
+    assert (found.label_a, found.label_b) == ("quac, run A", "quac, run B")
+
+
 def test_nothing_is_said_twice(right, patchy, capsys):
     for runs in ([right], [right, patchy]):
         main(["diff", *map(str, runs)])
