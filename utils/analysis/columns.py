@@ -54,7 +54,7 @@ def model_labels(runs: Sequence[TaskRun], notes: list[str]) -> dict[TaskRun, str
     """A model's name, with what tells its weights apart if it ran with several."""
     by_name = defaultdict(list)
     for run in runs:
-        by_name[run.model_name or run.backend].append(run)
+        by_name[run.model_or_backend].append(run)
     labels = {}
     for name, alike in by_name.items():
         weights = {run: _weights(run) for run in alike}

@@ -226,10 +226,9 @@ def _differences(a: TaskRun, b: TaskRun) -> dict[str, tuple[str, str]]:
 
 def _labels(a: TaskRun, b: TaskRun, differences: dict[str, tuple[str, str]]) -> Iterator[str]:
     """Each side's task, and whatever else tells it from the other."""
-    names = [side.model_name or side.backend for side in (a, b)]
-    models_differ = a.model_name != b.model_name and names[0] != names[1]
+    models_differ = a.model_name != b.model_name and a.model_or_backend != b.model_or_backend
     for index, side in enumerate((a, b)):
-        marks = [names[index]] if models_differ else []
+        marks = [side.model_or_backend] if models_differ else []
         if a.name == b.name:
             marks += [f"{key} {values[index]}" for key, values in differences.items()]
             if not marks and a.backend != b.backend:

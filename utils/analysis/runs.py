@@ -81,8 +81,12 @@ class TaskRun:
         return self.metadata.get("model") or model_in(self.model_args) or of_object or None
 
     @property
+    def model_or_backend(self) -> str:
+        return self.model_name or self.backend
+
+    @property
     def model(self) -> str:
-        name = self.model_name or self.backend
+        name = self.model_or_backend
         return name if name == self.backend else f"{name} ({self.backend})"
 
     @property
