@@ -16,8 +16,8 @@ from lm_eval.tasks import TaskManager
 from tabulate import tabulate
 
 from seekqa import tasks_path
-from seekqa.harness.decoding import decoder
-from seekqa.harness.decoding.cache import Reading
+from seekqa.fast import decoder
+from seekqa.fast.cache import Reading
 from seekqa.harness.fast import FastHFLM
 
 DOCS = {

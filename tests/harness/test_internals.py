@@ -11,10 +11,8 @@ from lm_eval.models.huggingface import HFLM
 from lm_eval.models.openai_completions import LocalChatCompletion
 
 from seekqa.harness import backends, internals
-from seekqa.harness.decoding import support
 from seekqa.harness.task import SeekqaTask
-from support.models import tiny
-from support.running import DISTILGPT2, Scripted, evaluate, load_task, write_variant
+from support.running import Scripted, evaluate, load_task, write_variant
 
 
 @pytest.mark.parametrize("cached", [False, True])
@@ -78,24 +76,3 @@ def test_the_backends_classes_are_where_they_were(name):
 def test_the_advice_that_is_filtered_is_the_only_warning_of_hfs_generate_until():
     source = inspect.getsource(HFLM.generate_until)
     assert source.count("eval_logger.") == 1, "an encoder-decoder's run would hide another warning"
-
-
-def test_hf_hands_over_its_generation_config_and_processors():
-    lm = HFLM(tiny("llama"), tokenizer=DISTILGPT2)
-    config, processors = internals.prepared_generation(lm, [1, 2], 9, {"repetition_penalty": 1.2})
-    assert (config.max_length, len(processors)) == (9, 1), "hf-fast would miss limits and penalties"
-
-
-def test_hf_generates_through_the_method_that_is_extended():
-    source = inspect.getsource(HFLM.generate_until)
-    assert "self._model_generate(" in source, "hf-fast stops no recurrent model early"
-    assert "batch_size_per_gpu" in inspect.getsource(HFLM.batch_size.fget), "nor sizes its batches"
-
-
-def test_a_models_attention_can_be_replaced():
-    assert support.bytes_per_token(tiny("llama")) == 512, "hf-fast would share no prefix"
-
-
-def test_transformers_tells_a_plain_cache():
-    found = [internals.has_plain_cache(tiny(kind)) for kind in ("llama", "rwkv")]
-    assert found == [True, False], "hf-fast would share a cache that it cannot copy"

@@ -13,8 +13,8 @@ import torch
 import transformers
 from torch import Tensor
 
-from ..internals import attention_implementation
 from .cache import Reading, Step
+from .internals import attention_implementation
 
 Job = Reading | Step
 

@@ -5,8 +5,8 @@ from typing import Any
 import torch
 import transformers
 
-from ..internals import has_plain_cache
 from .cache import Reading, Stack
+from .internals import has_plain_cache
 from .lanes import Lane, Row
 from .packed import attending_in_lanes, forward
 

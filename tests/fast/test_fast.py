@@ -9,9 +9,9 @@ from lm_eval.models.huggingface import HFLM
 from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
 
 from seekqa import line_has_ended
-from seekqa.harness.decoding import decoder
-from seekqa.harness.decoding.drafts import draft
-from seekqa.harness.decoding.lanes import CPU
+from seekqa.fast import decoder
+from seekqa.fast.drafts import draft
+from seekqa.fast.lanes import CPU
 from seekqa.harness.fast import FastHFLM
 from support.models import T5, tiny
 from support.running import DISTILGPT2, TASKS, evaluate, load_task, scores, write_variant

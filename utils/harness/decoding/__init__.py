@@ -1,1 +1,0 @@
-"""The batched greedy decoder behind `hf-fast`."""
