@@ -8,8 +8,8 @@ import statsmodels.api
 from lm_eval.loggers import EvaluationTracker
 
 import seekqa
-from seekqa.analysis.inference import clustered_interval
 from seekqa.cli import main
+from seekqa.metrics.significance import clustered_interval
 from support.records import DEV, VAL, data_folder, sample
 from support.running import (
     DISTILGPT2,

@@ -6,8 +6,8 @@ import shutil
 import pytest
 
 import seekqa
-from seekqa.analysis.runs import read_run
 from seekqa.cli import main
+from seekqa.runs.saved import read_run
 from support.running import DISTILGPT2, ROOT, Scripted, evaluate, mixed, saved_results, scores
 
 FROZEN = sorted((ROOT / "tests" / "frozen").glob("run_format_*"))

@@ -12,8 +12,8 @@ import statsmodels.api
 from statsmodels.stats.multitest import multipletests
 
 import seekqa
-from seekqa.analysis.inference import holm_rejected, paired_p_value
 from seekqa.cli import main
+from seekqa.metrics.significance import holm_rejected, paired_p_value
 from support.records import DEV, VAL, data_folder, sample
 from support.running import (
     DISTILGPT2,

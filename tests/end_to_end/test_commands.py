@@ -65,7 +65,11 @@ def test_another_projects_utils_is_not_mistaken_for_the_packs(tmp_path):
 
 
 def test_task_code_imports_only_what_lm_eval_brings():
-    sources = [p for p in (ROOT / "utils").rglob("*.py") if "analysis" not in p.parts]
+    sources = [
+        p
+        for p in (ROOT / "utils").rglob("*.py")
+        if not {"analysis", "runs", "significance.py"} & set(p.parts)
+    ]
     imported = set()
     for path in [*sources, *(ROOT / "tasks").rglob("*.py")]:
         for node in ast.walk(ast.parse(path.read_text("utf-8"))):

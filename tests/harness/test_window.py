@@ -8,8 +8,8 @@ from transformers import AutoTokenizer
 from seekqa import SeekqaError
 from seekqa.harness.backends import find_backend
 from seekqa.harness.counting import TokenCounter
+from seekqa.harness.evaluation import Run
 from seekqa.harness.fitting import PromptFitter
-from seekqa.harness.run import Run
 from support.records import long_data
 from support.running import (
     DISTILGPT2,

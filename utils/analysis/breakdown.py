@@ -8,10 +8,10 @@ from statistics import fmean
 from typing import NamedTuple
 
 from ..protocols.scoring import Doc, Metric
+from ..runs.pairing import common_metric, value_of
+from ..runs.samples import Sample
+from ..runs.saved import TaskRun
 from .diff import Comparison
-from .pairing import common_metric, value_of
-from .runs import TaskRun
-from .samples import Sample
 
 _SENTENCE_END = re.compile(r"[.!?]\s|\n")
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from ..protocols.scoring import Metric
-from .pairing import count_questions
-from .runs import TaskRun
+from ..runs.pairing import count_questions
+from ..runs.saved import TaskRun
 
 _FEW_CLUSTERS = 20
 _SMALL_PART = 0.5

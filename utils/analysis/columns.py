@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..messages import SeekqaError
+from ..runs.results_files import NoSamplesError, results_paths
+from ..runs.saved import NotARunError, RunSource, TaskRun, read_run, reading_order
 from ..signature import digest
 from .caveats import is_partial
-from .results_files import NoSamplesError, results_paths
-from .runs import NotARunError, RunSource, TaskRun, read_run, reading_order
 
 SEEDS = ("stop_seed", "shot_seed")
 SWEEPS = ("window", "shots")

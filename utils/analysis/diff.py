@@ -7,9 +7,8 @@ from typing import Any
 
 from ..messages import SeekqaError
 from ..metrics.aggregate import clustered_stderr
-from .caveats import overlap_notes, protocol_notes, run_notes, size_notes
-from .inference import UNBOUNDED, clustered_interval, varies
-from .pairing import (
+from ..metrics.significance import UNBOUNDED, clustered_interval, varies
+from ..runs.pairing import (
     IncomparableError,
     Pair,
     common_metric,
@@ -17,7 +16,8 @@ from .pairing import (
     score_pairs,
     shared_questions,
 )
-from .runs import Run, RunSource, TaskRun, read_run
+from ..runs.saved import Run, RunSource, TaskRun, read_run
+from .caveats import overlap_notes, protocol_notes, run_notes, size_notes
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,12 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from ..messages import SeekqaError, visible
+from ..runs.saved import Run, TaskRun
 from . import breakdown, wording
 from .breakdown import Section
 from .diff import Comparison, Diff, diff_runs, task_names
 from .output import write_output
 from .page_data import PageData
-from .runs import Run, TaskRun
 
 
 def report_runs(first: Run, second: Run, tasks: str | None, path: Path) -> None:

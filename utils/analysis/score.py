@@ -11,9 +11,9 @@ from ..data.files import full_path
 from ..messages import SeekqaError
 from ..protocols.scoring import Doc, Scores
 from ..reply_checks import lost_answer_warnings
-from .replies import Reply, read_replies
-from .results_files import task_of_samples
-from .samples import logged_prompt
+from ..runs.reply_files import Reply, read_replies
+from ..runs.results_files import task_of_samples
+from ..runs.samples import logged_prompt
 
 
 def score(

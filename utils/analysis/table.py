@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 from ..messages import SeekqaError
 from ..metrics.aggregate import clustered_stderr
+from ..metrics.significance import UNBOUNDED, Items, holm_rejected, interval, paired_p_value, varies
+from ..runs.pairing import IncomparableError, value_of
+from ..runs.results_files import NoSamplesError
+from ..runs.saved import RunSource, TaskRun, reading_order
 from ..signature import Signature
 from .caveats import doubts, is_partial
 from .columns import SEEDS, SWEEPS, Column, columns_of, model_labels, read_all
 from .diff import task_names
-from .inference import UNBOUNDED, Items, holm_rejected, interval, paired_p_value, varies
-from .pairing import IncomparableError, value_of
-from .results_files import NoSamplesError
-from .runs import RunSource, TaskRun, reading_order
 
 if TYPE_CHECKING:
     import pandas

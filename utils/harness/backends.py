@@ -16,9 +16,9 @@ from lm_eval.models.utils import normalize_gen_kwargs, postprocess_generated_tex
 from ..description import model_in
 from ..messages import without_surrogates
 from .counting import TokenCounter
+from .evaluation import Run
 from .internals import request_body
 from .model_args import ModelArgs, configured_window
-from .run import Run
 
 Generation = dict[str, Any]
 

@@ -7,7 +7,7 @@ import lm_eval.models.utils
 from lm_eval.defaults import DEFAULT_MAX_LENGTH
 
 from ..settings import token_count
-from .run import Run
+from .evaluation import Run
 
 _UNBOUNDED = 10**18  # a tokenizer with no limit reports about 1e30
 

@@ -17,8 +17,8 @@ from ..settings import SETTING_NAMES, Settings, likely_typos
 from ..signature import Signature, digest
 from .backends import PLAIN_DECODING, find_backend
 from .definition import OWN_KEYS, Config, full_metadata
+from .evaluation import Run
 from .internals import forget_cached
-from .run import Run
 from .splits import Splits
 
 # lm-eval merges the model args, API keys too, into the metadata, and saves that with the results.

@@ -7,8 +7,8 @@ from typing import Any
 
 from ..messages import SeekqaError
 from ..protocols.scoring import Doc, Metric
-from .runs import TaskRun
 from .samples import Sample
+from .saved import TaskRun
 
 
 class IncomparableError(SeekqaError):

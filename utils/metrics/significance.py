@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from scipy.special import stdtr, stdtrit  # Student's t; scipy.stats is a second slower to import
 
-from ..metrics.aggregate import clustered_stderr, mean
+from .aggregate import clustered_stderr, mean
 
 Items = Sequence[tuple[str, float]]  # each question's cluster and value
 Interval = tuple[float, float]
