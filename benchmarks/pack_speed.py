@@ -24,7 +24,8 @@ from tabulate import tabulate
 from seekqa import tasks_path
 
 TOKENIZER = "HuggingFaceTB/SmolLM2-135M-Instruct"
-TASKS = TaskManager(include_path=tasks_path(), include_defaults=False).all_subtasks
+NAMES = TaskManager(include_path=tasks_path(), include_defaults=False).all_subtasks
+TASKS = [name for name in NAMES if not name.endswith("_family")]
 COMPARED = "qaspercut_family,quac,quac_all_turns,quac_helm,qasper_builtin"
 QASPER_QUESTIONS, QUAC_QUESTIONS, QUAC_TRAIN_QUESTIONS = 647, 7354, 83568
 

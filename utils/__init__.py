@@ -1,4 +1,4 @@
-"""QASPER and QuAC tasks for lm-evaluation-harness.
+"""QASPER and QuAC tasks for lm-evaluation-harness. docs/python.md describes these names.
 
 Names load on first use: the tasks import nothing that lm-eval lacks, and the commands start fast.
 """
@@ -13,24 +13,54 @@ if TYPE_CHECKING:
     from .analysis.diff import diff
     from .analysis.score import score
     from .analysis.table import table
-    from .harness.splits import load_captioned_papers, load_dialogues, load_papers, over_dataset
+    from .harness.builtin import BuiltinTask
+    from .harness.family import Family
+    from .harness.splits import (
+        load_captioned_papers,
+        load_dialogues,
+        load_helm_dialogues,
+        load_papers,
+        over_dataset,
+    )
     from .harness.task import SeekqaTask
+    from .metrics.aggregate import heq_d, heq_d_stderr, mean
     from .metrics.answer import first_line, line_has_ended
+    from .protocols import qasper_evidence, qasper_full, quac
+    from .protocols import qaspercut as qasper
+    from .protocols import quac_helm as helm
     from .protocols.scoring import scorer
 
 __all__ = [
-    "SeekqaError", "SeekqaTask", "diff", "first_line", "line_has_ended", "load_captioned_papers",
-    "load_dialogues", "load_papers", "over_dataset", "score", "scorer", "table", "tasks_path",
+    "BuiltinTask", "Family", "SeekqaError", "SeekqaTask", "diff", "first_line", "helm", "heq_d",
+    "heq_d_stderr", "line_has_ended", "load_captioned_papers", "load_dialogues",
+    "load_helm_dialogues", "load_papers", "mean", "over_dataset", "qasper", "qasper_evidence",
+    "qasper_full", "quac", "score", "scorer", "table", "tasks_path",
 ]  # fmt: skip
 
-_LAZY = {
+_NAMES_BY_MODULE = {
     ".analysis.diff": ["diff"],
     ".analysis.score": ["score"],
     ".analysis.table": ["table"],
-    ".harness.splits": ["load_captioned_papers", "load_dialogues", "load_papers", "over_dataset"],
+    ".harness.builtin": ["BuiltinTask"],
+    ".harness.family": ["Family"],
+    ".harness.splits": [
+        "load_captioned_papers",
+        "load_dialogues",
+        "load_helm_dialogues",
+        "load_papers",
+        "over_dataset",
+    ],
     ".harness.task": ["SeekqaTask"],
+    ".metrics.aggregate": ["heq_d", "heq_d_stderr", "mean"],
     ".metrics.answer": ["first_line", "line_has_ended"],
     ".protocols.scoring": ["scorer"],
+}
+_PROTOCOL_MODULES = {
+    "helm": ".protocols.quac_helm",
+    "qasper": ".protocols.qaspercut",
+    "qasper_evidence": ".protocols.qasper_evidence",
+    "qasper_full": ".protocols.qasper_full",
+    "quac": ".protocols.quac",
 }
 
 
@@ -42,7 +72,9 @@ def tasks_path() -> Path:
 
 
 def __getattr__(name: str) -> Any:
-    for module, names in _LAZY.items():
+    if name in _PROTOCOL_MODULES:
+        return import_module(_PROTOCOL_MODULES[name], __name__)
+    for module, names in _NAMES_BY_MODULE.items():
         if name in names:
             return getattr(import_module(module, __name__), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

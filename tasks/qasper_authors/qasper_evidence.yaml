@@ -1,5 +1,6 @@
 include: qasper_full.yaml
 task: qasper_evidence
+defines: qasper_evidence
 custom_dataset: !function hooks.load_captioned_papers
 process_docs: !function hooks.numbered_passages
 doc_to_text: "{{context}}\n\n\
@@ -12,13 +13,9 @@ metric_list:
 visible:
   evidence_visible: !function hooks.evidence_visible
 compare_with: [] # no other task asks for evidence
-metadata: &about
-  name: qasper_evidence
+metadata:
   version: 1
-  definition: "b3a21d68bb58"
-  place: 6
   shows: the paper as numbered paragraphs and captions
   protocol: >-
     The QASPER authors' Evidence-F1 over numbered passages. The prompt is seekqa's.
     A different protocol from lm-eval's qasper_bool and qasper_freeform.
-parent: *about

@@ -1,5 +1,6 @@
 # The QASPER authors' questions and metric, with this project's prompt. NOT lm-eval's qasper.
 task: qasper_full
+defines: qasper_full # a copy or an include with another name or prompt is labelled as its variant
 class: !function hooks.SeekqaTask
 custom_dataset: !function hooks.load_papers
 validation_split: validation # and no fewshot_split: the protocol is zero-shot
@@ -32,13 +33,9 @@ compare_with: [qaspercut]
 format_advice: >-
   qasper_full already instructs the model: check --apply_chat_template, or word the instruction
   anew in a variant (docs/variants.md).
-metadata: &about
-  name: qasper_full
+metadata:
   version: 1
-  definition: "da9197fde1a4"
-  place: 5
   shows: title, abstract and the whole paper, with every question
   protocol: >-
     The QASPER authors' Answer-F1 on every question, with the whole paper. The prompt is seekqa's.
     A different protocol from lm-eval's qasper_bool and qasper_freeform.
-parent: *about

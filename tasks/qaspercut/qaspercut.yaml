@@ -1,5 +1,6 @@
 # OpenCompass's qaspercut. NOT the protocol of lm-eval's qasper_bool and qasper_freeform.
-!function hooks.TASK: qaspercut # see family/README.md
+task: qaspercut
+defines: qaspercut # a copy or an include with another name or prompt is labelled as its variant
 class: !function hooks.SeekqaTask # fits the window, clusters the Stderr, signs the run
 custom_dataset: !function hooks.load_papers
 validation_split: validation # and no fewshot_split: the protocol is zero-shot
@@ -28,14 +29,10 @@ compare_with: [qaspercut]
 covered_by: qasper_full
 format_advice: >-
   To instruct the model, run qasper_full, or the variant qaspercut_instructed of docs/variants.md.
-metadata: &about
-  name: qaspercut
+metadata:
   version: 1
-  definition: "d36991f8bca7"
   window: 8192
-  place: 1
   shows: the paper from its first gold evidence on
   protocol: >-
     OpenCompass's qaspercut: extractive questions, with the paper from its first gold evidence on.
     A different protocol from lm-eval's qasper_bool and qasper_freeform.
-parent: *about # what a variant inherits, since its own `metadata` replaces the block

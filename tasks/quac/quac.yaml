@@ -1,5 +1,6 @@
 # QuAC as HELM describes it. For what HELM's code does, see quac_helm.yaml.
-!function hooks.TASK: quac # see family/README.md
+task: quac
+defines: quac # a copy or an include with another name or prompt is labelled as its variant
 class: !function hooks.SeekqaTask # fits the window, clusters the Stderr, signs the run
 custom_dataset: !function hooks.load_dialogues
 validation_split: validation
@@ -25,12 +26,8 @@ cluster: dialogue_id
 compare_with: [quac]
 covered_by: quac_all_turns
 format_advice: To instruct the model, run quac_instructed.
-metadata: &about
-  name: quac
+metadata:
   version: 1
-  definition: "c002cc9b057b"
   stop_seed: 0
-  place: 1
   shows: one drawn turn, with its history
   protocol: One drawn question per dialogue, after its whole history of at least two pairs.
-parent: *about # what a variant inherits, since its own `metadata` replaces the block

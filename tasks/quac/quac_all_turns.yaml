@@ -1,5 +1,6 @@
 include: quac.yaml
-!function hooks.TASK: quac_all_turns # see family/README.md
+task: quac_all_turns
+defines: quac_all_turns
 process_docs: !function hooks.every_turn
 fewshot_config:
   process_docs: !function hooks.one_turn_each # the same shots as quac
@@ -11,11 +12,7 @@ metric_list:
   - metric: unfiltered_f1
   - metric: f1
   - metric: official_f1_lenient
-metadata: &about
-  name: quac_all_turns
+metadata:
   version: 1
-  definition: "08b10d1b82ce"
-  place: 2
   shows: every turn, with its history
   protocol: Every question of every dialogue, scored as the QuAC authors do.
-parent: *about

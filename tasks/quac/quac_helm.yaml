@@ -1,6 +1,7 @@
 # HELM's code, faults included: the history omits the turn just before the question.
 include: quac.yaml
-!function hooks.TASK: quac_helm # see family/README.md
+task: quac_helm
+defines: quac_helm
 custom_dataset: !function hooks.load_helm_dialogues
 process_docs: !function hooks.helm_turns
 num_fewshot: 5
@@ -21,11 +22,7 @@ metric_list:
   - metric: helm_f1
   - metric: helm_em
   - metric: helm_quasi_em
-metadata: &about
-  name: quac_helm
+metadata:
   version: 1
-  definition: "189219dfa3be"
-  place: 3
   shows: HELM's drawn turn, without the turn before it
   protocol: HELM's QuAC scenario as its code runs it, which omits the turn before the question.
-parent: *about

@@ -1,5 +1,6 @@
 include: quac_all_turns.yaml
-!function hooks.TASK: quac_instructed # see family/README.md
+task: quac_instructed
+defines: quac_instructed
 doc_to_text: "Answer the last question from the context, on one line and without explanation. \
   Copy the words of the context that answer it. \
   If the context does not answer it, write CANNOTANSWER.\n\n\
@@ -11,11 +12,7 @@ compare_with: [quac_all_turns, quac]
 format_advice: >-
   quac_instructed already instructs the model: check --apply_chat_template, or word the
   instruction anew in a variant (docs/variants.md).
-metadata: &about
-  name: quac_instructed
+metadata:
   version: 1
-  definition: "eded0a8a4671"
-  place: 4
   shows: every turn, with its history, after an instruction
   protocol: quac_all_turns, after this project's instruction to copy and how to abstain.
-parent: *about

@@ -7,6 +7,7 @@ from functools import partial
 from types import SimpleNamespace
 from unittest.mock import MagicMock
 
+import lm_eval
 import pytest
 from lm_eval import simple_evaluate
 from lm_eval.api.model import LM
@@ -180,6 +181,29 @@ def test_a_template_without_a_system_role(tmp_path, chat_api, backend):
             "qaspercut", backend, model_args=args, apply_chat_template=True, system_instruction="Hi"
         )
     assert not chat_api.received
+
+
+class Failing(HFLM):
+    def _model_generate(self, *_, **__):
+        raise RuntimeError("out of memory")
+
+
+@pytest.mark.parametrize(
+    ("backend", "window", "error"), [(Failing, 500, "out of memory"), (HFLM, 130, "needs a window")]
+)
+def test_a_failed_run_leaves_the_tasks_and_the_model_as_it_found_them(backend, window, error):
+    model = tiny("llama", max_position_embeddings=512)
+    model.generation_config.max_new_tokens = 9
+    lm = backend(model, tokenizer=AutoTokenizer.from_pretrained(DISTILGPT2))
+    loaded = manager(window=window).load(["qaspercut", "quac"])
+    for task in loaded["tasks"].values():
+        task.set_config("num_fewshot", 1)
+        task.set_config("generation_kwargs", {"max_new_tokens": 60}, update=True)
+    before = [task.dump_config() for task in loaded["tasks"].values()]
+    with pytest.raises((RuntimeError, SeekqaError), match=error):
+        lm_eval.evaluate(lm, loaded)
+    assert [task.dump_config() for task in loaded["tasks"].values()] == before
+    assert model.generation_config.max_new_tokens == 9 and "generate_until" not in vars(lm)
 
 
 def test_nothing_outlives_a_run(logged):

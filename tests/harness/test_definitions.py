@@ -9,6 +9,7 @@ from lm_eval.tasks import TaskManager
 from lm_eval.tasks._yaml_loader import load_yaml
 
 from seekqa import tasks_path
+from seekqa.harness.released import generated_text
 from support.running import (
     FAMILIES,
     ROOT,
@@ -57,12 +58,10 @@ def test_no_builtin_name_is_shadowed():
     assert not set(own) & set(TaskManager().all_tasks)
 
 
-@pytest.mark.parametrize("name", TASKS)
-def test_each_yaml_states_its_own_name_and_definition(name):
-    task = load_task(name)
-    about = task.yaml["parent"]
-    assert (about["name"], about["definition"]) == (name, task.description.definition)
-    assert task.description.parent is None
+def test_the_generated_file_holds_each_tasks_definition():
+    stored = (ROOT / "utils" / "harness" / "released.json").read_text("utf-8")
+    assert stored == generated_text(), "Run `python -m seekqa.harness.released`."
+    assert [load_task(name).description.parent for name in TASKS] == [None] * len(TASKS)
 
 
 def test_tags_overlap_with_names_and_patterns_and_a_definition_runs_by_its_path():
@@ -80,6 +79,12 @@ def test_tags_overlap_with_names_and_patterns_and_a_definition_runs_by_its_path(
         ("quac", "helm quac load_dialogues load_helm_dialogues over_dataset SeekqaTask mean"),
         ("quac", "heq_d heq_d_stderr score_helm score_quac score_quac_official"),
         ("quac", "one_turn_each every_turn helm_turns helm_shot_order"),
+        ("quac", "TASK"),
+        ("qaspercut", "TASK answer_visible"),
+        ("qasper_authors", "load_captioned_papers load_papers over_dataset SeekqaTask"),
+        ("qasper_authors", "qasper_evidence evidence_visible score_qasper_evidence"),
+        ("qasper_authors", "qasper_full score_qasper_full span_visible"),
+        ("qasper_authors", "every_question numbered_passages"),
         ("qasper_builtin", "BuiltinTask load_papers"),
     ],
 )

@@ -25,9 +25,9 @@ def test_the_model_is_on_the_call_stack(tmp_path, monkeypatch, cached):
     )
     cache = str(tmp_path / "cache") if cached else None
     evaluate("quac,qaspercut", model, model_args={"engine": "e"}, use_cache=cache)
-    assert all(found), "evaluate() renamed a local: no backend is asked, and own history fails"
+    assert all(found), "evaluate() renamed `lm`: no backend is asked, and own history fails"
     assert internals.without_cache(found[0].lm) is model, "CachingLM.lm moved: as above"
-    assert found[0].identity is found[1].identity, "warnings repeat, and tokenizers load again"
+    assert found[0].frame is found[1].frame, "warnings repeat, and tokenizers load again"
     assert found[0].model_args == {"engine": "e"}, "from Python, a chat API's tokenizer= is lost"
     if cached:
         internals.forget_cached(found[0].lm, model.requests[0].args, lambda reply: True)
@@ -63,7 +63,7 @@ def test_the_names_that_seekqa_run_swaps():
     assert "Collator(" in source, "`seekqa run` no longer sends requests in prefix order"
 
 
-@pytest.mark.parametrize("name", backends._KNOWN)
+@pytest.mark.parametrize("name", backends.KNOWN)
 def test_the_backends_classes_are_where_they_were(name):
     module, _, class_name = name.rpartition(".")
     spec = importlib.util.find_spec(module)

@@ -1,7 +1,11 @@
+import inspect
 from collections import Counter
 
+import lm_eval.evaluator
 import pytest
 
+from seekqa import SeekqaError
+from seekqa.harness import evaluation
 from support.running import (
     DISTILGPT2,
     Scripted,
@@ -101,3 +105,20 @@ def test_it_is_a_switch_that_a_variant_can_set(tmp_path):
         "words of the context that answer it. If the context does not answer it, write "
         "CANNOTANSWER.\n\n"
     )
+
+
+def test_it_fails_before_any_reply_if_the_model_cannot_be_found(monkeypatch):
+    monkeypatch.setattr(evaluation, "running_evaluation", lambda: None)
+    model = Echo()
+    with pytest.raises(SeekqaError, match="the model was not found"):
+        evaluate(f"quac,{TASK}", model)
+    assert not model.requests
+
+
+def test_it_needs_no_local_variable_of_lm_eval_by_name(monkeypatch, whole):
+    code = inspect.unwrap(lm_eval.evaluator.evaluate).__code__
+    parameters = code.co_varnames[: code.co_argcount]
+    renamed = parameters + tuple(f"{name}_" for name in code.co_varnames[code.co_argcount :])
+    function = inspect.unwrap(lm_eval.evaluator.evaluate)
+    monkeypatch.setattr(function, "__code__", code.replace(co_varnames=renamed))
+    assert "limits_" in renamed and per_doc(evaluate(TASK, Echo())) == per_doc(whole)

@@ -164,31 +164,33 @@ def test_own_metadata_keeps_what_it_does_not_override(tmp_path):
 
 
 REFUSED = {
-    "dataset_path": "dataset_path: allenai/quac",
-    "dataset_name": "dataset_name: plain",
-    "dataset_kwargs": "dataset_kwargs: {data_files: x.json}",
     "custom_dataset": "custom_dataset: !function builtins.dict",
-    "training_split": "training_split: other",
-    "fewshot_split": "fewshot_split: other",
     "process_docs": "process_docs: null",
     "doc_to_text": "doc_to_text: '{{passage}}'",
-    "doc_to_target": "doc_to_target: question",
-    "doc_to_choice": "doc_to_choice: [a, b]",
     "doc_to_image": "doc_to_image: context",
     "doc_to_audio": "doc_to_audio: context",
     "use_prompt": "use_prompt: 'promptsource:*'",
     "output_type": "output_type: loglikelihood",
     "process_results": "process_results: null",
+    "filter_list": "filter_list: [{name: all, filter: [{function: lowercase}]}]",
+    "metric_list": "metric_list: [{metric: exact_match}]",
+    "names no score": "metric_list: [{metric: trimmed}]",
+    "doc_to_txt": "doc_to_txt: x",
+    "own_history": "metadata: {own_history: true}",
+}
+WITHOUT_EFFECT = {
+    "dataset_path": "dataset_path: allenai/quac",
+    "dataset_name": "dataset_name: plain",
+    "dataset_kwargs": "dataset_kwargs: {data_files: x.json}",
+    "training_split": "training_split: other",
+    "fewshot_split": "fewshot_split: other",
+    "doc_to_target": "doc_to_target: '{{answers[0]}}'",
+    "doc_to_choice": "doc_to_choice: [a, b]",
     "should_decontaminate": "should_decontaminate: true",
     "doc_to_decontamination_query": "doc_to_decontamination_query: context",
     "num_fewshot": "num_fewshot: 2\nfewshot_split: null",
     "fewshot_config": "fewshot_config: {samples: [{question: q}]}",
-    "filter_list": "filter_list: [{name: all, filter: [{function: lowercase}]}]",
-    "metric_list": "metric_list: [{metric: exact_match}]",
-    "ignore_case": "metric_list: [{metric: em, ignore_case: true}]",
-    "names no score": "metric_list: [{metric: trimmed}]",
-    "doc_to_txt": "doc_to_txt: x",
-    "own_history": "metadata: {own_history: true}",
+    "ignore_case": "metric_list: [{metric: f1, ignore_case: true}]",
 }
 SHOT = "{title: T, background: B, section_title: S, context: C, history: [], question: Q, "
 SHOT += "answers: [A]}"
@@ -209,6 +211,16 @@ def test_what_cannot_work_is_refused_by_name_before_the_model_runs(tmp_path, key
     with pytest.raises(SeekqaError, match=f"mine: .*{key}"):
         evaluate("mine", model, write_variant(tmp_path, "quac", REFUSED[key]))
     assert not model.requests
+
+
+@pytest.mark.parametrize("key", WITHOUT_EFFECT)
+def test_a_key_without_effect_gets_a_warning_and_the_task_runs(tmp_path, logged, key):
+    settings = write_variant(tmp_path, "quac", WITHOUT_EFFECT[key])
+    results = evaluate("quac,mine", Scripted(mixed), settings)
+    assert prompts(results, "mine") == prompts(results, "quac")
+    assert scores(results, "mine")["f1"] == scores(results, "quac")["f1"] > 0
+    [warning] = logged.having("has no effect")
+    assert warning.startswith(f"mine: `{key}")
 
 
 @pytest.mark.parametrize("key", WORKING)
@@ -236,7 +248,7 @@ def test_every_key_of_lm_eval_is_accounted_for():
     tested_elsewhere = {"task", "task_alias", "tag", "validation_split", "test_split", "metadata"}
     tested_elsewhere |= {"generation_kwargs", "repeats", "unsafe_code"}
     keys = {field.name for field in dataclasses.fields(TaskConfig)}
-    assert keys <= REFUSED.keys() | WORKING.keys() | tested_elsewhere
+    assert keys <= REFUSED.keys() | WITHOUT_EFFECT.keys() | WORKING.keys() | tested_elsewhere
 
 
 def test_alias_tag_and_unsafe_code(tmp_path):

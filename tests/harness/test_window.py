@@ -8,7 +8,7 @@ from transformers import AutoTokenizer
 from seekqa import SeekqaError
 from seekqa.harness.backends import find_backend
 from seekqa.harness.counting import TokenCounter
-from seekqa.harness.evaluation import Run
+from seekqa.harness.evaluation import Evaluation
 from seekqa.harness.fitting import PromptFitter
 from support.records import long_data
 from support.running import (
@@ -31,7 +31,7 @@ texts = st.lists(
 
 
 def find_window(args):
-    return find_backend(Run(None), args).window(is_capped=False)
+    return find_backend(Evaluation(), args).window(is_capped=False)
 
 
 @pytest.fixture(scope="module")
@@ -142,7 +142,7 @@ def test_shots_go_from_the_last_before_any_context():
 def test_a_hopeless_window_fails_before_generation_and_names_one_that_works():
     model, settings = Scripted(), {"pretrained": DISTILGPT2, "window": 130}
     with pytest.raises(
-        SeekqaError, match=r"doc 'sample-lighthouse_q#\d' needs a window of"
+        SeekqaError, match=r"question 'sample-lighthouse_q#\d' needs a window of"
     ) as error:
         evaluate("qaspercut,quac", model, settings)
     assert not model.requests

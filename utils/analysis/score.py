@@ -10,7 +10,7 @@ from ..data.fields import require_unique
 from ..data.files import full_path
 from ..messages import SeekqaError
 from ..protocols.scoring import Doc, Scores
-from ..reply_checks import lost_answer_warnings
+from ..reply_checks import format_warnings, lost_answer_warnings
 from ..runs.reply_files import Reply, read_replies
 from ..runs.results_files import task_of_samples
 from ..runs.samples import logged_prompt
@@ -71,7 +71,9 @@ def score(
         as_zero = {name: fsum(row[name] for row in rows) / len(docs)} if name in metrics else {}
     warnings = [
         *_other_task_warnings(definition, path, answered),
-        *definition.format_warnings(scored),
+        *format_warnings(
+            scored, description.headline, definition.definition.yaml.get("format_advice")
+        ),
     ]
     if any(reply.position is not None and reply.gold is None for reply in saved):
         warnings.append(
@@ -88,9 +90,9 @@ def score(
         "label": description.remarks,
         "version": definition.VERSION,
         "definition": description.definition,
-        "split": definition.split,
-        "data_sha256": definition.dataset.files[definition.split].sha256,
-        "origin": definition.origin,
+        "split": definition.definition.split,
+        "data_sha256": definition.dataset.files[definition.definition.split].sha256,
+        "origin": definition.dataset.origin,
         "n": len(rows),
         "total": len(docs),
         "scores": {name: aggregate(name) for name in metrics},
@@ -125,7 +127,12 @@ def _load_task(name: str, include_path: str | Path | None, metadata: dict[str, A
 def _scored(task: Any, doc: Doc, reply: Reply, think_end_token: str | None) -> tuple[str, Scores]:
     text = reply.text.split(think_end_token)[-1].lstrip() if think_end_token else reply.text
     if reply.prediction and task.scoring.score_prediction:
-        row = task.scored_row(doc, text, task.scoring.score_prediction(doc, reply.prediction))
+        row = task.scorecard.row(
+            task.scoring.score_prediction(doc, reply.prediction),
+            {},
+            text,
+            doc[task.description.cluster],
+        )
         return text, {name: row[name] for name in row if not name.startswith("empty")}
     if not reply.sample or reply.sample.fields.get("filter", "none") == "none":
         text = task.filtered(doc, text)[0]
@@ -148,7 +155,7 @@ def _is_own_sample(task: Any, doc: Doc, reply: Reply) -> bool:
     if reply.sample is None or "arguments" not in reply.sample.fields:
         return True
     logged = reply.sample.fields["doc"]
-    if task.settings.own_history:
+    if task.definition.settings.own_history:
         doc = doc | {"history": logged.get("history", [])}
     if any(logged.get(key, value) != value for key, value in doc.items() if key != "stop_seed"):
         return False

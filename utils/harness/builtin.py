@@ -14,6 +14,7 @@ from ..protocols.qasper import annotator_answers
 from ..protocols.qasper_full import score_qasper_full
 from ..protocols.scoring import Doc, Scores
 from .definition import Config
+from .exchange import Exchange
 from .signed_task import SignedTask
 from .splits import to_dataset
 
@@ -31,7 +32,7 @@ class BuiltinTask(SignedTask):
             cluster="title",
             headline=headline,
             averaged=[] if choices else [headline],
-            scorer=score_qasper_full.__name__,  # by which comparisons score it
+            scorer=score_qasper_full.__name__,  # comparisons score its replies with this one
             shows=shows,
             parts=wording_parts(config),
             label=config.get("label"),
@@ -72,7 +73,7 @@ class BuiltinTask(SignedTask):
             },
         }
 
-    def prepare(self, options: dict[str, Any]) -> dict[str, Any]:
+    def prepare(self, exchange: Exchange, options: dict[str, Any]) -> dict[str, Any]:
         shots = self.config.num_fewshot or 0
         if shots:
             train = self.make_docs("train").to_list()

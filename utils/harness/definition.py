@@ -1,103 +1,118 @@
-"""Read a task's YAML. Each key works, or is refused here, before the model runs."""
+"""A task's YAML together with the run's settings, and the description that follows from them."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import fields
+from collections.abc import Mapping
+from copy import deepcopy
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from lm_eval.config.task import FewshotConfig, TaskConfig
-
-from ..description import packs_name
-from ..messages import SeekqaError
+from ..data.corpora import Corpus
+from ..description import Description, definition_parts, packs_name
+from ..messages import log
 from ..metrics.aggregate import mean
-from ..protocols.qaspercut import answer_visible
-from ..protocols.scoring import scoring_of
+from ..settings import SETTING_NAMES, Settings, likely_typos
 from .internals import included_metadata
+from .released import Base, base_of
 
 Config = dict[str, Any]
 
-# At the top level, because `include` passes those on one by one.
+# These stand at the top level of a YAML, where `include` passes each key on by itself.
 OWN_KEYS = (
-    "class", "parent", "cluster", "label", "compare_with", "covered_by", "asks_only", "visible",
-    "format_advice",
+    "class", "defines", "parent", "cluster", "label", "compare_with", "covered_by", "asks_only",
+    "visible", "format_advice",
 )  # fmt: skip
-_ABOUT_ONE_TASK = ("name", "definition", "protocol", "shows")
-
-_USE_DATA = "Choose the data with the `data` setting, under `metadata`."
-_TEXT_ONLY = "The pack's tasks generate text from text."
-_REFUSED = {
-    **dict.fromkeys(["dataset_path", "dataset_name", "dataset_kwargs"], _USE_DATA),
-    **dict.fromkeys(["doc_to_choice", "doc_to_image", "doc_to_audio"], _TEXT_ONLY),
-    "use_prompt": "Write the prompt in doc_to_text.",
-    **dict.fromkeys(
-        ["should_decontaminate", "doc_to_decontamination_query"], "lm-eval does not act on it."
-    ),
-}
+_NOT_INHERITED = ("protocol", "shows")  # they are true of one task only
+# lm-eval merges the model args, API keys too, into the metadata, and saves that with the results.
+_SAVED_METADATA = {"version", "protocol", "config_source", *SETTING_NAMES}
 
 
-def full_metadata(config: Config) -> Config:
-    """A YAML's own `metadata` replaces the block that it includes, so put the rest back."""
-    given = config.get("metadata") or {}
-    source = Path(given.get("config_source", ""))
-    inherited = config.get("parent", {}) | (included_metadata(source) if source.is_file() else {})
-    return {key: value for key, value in inherited.items() if key not in _ABOUT_ONE_TASK} | given
+@dataclass(frozen=True)
+class Definition:
+    yaml: Config  # every key but `metadata`
+    metadata: Config  # the YAML's, then the model args, then --metadata
+    settings: Settings
+    base: Base
 
+    @classmethod
+    def read(cls, config: Config) -> "Definition":
+        base = base_of(config)
+        metadata = _full_metadata(config.get("metadata") or {}, base)
+        for warning in likely_typos(metadata):
+            log.warning(warning)
+        yaml = deepcopy({key: config[key] for key in config if key != "metadata"})
+        return cls(yaml, metadata, Settings.from_metadata(metadata), base)
 
-def check_keys(config: Config) -> None:
-    for problem in _problems(config):
-        raise SeekqaError(f"{config['task']}: {problem}")
+    @property
+    def name(self) -> str:
+        return str(self.yaml["task"])
 
+    @property
+    def split_key(self) -> str:
+        return "test_split" if self.yaml.get("test_split") else "validation_split"
 
-def _problems(config: Config) -> Iterator[str]:
-    shots = config.get("fewshot_config") or {}
-    unknown = config.keys() - _names(TaskConfig) - set(OWN_KEYS)
-    for key in sorted(unknown | (shots.keys() - _names(FewshotConfig))):
-        yield f"`{key}` is not a key of lm-eval or of the pack. Correct or remove it."
-    for key, remedy in _REFUSED.items():
-        if config.get(key) or shots.get(key):
-            yield f"`{key}` is not supported. {remedy}"
-    if config.get("output_type", "generate_until") != "generate_until":
-        yield f"`output_type` must be generate_until. {_TEXT_ONLY}"
-    for key in ("custom_dataset", "process_docs", "process_results"):
-        if not callable(config.get(key)):
-            yield f"`{key}` must be a !function."
-    for key in ("doc_to_text", "doc_to_target", "metric_list"):
-        if not config.get(key):
-            yield f"`{key}` is missing or empty."
-    if packs_name(config["process_results"]) and config["doc_to_target"] != "answers":
-        yield (
-            "`doc_to_target` would change no score, since the scorer reads each doc's `answers`. "
-            "Change those in process_docs, or the shots' answers in fewshot_config.doc_to_target."
+    @property
+    def split(self) -> str:
+        return str(self.settings.split or self.yaml.get(self.split_key))
+
+    def lm_eval_config(self) -> Config:
+        config = deepcopy({key: self.yaml[key] for key in self.yaml if key not in OWN_KEYS})
+        saved = {key: self.metadata[key] for key in self.metadata if key in _SAVED_METADATA}
+        return config | {self.split_key: self.split, "metadata": saved}
+
+    def cluster(self, corpus: Corpus) -> str:
+        return str(self.yaml.get("cluster") or f"{corpus.unit}_id")
+
+    def describe(self, corpus: Corpus, scores: list[str]) -> Description:
+        """`scores` are the scorer's metrics that the task reports, the headline first."""
+        yaml, base, cluster = self.yaml, self.base, self.cluster(corpus)
+        aggregations = {entry["metric"]: entry["aggregation"] for entry in yaml["metric_list"]}
+        parts = definition_parts(
+            yaml,
+            version=base.metadata.get("version", self.metadata.get("version")),
+            cluster=cluster,
+            own_history=self.settings.own_history,
+            metric_list={name: each for name, each in aggregations.items() if not packs_name(each)},
         )
-    if shots.get("samples") and shots.get("split", config.get("fewshot_split")):
-        yield "`fewshot_config.samples` loses to the few-shot split. Add `fewshot_split: null`."
-    sources = (shots.get("samples"), shots.get("split"), config.get("fewshot_split"))
-    if config.get("num_fewshot") and not any(sources) and not config.get("training_split"):
-        yield "`num_fewshot` has no shots to draw. Add `fewshot_split: train`."
-    for entry in config["metric_list"]:
-        if not isinstance(entry, dict) or not isinstance(entry.get("metric"), str):
-            yield "each entry of `metric_list` must be `metric: NAME`, a name from process_results."
-        for key in entry.keys() - {"metric", "aggregation", "higher_is_better"}:
-            yield f"`{key}` in `metric_list` would not reach process_results. Remove it."
+        itself = Description(
+            corpus=corpus.name,
+            cluster=cluster,
+            headline=scores[0],
+            averaged=[name for name in scores if aggregations[name] is mean],
+            scorer=packs_name(yaml["process_results"]),
+            shows=self._own_words("shows") or base.metadata.get("shows", self.name),
+            parts=parts,
+            place=base.place,
+            label=yaml.get("label"),
+            compare_with=yaml.get("compare_with", []),
+            covered_by=yaml.get("covered_by"),
+            asks_only=yaml.get("asks_only"),
+            filter=yaml["filter_list"][0]["name"] if yaml.get("filter_list") else "none",
+        )
+        is_changed = base.definitions and itself.definition not in base.definitions
+        if self.name == base.name and not is_changed:
+            return itself
+        return replace(
+            itself,
+            shows=self._own_words("shows") or f"a variant of {base.name}",
+            parent=base.name,
+            compare_with=list(dict.fromkeys([base.name, *itself.compare_with])),
+            asks_only=None,
+        )
+
+    def protocol_text(self, description: Description) -> str | None:
+        """What the results file says of the protocol. A variant must not claim its base's."""
+        of_variant = f"A variant of {description.parent}. Its scores are not that task's."
+        default = of_variant if description.parent else self.base.metadata.get("protocol")
+        return self._own_words("protocol") or default
+
+    def _own_words(self, key: str) -> str | None:
+        words = self.metadata.get(key)
+        return None if words in (None, self.base.metadata.get(key)) else str(words)
 
 
-def _names(config_class: Any) -> set[str]:
-    return {field.name for field in fields(config_class)}
-
-
-def with_default_visibility(config: Config) -> Config:
-    """A YAML may list `answer_visible` without naming its hook."""
-    is_listed = any(entry["metric"] == "answer_visible" for entry in config["metric_list"])
-    return {"visible": {"answer_visible": answer_visible}} | config if is_listed else config
-
-
-def full_metric_list(config: Config, higher_is_better: Mapping[str, bool]) -> list[Config]:
-    """lm-eval's defaults go by name, and its `f1` is another formula. Its mean refuses None."""
-    entries = []
-    for entry in config["metric_list"]:
-        name, aggregation = entry["metric"], entry.get("aggregation")
-        if aggregation in (None, "mean"):
-            aggregation = scoring_of(config["process_results"]).aggregations.get(name, mean)
-        default = {"higher_is_better": higher_is_better.get(name, True)}
-        entries.append(default | entry | {"aggregation": aggregation})
-    return entries
+def _full_metadata(given: Mapping[str, Any], base: Base) -> Config:
+    """A YAML's own `metadata` replaces the whole block that it includes, so put the rest back."""
+    source = Path(given.get("config_source", ""))
+    # With `--tasks FILE` lm-eval does not say which file it was, and only the base is known.
+    inherited = included_metadata(source) if source.is_file() else base.metadata
+    return {key: inherited[key] for key in inherited if key not in _NOT_INHERITED} | dict(given)

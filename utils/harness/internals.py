@@ -1,6 +1,6 @@
 """All that leans on what lm-eval keeps private or does not document.
 
-`tests/harness/test_internals.py` holds each use to the installed releases.
+`tests/harness/test_internals.py` holds each use to the installed release.
 """
 
 import inspect
@@ -8,34 +8,57 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from copy import deepcopy
 from pathlib import Path
+from types import FrameType
 from typing import Any, NamedTuple
 from unittest.mock import patch
 
-from lm_eval.api.model import CachingLM, hash_args
+from lm_eval.api.model import LM, CachingLM, hash_args
 from lm_eval.tasks._yaml_loader import load_yaml
+from lm_eval.tasks.manager import TaskManager
 from lm_eval.utils import simple_parse_args_string
 
+from ..messages import SeekqaError
 
-class Evaluation(NamedTuple):
+UNSUPPORTED_RELEASE = "This release of lm-eval may be too new for seekqa: install lm-eval==0.4.13."
+
+
+class EvaluateCall(NamedTuple):
+    """A running call of lm-eval's `evaluate`."""
+
+    frame: FrameType | None  # tells this call from any other
     lm: Any  # as lm-eval calls it, so through `--use_cache`
-    tasks: list[Any]
     model_args: dict[str, Any]
-    identity: object  # the same object throughout one call of `evaluate`
 
 
-def running_evaluation() -> Evaluation | None:
-    """lm-eval tells a task nothing of the model, so read it off the call stack."""
-    calls: dict[str, dict[str, Any]] = {}
+def running_evaluation() -> EvaluateCall | None:
+    """lm-eval tells a task nothing of the model, so read its callers' public parameters."""
+    frames: dict[str, FrameType] = {}
+    for frame in _callers():
+        if frame.f_globals.get("__name__") == "lm_eval.evaluator":
+            frames.setdefault(frame.f_code.co_name, frame)
+    inner, outer = frames.get("evaluate"), frames.get("simple_evaluate")
+    if inner is None or not isinstance(lm := inner.f_locals.get("lm"), LM | CachingLM):
+        return None
+    given = outer.f_locals if outer else {}
+    args = given.get("model_args") or {}
+    return EvaluateCall(
+        inner, lm, simple_parse_args_string(args) if isinstance(args, str) else args
+    )
+
+
+def loading_task_manager() -> Any:
+    """lm-eval does not pass its task manager to the classes that it builds."""
+    for frame in _callers():
+        for value in frame.f_locals.values():
+            if isinstance(value, TaskManager):
+                return value
+    raise SeekqaError("A family of tasks can be loaded only through lm-eval's TaskManager.")
+
+
+def _callers() -> Iterator[FrameType]:
     frame = inspect.currentframe()
     while frame := frame and frame.f_back:
-        if frame.f_globals.get("__name__") == "lm_eval.evaluator":
-            calls.setdefault(frame.f_code.co_name, frame.f_locals)
-    names = calls.get("evaluate", {})
-    if not {"lm", "eval_tasks", "limits"} <= names.keys():
-        return None
-    args = calls.get("simple_evaluate", {}).get("model_args") or {}
-    args = simple_parse_args_string(args) if isinstance(args, str) else args
-    return Evaluation(names["lm"], list(names["eval_tasks"].values()), args, names["limits"])
+        yield frame
 
 
 def without_cache(lm: Any) -> Any:

@@ -8,6 +8,8 @@ from datasets import Dataset
 
 from ..messages import SeekqaError
 from ..protocols.scoring import Doc
+from .backends.base import Backend
+from .internals import UNSUPPORTED_RELEASE
 
 
 def check_every_turn(task: str, docs: Dataset) -> None:
@@ -25,8 +27,25 @@ def check_every_turn(task: str, docs: Dataset) -> None:
     )
 
 
+def check_backend(task: str, backend: Backend, world_size: int) -> None:
+    if backend.lm is None:
+        raise SeekqaError(
+            f"{task}: own_history asks the model for each later turn, and the model was not found. "
+            f"Run the task through lm-eval's evaluate or simple_evaluate. {UNSUPPORTED_RELEASE}"
+        )
+    if world_size > 1 and backend.synchronises_ranks:
+        raise SeekqaError(
+            f"{task}: with --batch_size auto, `hf` makes ranks wait for each other, and their "
+            "dialogues differ in length. Give a number."
+        )
+
+
 def whole_dialogue_ranks(docs: Dataset, rows: list[int], world_size: int) -> list[int]:
-    """Empty if a rank would get nothing, which lm-eval cannot gather. Ranks then repeat turns."""
+    """The rank of each row, with every dialogue on one rank.
+
+    lm-eval fails if a rank gets nothing. So with fewer dialogues than ranks this is empty, the
+    rows are dealt out as usual, and each rank asks the earlier turns that it needs.
+    """
     dialogues = list(docs.select(rows)["dialogue_id"])
     places = {dialogue: place for place, dialogue in enumerate(dict.fromkeys(dialogues))}
     return [places[each] % world_size for each in dialogues] if len(places) >= world_size else []
@@ -53,8 +72,8 @@ class Dialogues:
         self._requests: dict[str, Any] = {}
 
     @property
-    def asked(self) -> dict[str, Doc]:
-        return {identifier: request.doc for identifier, request in self._requests.items()}
+    def chosen_requests(self) -> list[Any]:
+        return [self._requests[identifier] for identifier in self._numbers]
 
     def first_wave(self) -> list[Any]:
         return [self._next_turn(dialogue, []) for dialogue in self._waiting]
@@ -67,9 +86,6 @@ class Dialogues:
                 pair = {"question": doc["question"], "answer": answer_of(request)}
                 wave.append(self._next_turn(doc["dialogue_id"], [*doc["history"], pair]))
         return wave
-
-    def chosen_requests(self) -> list[Any]:
-        return [self._requests[identifier] for identifier in self._numbers]
 
     def _next_turn(self, dialogue: str, history: list[dict[str, str]]) -> Any:
         doc: Doc = self._waiting[dialogue].pop(0) | {"history": history}

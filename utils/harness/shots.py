@@ -1,6 +1,6 @@
 """Which docs precede a question."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import islice
 from typing import Any
 
@@ -33,13 +33,34 @@ class ShotPool:
                 raise SeekqaError(f"{problem} Lower --num_fewshot.")
             log.warning(f"{problem} All of them are used, as HELM does.")
         self.count = min(count, len(docs))
+        self.depends_on_stop_seed = any("stop_seed" in doc for doc in docs[:1])
         self._docs: Sequence[Doc] = sampler(docs, rnd=seed).sample(len(docs))
 
-    def before(self, doc: Doc, count: int) -> dict[int, Doc]:
-        """By place in the pool. It may overlap the questions, and must not give an answer away."""
+    def before(self, doc: Doc) -> dict[int, Doc]:
+        """The doc's shots, by their places in the pool.
+
+        Train may overlap the evaluated split, so shots on the doc's own text are passed over.
+        """
         unrelated = (
             (place, shot)
             for place, shot in enumerate(self._docs)
             if all(shot.get(key) != doc[key] for key in (self._cluster, "context"))
         )
-        return dict(islice(unrelated, min(count, self.count)))
+        return dict(islice(unrelated, self.count))
+
+
+def draw_shots(
+    config: Any, splits: Mapping[str, Any], count: int, seed: int | None, cluster: str
+) -> ShotPool | None:
+    """`config` is lm-eval's config of the task. None stands for no shots."""
+    shots = config.fewshot_config
+    if not count:
+        return None
+    if shots.samples and not shots.split:
+        docs = shots.samples() if callable(shots.samples) else shots.samples
+    elif split := shots.split or config.training_split:
+        docs = shots.process_docs(splits[split]).to_list()
+    else:
+        log.warning(f"{config.task} is zero-shot by protocol; --num_fewshot is ignored.")
+        return None
+    return ShotPool(docs, shots, seed, count, cluster)

@@ -27,6 +27,12 @@ class Splits(dict[str, Dataset]):
     def files(self) -> dict[str, DataFile]:
         return {split: loaded.file for split, loaded in self._loaded.items()}
 
+    @property
+    def origin(self) -> str:
+        """Official only if every file that was read is."""
+        origins = {file.origin for file in self.files.values()}
+        return origins.pop() if len(origins) == 1 else "unofficial"
+
     def records(self, split: str) -> list[Any]:
         if split not in self._loaded:
             self._loaded[split] = load(self.corpus, split, self.settings.data, self.settings.split)

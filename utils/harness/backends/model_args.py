@@ -1,4 +1,4 @@
-"""What the model args say of a tokenizer and a window, for a model object that does not."""
+"""Find a tokenizer and a window from the model args, where the model object has none."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,17 +6,16 @@ from typing import Any
 import lm_eval.models.utils
 from lm_eval.defaults import DEFAULT_MAX_LENGTH
 
-from ..settings import token_count
-from .evaluation import Run
+from ...settings import token_count
 
 _UNBOUNDED = 10**18  # a tokenizer with no limit reports about 1e30
 
 
 class ModelArgs:
-    def __init__(self, args: Mapping[str, Any], run: Run) -> None:
-        self.args, self._run = args, run
-        self.name_an_api = "base_url" in args or ("model" in args and "pretrained" not in args)
-        self.model = (args.get("model") if self.name_an_api else None) or args.get("pretrained")
+    def __init__(self, args: Mapping[str, Any], loaded: dict[str, Any]) -> None:
+        self.args, self._loaded = args, loaded
+        self.is_for_an_api = "base_url" in args or ("model" in args and "pretrained" not in args)
+        self.model = (args.get("model") if self.is_for_an_api else None) or args.get("pretrained")
 
     def given_window(self) -> int | None:
         for key in ("max_length", "max_model_len"):
@@ -51,15 +50,15 @@ class ModelArgs:
 
     def _load(self, auto_class: str, name: str, options: dict[str, Any]) -> tuple[Any, str]:
         key = repr((auto_class, name, options))
-        if key not in self._run.loaded:
+        if key not in self._loaded:
             try:
                 import transformers
 
                 found = getattr(transformers, auto_class).from_pretrained(name, **options), ""
             except Exception as error:  # an API's model name can be anything, and fails as widely
                 found = None, f"{type(error).__name__}: {' '.join(str(error).split())[:200]}"
-            self._run.loaded[key] = found
-        loaded, failure = self._run.loaded[key]
+            self._loaded[key] = found
+        loaded, failure = self._loaded[key]
         return loaded, failure
 
 

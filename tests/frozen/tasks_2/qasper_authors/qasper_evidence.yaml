@@ -1,0 +1,24 @@
+include: qasper_full.yaml
+task: qasper_evidence
+custom_dataset: !function hooks.load_captioned_papers
+process_docs: !function hooks.numbered_passages
+doc_to_text: "{{context}}\n\n\
+  Which of the numbered passages above are needed to answer the question? Write their numbers \
+  on one line, separated by commas, or None if the paper does not answer it.\n\
+  Question: {{question}}\nPassages:"
+process_results: !function hooks.score_qasper_evidence
+metric_list:
+  - metric: evidence_f1
+visible:
+  evidence_visible: !function hooks.evidence_visible
+compare_with: [] # no other task asks for evidence
+metadata: &about
+  name: qasper_evidence
+  version: 1
+  definition: "b3a21d68bb58"
+  place: 6
+  shows: the paper as numbered paragraphs and captions
+  protocol: >-
+    The QASPER authors' Evidence-F1 over numbered passages. The prompt is seekqa's.
+    A different protocol from lm-eval's qasper_bool and qasper_freeform.
+parent: *about

@@ -1,0 +1,21 @@
+include: quac.yaml
+!function hooks.TASK: quac_all_turns # see family/README.md
+process_docs: !function hooks.every_turn
+fewshot_config:
+  process_docs: !function hooks.one_turn_each # the same shots as quac
+process_results: !function hooks.score_quac_official
+metric_list:
+  - metric: official_f1
+  - metric: heq_q
+  - metric: heq_d
+  - metric: unfiltered_f1
+  - metric: f1
+  - metric: official_f1_lenient
+metadata: &about
+  name: quac_all_turns
+  version: 1
+  definition: "08b10d1b82ce"
+  place: 2
+  shows: every turn, with its history
+  protocol: Every question of every dialogue, scored as the QuAC authors do.
+parent: *about

@@ -1,0 +1,27 @@
+"""Ask the running model how it reads a prompt and what it does with a request."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ..evaluation import Evaluation
+from .base import Backend
+from .local import Engine, TensorRT, Transformers
+from .servers import Api, LlamaCpp
+from .unknown import Dummy, Unknown
+
+# Each class serves the lm-eval class that is named here, and that class's subclasses.
+KNOWN: dict[str, type[Backend]] = {
+    "lm_eval.models.huggingface.HFLM": Transformers,
+    "lm_eval.models.vllm_causallms.VLLM": Engine,
+    "lm_eval.models.sglang_causallms.SGLangLM": Engine,
+    "lm_eval.models.trtllm_causallms.TRTLLM": TensorRT,
+    "lm_eval.models.gguf.GGUFLM": LlamaCpp,
+    "lm_eval.models.api_models.TemplateAPI": Api,
+    "lm_eval.models.dummy.DummyLM": Dummy,
+}
+
+
+def find_backend(evaluation: Evaluation, metadata: Mapping[str, Any]) -> Backend:
+    # Classes are matched by name, since importing one of lm-eval's backends needs its engine.
+    names = (f"{each.__module__}.{each.__name__}" for each in type(evaluation.model).__mro__)
+    return next((KNOWN[name] for name in names if name in KNOWN), Unknown)(evaluation, metadata)
