@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 from .messages import SeekqaError
 
 if TYPE_CHECKING:
-    from .analysis.diff import diff
+    from .analysis.diff.compute import diff
     from .analysis.score import score
-    from .analysis.table import table
+    from .analysis.table.compute import table
     from .harness.builtin import BuiltinTask
     from .harness.family import Family
     from .harness.splits import (
@@ -38,9 +38,9 @@ __all__ = [
 ]  # fmt: skip
 
 _NAMES_BY_MODULE = {
-    ".analysis.diff": ["diff"],
+    ".analysis.diff.compute": ["diff"],
     ".analysis.score": ["score"],
-    ".analysis.table": ["table"],
+    ".analysis.table.compute": ["table"],
     ".harness.builtin": ["BuiltinTask"],
     ".harness.family": ["Family"],
     ".harness.splits": [

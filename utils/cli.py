@@ -128,12 +128,12 @@ def _fetch(arguments: argparse.Namespace) -> str:
 
 
 def _table(arguments: argparse.Namespace) -> str:
-    from .analysis.table import build_table
-    from .analysis.table_text import csv_table, latex_table, terminal_table
+    from .analysis.table.compute import build_table
+    from .analysis.table.text import csv_table, latex_table, terminal_table
 
     table = build_table(arguments.runs, arguments.tasks, arguments.metric, arguments.by)
     if arguments.plot:
-        from .analysis.figures import write_table_figure
+        from .analysis.table.figure import write_table_figure
 
         write_table_figure(table, full_path(arguments.plot))
     if arguments.json:
@@ -152,13 +152,13 @@ def _two_runs(arguments: argparse.Namespace) -> tuple[str, str | None]:
 
 
 def _diff(arguments: argparse.Namespace) -> str:
-    from .analysis.diff import diff_runs, read_runs
+    from .analysis.diff.compute import diff_runs, read_runs
     from .analysis.text import diff_text
 
     runs = read_runs(*_two_runs(arguments), keeps_text=bool(arguments.html))
     result = diff_runs(*runs, arguments.tasks)
     if arguments.html:
-        from .analysis.report import write_report
+        from .analysis.report.page import write_report
 
         write_report(result, full_path(arguments.html), alone=[])
     if arguments.json:
@@ -167,8 +167,8 @@ def _diff(arguments: argparse.Namespace) -> str:
 
 
 def _report(arguments: argparse.Namespace) -> str:
-    from .analysis.diff import read_runs
-    from .analysis.report import report_runs
+    from .analysis.diff.compute import read_runs
+    from .analysis.report.page import report_runs
 
     path = full_path(arguments.html)
     report_runs(*read_runs(*_two_runs(arguments), keeps_text=True), arguments.tasks, path)

@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import seekqa
-from seekqa.analysis.breakdown import Section, checks, splits
+from seekqa.analysis.report.sections import Section, checks, splits
 from seekqa.cli import main
 from support.records import DEV, VAL, data_folder, long_data, sample
 from support.running import DISTILGPT2, Scripted, gold, mixed, read_lines, samples_file, save_run

@@ -7,8 +7,8 @@ from typing import Any
 from tabulate import tabulate
 
 from ..messages import visible
-from . import wording
-from .diff import Diff
+from .diff import wording
+from .diff.compute import Diff
 
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
 _IDS_LISTED = 5

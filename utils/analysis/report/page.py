@@ -7,13 +7,14 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from ..messages import SeekqaError, visible
-from ..runs.saved import Run, TaskRun
-from . import breakdown, wording
-from .breakdown import Section
-from .diff import Comparison, Diff, diff_runs, task_names
-from .output import write_output
+from ...messages import SeekqaError, visible
+from ...runs.saved import Run, TaskRun
+from ..diff import wording
+from ..diff.compute import Comparison, Diff, diff_runs, task_names
+from ..output import write_output
+from . import sections as breakdown
 from .page_data import PageData
+from .sections import Section
 
 
 def report_runs(first: Run, second: Run, tasks: str | None, path: Path) -> None:
@@ -59,7 +60,7 @@ def write_report(result: Diff, path: Path, alone: list[TaskRun]) -> None:
 def _plot(comparisons: list[Comparison]) -> str:
     if not comparisons:
         return ""
-    from .figures import differences_svg  # matplotlib takes a second to import
+    from ..table.figure import differences_svg  # matplotlib takes a second to import
 
     return Markup(differences_svg(comparisons))  # it escapes its text
 

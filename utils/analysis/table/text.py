@@ -3,8 +3,8 @@
 import re
 from collections.abc import Callable, Iterable
 
-from .table import Cell, Table
-from .text import as_markdown, grid, one_line
+from ..text import as_markdown, grid, one_line
+from .compute import Cell, Table
 
 RANK_SIGNS = {"best": "*", "tied": "=", "untested": "?"}
 _RANK_MEANINGS = {

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from ..protocols.scoring import Metric
-from ..runs.pairing import count_questions
-from ..runs.saved import TaskRun
+from ...protocols.scoring import Metric
+from ...runs.pairing import count_questions
+from ...runs.saved import TaskRun
 
 _FEW_CLUSTERS = 20
 _SMALL_PART = 0.5

@@ -6,10 +6,10 @@ A long text is a list of numbered lines, so that each passage, paragraph and tur
 from bisect import bisect_left
 from typing import Any
 
-from ..runs.pairing import value_of
-from ..runs.samples import Sample
-from ..runs.saved import TaskRun
-from .breakdown import Section, answer_type
+from ...runs.pairing import value_of
+from ...runs.samples import Sample
+from ...runs.saved import TaskRun
+from .sections import Section, answer_type
 
 _EMPTY, _TRIMMED, _LOST_TO_FORMAT = 1, 2, 4
 

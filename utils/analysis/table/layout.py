@@ -6,11 +6,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..messages import SeekqaError
-from ..runs.results_files import NoSamplesError, results_paths
-from ..runs.saved import NotARunError, RunSource, TaskRun, read_run, reading_order
-from ..signature import digest
-from .caveats import is_partial
+from ...messages import SeekqaError
+from ...runs.results_files import NoSamplesError, results_paths
+from ...runs.saved import NotARunError, RunSource, TaskRun, read_run, reading_order
+from ...signature import digest
+from ..diff.notes import is_partial
 
 SEEDS = ("stop_seed", "shot_seed")
 SWEEPS = ("window", "shots")

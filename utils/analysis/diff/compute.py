@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, fields
 from statistics import fmean
 from typing import Any
 
-from ..messages import SeekqaError
-from ..metrics.aggregate import clustered_stderr
-from ..metrics.significance import UNBOUNDED, clustered_interval, varies
-from ..runs.pairing import (
+from ...messages import SeekqaError
+from ...metrics.aggregate import clustered_stderr
+from ...metrics.significance import UNBOUNDED, clustered_interval, varies
+from ...runs.pairing import (
     IncomparableError,
     Pair,
     common_metric,
@@ -16,8 +16,8 @@ from ..runs.pairing import (
     score_pairs,
     shared_questions,
 )
-from ..runs.saved import Run, RunSource, TaskRun, read_run
-from .caveats import overlap_notes, protocol_notes, run_notes, size_notes
+from ...runs.saved import Run, RunSource, TaskRun, read_run
+from .notes import overlap_notes, protocol_notes, run_notes, size_notes
 
 
 @dataclass(frozen=True)

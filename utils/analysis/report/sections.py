@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import NamedTuple
 
-from ..protocols.scoring import Doc, Metric
-from ..runs.pairing import common_metric, value_of
-from ..runs.samples import Sample
-from ..runs.saved import TaskRun
-from .diff import Comparison
+from ...protocols.scoring import Doc, Metric
+from ...runs.pairing import common_metric, value_of
+from ...runs.samples import Sample
+from ...runs.saved import TaskRun
+from ..diff.compute import Comparison
 
 _SENTENCE_END = re.compile(r"[.!?]\s|\n")
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from .diff import Comparison, Diff, Headline, YesNo
+from .compute import Comparison, Diff, Headline, YesNo
 
 HEADLINE_HEADERS = ["task", "model", "headline", "score", "questions"]
 HEADLINE_CAPTION = "Each task's own headline. Those of different protocols must not be subtracted."

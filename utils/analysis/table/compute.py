@@ -6,16 +6,23 @@ from dataclasses import asdict, dataclass, replace
 from statistics import fmean, stdev
 from typing import TYPE_CHECKING, Any
 
-from ..messages import SeekqaError
-from ..metrics.aggregate import clustered_stderr
-from ..metrics.significance import UNBOUNDED, Items, holm_rejected, interval, paired_p_value, varies
-from ..runs.pairing import IncomparableError, value_of
-from ..runs.results_files import NoSamplesError
-from ..runs.saved import RunSource, TaskRun, reading_order
-from ..signature import Signature
-from .caveats import doubts, is_partial
-from .columns import SEEDS, SWEEPS, Column, columns_of, model_labels, read_all
-from .diff import task_names
+from ...messages import SeekqaError
+from ...metrics.aggregate import clustered_stderr
+from ...metrics.significance import (
+    UNBOUNDED,
+    Items,
+    holm_rejected,
+    interval,
+    paired_p_value,
+    varies,
+)
+from ...runs.pairing import IncomparableError, value_of
+from ...runs.results_files import NoSamplesError
+from ...runs.saved import RunSource, TaskRun, reading_order
+from ...signature import Signature
+from ..diff.compute import task_names
+from ..diff.notes import doubts, is_partial
+from .layout import SEEDS, SWEEPS, Column, columns_of, model_labels, read_all
 
 if TYPE_CHECKING:
     import pandas

@@ -12,13 +12,13 @@ import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from ..messages import SeekqaError
-from . import wording
-from .diff import Comparison
-from .output import write_output
-from .table import Cell, Table
-from .table_text import caveats, data_marks, shared_marks
-from .text import one_line
+from ...messages import SeekqaError
+from ..diff import wording
+from ..diff.compute import Comparison
+from ..output import write_output
+from ..text import one_line
+from .compute import Cell, Table
+from .text import caveats, data_marks, shared_marks
 
 _FORMATS = ("pdf", "svg", "png")
 _STYLE: dict[Any, Any] = {

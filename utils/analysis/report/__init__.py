@@ -1,0 +1,1 @@
+"""`seekqa report`: one offline page for error analysis."""
