@@ -11,6 +11,7 @@ from .messages import SeekqaError
 
 if TYPE_CHECKING:
     from .analysis.diff.compute import diff
+    from .analysis.questions import questions
     from .analysis.score import score
     from .analysis.table.compute import table
     from .harness.builtin import BuiltinTask
@@ -34,11 +35,12 @@ __all__ = [
     "BuiltinTask", "Family", "SeekqaError", "SeekqaTask", "diff", "first_line", "helm", "heq_d",
     "heq_d_stderr", "line_has_ended", "load_captioned_papers", "load_dialogues",
     "load_helm_dialogues", "load_papers", "mean", "over_dataset", "qasper", "qasper_evidence",
-    "qasper_full", "quac", "score", "scorer", "table", "tasks_path",
+    "qasper_full", "quac", "questions", "score", "scorer", "table", "tasks_path",
 ]  # fmt: skip
 
 _NAMES_BY_MODULE = {
     ".analysis.diff.compute": ["diff"],
+    ".analysis.questions": ["questions"],
     ".analysis.score": ["score"],
     ".analysis.table.compute": ["table"],
     ".harness.builtin": ["BuiltinTask"],

@@ -152,10 +152,10 @@ def _two_runs(arguments: argparse.Namespace) -> tuple[str, str | None]:
 
 
 def _diff(arguments: argparse.Namespace) -> str:
-    from .analysis.diff.compute import diff_runs, read_runs
-    from .analysis.text import diff_text
+    from .analysis.diff.compute import diff_runs, read_sides
+    from .analysis.diff.text import diff_text
 
-    runs = read_runs(*_two_runs(arguments), keeps_text=bool(arguments.html))
+    runs = read_sides(*_two_runs(arguments), keeps_text=bool(arguments.html))
     result = diff_runs(*runs, arguments.tasks)
     if arguments.html:
         from .analysis.report.page import write_report
@@ -167,17 +167,16 @@ def _diff(arguments: argparse.Namespace) -> str:
 
 
 def _report(arguments: argparse.Namespace) -> str:
-    from .analysis.diff.compute import read_runs
+    from .analysis.diff.compute import read_sides
     from .analysis.report.page import report_runs
 
     path = full_path(arguments.html)
-    report_runs(*read_runs(*_two_runs(arguments), keeps_text=True), arguments.tasks, path)
+    report_runs(*read_sides(*_two_runs(arguments), keeps_text=True), arguments.tasks, path)
     return visible(str(path))
 
 
 def _score(arguments: argparse.Namespace) -> str:
-    from .analysis.score import score
-    from .analysis.text import score_text
+    from .analysis.score import score, score_text
 
     result = score(
         arguments.replies,

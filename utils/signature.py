@@ -6,15 +6,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+# These are left out of the line where they do not apply.
 _IF_SET = ("forced", "think_end_token", "enable_thinking", "template_args", "template")
-_FIELDS = (
+FIELDS = (
     "version", "data", "train", "origin", "docs", "stop_seed", "shots", "shot_seed", "window",
     "trim", "chat", "system", "max_gen_toks", "gen_overrides", "definition", "split",
     "backend_cuts", *_IF_SET,
 )  # fmt: skip
 _FREE_TEXT = {"system", "gen_overrides", "think_end_token", "template_args", "template"}
-# Which questions were asked and of what model, not how.
-_NOT_PROTOCOL = {"data", "origin", "docs", "template", "backend_cuts"}
+_WHOLE_NUMBERS = {"stop_seed", "shots", "shot_seed", "window", "max_gen_toks"}
 
 
 @dataclass(frozen=True)
@@ -34,24 +34,26 @@ class Signature:
         }
         if values.pop("multiturn", False) and values.get("chat") and values.get("shots"):
             values["chat"] = "multiturn"
-        return cls(task, dict.fromkeys(_FIELDS, "none")).with_values(**values)
+        return cls(task, dict.fromkeys(FIELDS, "none")).with_values(**values)
 
     @classmethod
     def parse(cls, text: str) -> "Signature":
         task, *parts = text.split("|")
         pairs = (part.partition(":") for part in parts)
-        return cls(task, dict.fromkeys(_FIELDS, "none") | {key: value for key, _, value in pairs})
+        return cls(task, dict.fromkeys(FIELDS, "none") | {key: value for key, _, value in pairs})
 
     def with_values(self, **values: Any) -> "Signature":
         words = {
-            key: _word(digest(value) if key in _FREE_TEXT else value)
+            key: as_word(digest(value) if key in _FREE_TEXT else value)
             for key, value in values.items()
         }
         return Signature(self.task, {**self.fields, **words})
 
-    @property
-    def protocol(self) -> dict[str, str]:
-        return {key: value for key, value in self.fields.items() if key not in _NOT_PROTOCOL}
+    def value(self, key: str) -> Any:
+        """A field as text, a whole number or None."""
+        if self[key] == "none":
+            return None
+        return int(self[key]) if key in _WHOLE_NUMBERS else self[key]
 
     def __getitem__(self, key: str) -> str:
         return self.fields[key]
@@ -67,9 +69,10 @@ def digest(value: object, length: int = 8) -> str | None:
     return hashlib.sha256(text.encode()).hexdigest()[:length] if value else None
 
 
-def _word(value: object) -> str:
+def as_word(value: object) -> str:
+    """A value as the signature spells it."""
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, Mapping):
-        return ",".join(f"{key}={_word(each)}" for key, each in sorted(value.items())) or "none"
+        return ",".join(f"{key}={as_word(each)}" for key, each in sorted(value.items())) or "none"
     return "none" if value is None else str(value)

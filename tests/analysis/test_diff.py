@@ -163,7 +163,7 @@ def test_a_changed_setting_makes_a_different_protocol(tmp_path, right, capsys):
     heading = (
         "quac, stop_seed 0, max_gen_toks 100 (A) against quac, stop_seed 1, max_gen_toks 9 (B)"
     )
-    assert f"{heading}: different protocols" in capsys.readouterr().out
+    assert f"{heading}: different protocols" in " ".join(capsys.readouterr().out.split())
 
 
 def test_too_few_questions_are_said_in_words(tmp_path, right):
@@ -317,7 +317,7 @@ def test_nothing_is_said_twice(right, patchy, capsys):
     for runs in ([right], [right, patchy]):
         main(["diff", *map(str, runs)])
         lines = [line for line in capsys.readouterr().out.splitlines() if line.startswith("- ")]
-        assert len(lines) == len(set(lines)) > 3
+        assert [line for line in lines if lines.count(line) > 1] == [] and len(lines) > 3
         assert sum("not benchmark scores" in line for line in lines) == 1
 
 
@@ -351,7 +351,7 @@ def test_a_part_that_lm_eval_counted_as_the_whole_is_marked(tmp_path, stock, ver
     results["n-samples"]["qasper_freeform"] = {"original": 1005, "effective": 1005}
     next(run.rglob("results_*")).write_text(json.dumps(results))
     assert only(run, stock, tasks="qasper_freeform").n == 6
-    assert any("part of their docs" in note for note in seekqa.diff(run, stock).notes)
+    assert any("part of their questions" in note for note in seekqa.diff(run, stock).notes)
     cells = seekqa.table(run)
     assert (list(cells.docs), list(cells.partial)) == (["4/4", "6/1005"], [False, True])
 
@@ -381,3 +381,25 @@ def test_a_run_of_lm_eval_0_4_2_gets_its_real_reason(tmp_path, stock):
 def test_three_runs_are_for_the_table(right, capsys):
     assert main(["diff", *[str(right)] * 3]) == 1
     assert "seekqa table" in capsys.readouterr().err
+
+
+def test_two_draws_are_one_protocol_here_as_in_the_table(tmp_path):
+    runs = [
+        save_run(tmp_path / str(seed), "quac", settings={"stop_seed": seed, "model_name": "m"})
+        for seed in (0, 1)
+    ]
+    assert (only(*runs).same_protocol, only(*runs).differences) == (True, {"stop_seed": ("0", "1")})
+    assert list(seekqa.table(runs)["runs"]) == [2]
+
+
+def test_the_text_fits_100_columns_and_has_no_heading_over_nothing(tmp_path, right, capsys):
+    name = "an-organisation/" + "a-very-long-name-" * 5
+    long = save_run(tmp_path, EVERYTHING, Scripted(mixed), {"model_name": name})
+    for runs in ([long], [right, long]):
+        capsys.readouterr()
+        main(["diff", *map(str, runs)])
+        text = capsys.readouterr().out
+        assert max(map(len, text.splitlines())) <= 100
+        assert name in "".join(text.split()) and "not lm-eval's qasper protocol" in text
+        sections = [each for each in text.split("\n\n") if each.startswith(("Pair ", "Notes"))]
+        assert sections and all("\n- " in each for each in sections)

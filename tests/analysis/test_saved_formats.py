@@ -7,7 +7,7 @@ import pytest
 
 import seekqa
 from seekqa.cli import main
-from seekqa.runs.saved import read_run
+from seekqa.runs.saved import read_runs
 from support.running import DISTILGPT2, ROOT, Scripted, evaluate, mixed, saved_results, scores
 
 FROZEN = sorted((ROOT / "tests" / "frozen").glob("run_format_*"))
@@ -39,8 +39,8 @@ def test_an_old_and_a_new_run_of_a_task_are_one_protocol(run):
     comparisons = seekqa.diff(run, new).comparisons
     assert len(comparisons) == len(saved_results(run)["configs"])
     assert [(each.differences, each.delta) for each in comparisons] == [({}, 0)] * len(comparisons)
-    for name, old in read_run(run).items():
-        now = read_run(new)[name].description
+    for name, old in read_runs(run).items():
+        now = read_runs(new)[name].description
         assert (old.description.parent, old.description.shows) == (None, now.shows)
         assert (old.description.place, old.description.label) == (now.place, now.label)
 
@@ -56,7 +56,7 @@ def edited(folder, change):
 
 def test_a_format_1_task_that_was_changed_is_a_variant(tmp_path):
     run = edited(tmp_path, lambda results: results["configs"]["quac"].update(gen_prefix="It is"))
-    assert read_run(run)["quac"].description.parent == "quac"
+    assert read_runs(run)["quac"].description.parent == "quac"
     assert list(seekqa.diff(run, FORMAT_1, "quac").comparisons[0].differences) == ["definition"]
 
 

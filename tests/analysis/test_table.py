@@ -9,6 +9,8 @@ from statistics import fmean, stdev
 import numpy
 import pytest
 import statsmodels.api
+from matplotlib.figure import Figure
+from scipy.stats import binomtest
 from statsmodels.stats.multitest import multipletests
 
 import seekqa
@@ -281,11 +283,10 @@ def test_plots(runs, tmp_path, capsys, kind, start, sweep):
 
 def test_what_is_left_out_is_said(tmp_path):
     run(tmp_path, "alpha", "quac,quac_helm")
-    run(tmp_path, "alpha", predict_only=True)
     (tmp_path / "results.json").write_text('{"results": {}, "configs": {"hellaswag": {}}}')
     frame = seekqa.table(tmp_path, metric="f1")
     assert cells(frame, "task", "score") == [("quac", 1)]
-    for reason in ("no QASPER or QuAC run", "--predict_only", "quac_helm that report no f1"):
+    for reason in ("no QASPER or QuAC run", "quac_helm that report no f1"):
         assert any(reason in note for note in frame.attrs["notes"])
 
 
@@ -300,3 +301,54 @@ def test_what_is_left_out_is_said(tmp_path):
 def test_bad_choices(capsys, flags, expected):
     assert main(["table", str(ROOT / "tests" / "frozen" / "run_format_1"), *flags]) == 1
     assert expected in capsys.readouterr().err
+
+
+def test_a_predict_only_run_has_the_cell_of_a_scored_one(tmp_path):
+    frames = [
+        seekqa.table(run(tmp_path / str(flag), "+gamma", "quac_all_turns", predict_only=flag))
+        for flag in (False, True)
+    ]
+    figures = [cells(frame, "score", "low", "high", "n") for frame in frames]
+    assert figures[1] == [pytest.approx(figures[0][0])]
+
+
+def test_each_of_several_models_has_a_clustered_and_clamped_interval(runs):
+    frame = seekqa.table(runs, tasks="quac_all_turns", metric="f1").set_index("model")
+    rows, unclamped = seekqa.questions(runs).query("task == 'quac_all_turns'"), {}
+    for model in ("be_ta&co", "+gamma"):
+        own = rows[rows.model == model]
+        unclamped[model] = clustered_fit(list(own.f1), list(own.cluster)).conf_int()[0]
+        expected = numpy.clip(unclamped[model], 0, 1)
+        assert [frame.low[model], frame.high[model]] == pytest.approx(expected)
+    assert unclamped["be_ta&co"][1] > 1
+
+
+def test_seeds_are_pooled_by_cluster(tmp_path):
+    for seed in range(3):
+        run(tmp_path, "+gamma", settings={"stop_seed": seed}, reply=lambda doc: gold(doc)[:12])
+    rows, [cell] = seekqa.questions(tmp_path), seekqa.table(tmp_path).itertuples()
+    expected = numpy.clip(clustered_fit(list(rows.f1), list(rows.cluster)).conf_int()[0], 0, 1)
+    assert [cell.low, cell.high, cell.n] == pytest.approx([*expected, 4])
+
+
+@pytest.mark.parametrize("clusters", [2, 4, 7])
+def test_clusters_that_all_differ_alike_get_the_sign_test(clusters):
+    right, wrong = ([(str(each), score) for each in range(clusters)] for score in (1.0, 0.0))
+    assert paired_p_value(right, wrong) == pytest.approx(binomtest(clusters, clusters).pvalue)
+    assert paired_p_value(right, right) == 1
+
+
+@pytest.mark.parametrize("by", [None, "shots"])
+def test_the_plot_draws_each_score_with_its_interval(runs, tmp_path, monkeypatch, by):
+    figures = []
+    monkeypatch.setattr(Figure, "savefig", lambda figure, *_, **__: figures.append(figure))
+    flags = ["--tasks", "quac_all_turns", "--plot", str(tmp_path / "plot.pdf")]
+    assert main(["table", str(runs), *flags, *(["--by", by] if by else [])]) == 0
+    [axes], axis, drawn = figures[0].axes, 1 if by else 0, []
+    for point, _, [bars] in axes.containers:
+        ends = [end[axis] for segment in bars.get_segments() for end in segment]
+        drawn.append([point.get_xydata()[0][axis], *ends])
+    frame = seekqa.table(runs, tasks="quac_all_turns")
+    expected = [list(row.dropna()) for _, row in frame[["score", "low", "high"]].iterrows()]
+    assert drawn == [pytest.approx(each) for each in expected]
+    assert max(map(len, drawn)) == 3

@@ -19,7 +19,7 @@ _BUILTIN_QASPER = Path(lm_eval.tasks.__file__).parent / "qasper"
 
 def run(arguments: Sequence[str]) -> None:
     if "hf-fast" not in model_registry:  # by name, so that other backends need no torch
-        model_registry.register("hf-fast", target="seekqa.harness.fast:FastHFLM")
+        model_registry.register("hf-fast", target="seekqa.fast.model:FastHFLM")
     with preset_command_line(["seekqa", "run", *arguments], _task_manager, _PrefixCollator):
         cli_evaluate()
 

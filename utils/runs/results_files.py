@@ -2,7 +2,7 @@
 
 import glob
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -19,7 +19,7 @@ Parsed = TypeVar("Parsed")
 
 
 class NoSamplesError(SeekqaError):
-    """The run is sound, but its replies are not to be had."""
+    """The results file is sound, but the run's samples are missing or cannot be used."""
 
 
 def results_paths(given: str | Path) -> list[Path]:
@@ -72,7 +72,7 @@ def read_samples(path: Path, parse: Callable[[Iterable[Any]], Parsed]) -> Parsed
         return parse(_saved_values(path))
 
 
-def samples_path(results_path: Path, results: dict[str, Any], task: str) -> Path:
+def samples_path(results_path: Path, results: Mapping[str, Any], task: str) -> Path:
     if "task_hashes" not in results:
         raise NoSamplesError(
             f"{results_path} was written by lm-eval 0.4.2 or earlier, whose samples files have "

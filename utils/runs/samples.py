@@ -1,56 +1,98 @@
-"""One line of an lm-eval samples file, reduced to what the commands need."""
+"""Read an lm-eval samples file into a run's questions."""
 
+import hashlib
 import json
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from ..data.fields import Record
 from ..description import Description
-from ..protocols.scoring import Doc
+from ..messages import SeekqaError
+from .results_files import RERUN, NoSamplesError, read_samples, samples_path
+from .run import Question
+
+_NUMBER_OR_NULL = int | float | None
 
 
-@dataclass(frozen=True)
-class Sample:
-    number: int  # the doc's place in its task
-    doc: Doc
-    context: str
-    prompt: str  # empty unless the run keeps its text
-    reply: str
-    answer: str
-    target: str
-    logged: dict[str, Any]  # each metric's value
+def read_questions(
+    results_path: Path | None,
+    results: Mapping[str, Any],
+    task: str,
+    description: Description,
+    keeps_text: bool,
+) -> list[Question]:
+    parse = partial(_parse_all, description=description, keeps_text=keeps_text)
+    if results_path is None:
+        if rows := results.get("samples", {}).get(task):
+            return parse(rows, where=f"the results given, {task}")[0]
+        raise NoSamplesError("The results given hold no samples. Evaluate with log_samples=True.")
+    path = samples_path(results_path, results, task)
+    questions, sha256 = read_samples(path, partial(parse, where=str(path)))
+    # lm-eval's count is wrong after some flags, but its hash of what it logged is not.
+    expected = results.get("n-samples", {}).get(task, {}).get("effective")
+    is_whole = sha256 == results["task_hashes"].get(task) or expected in (None, len(questions))
+    if not (questions and is_whole):
+        raise SeekqaError(
+            f"{path} has {len(questions)} samples, but the run scored {expected}: the file is "
+            f"half-written or was edited. {RERUN}"
+        )
+    return questions
 
 
-def parse_sample(
-    description: Description, row: Record, passages: dict[str, str], keeps_text: bool
-) -> Sample:
-    """`passages` keeps one copy of each, since the questions on one passage all repeat it."""
+def _parse_all(
+    rows: Iterable[Any], where: str, description: Description, keeps_text: bool
+) -> tuple[list[Question], str]:
+    """The questions, and the hash that lm-eval takes of the rows."""
+    questions, hashes = [], hashlib.sha256()
+    contexts: dict[str, str] = {}  # one copy of each, since the questions on a text all repeat it
+    for number, fields in enumerate(rows, 1):
+        row = Record(fields, f"{where}: line {number}")
+        for key in ("doc_hash", "prompt_hash", "target_hash"):
+            hashes.update(str(fields.get(key)).encode(errors="replace"))
+        if fields.get("filter", description.filter) == description.filter:
+            questions.append(question := _parse(row, description, keeps_text))
+            question.context = contexts.setdefault(question.context, question.context)
+    return questions, hashes.hexdigest()
+
+
+def _parse(row: Record, description: Description, keeps_text: bool) -> Question:
     doc = row.child("doc")
-    own = ("answer", "abstract") if description.per_annotation else ("id", "context")
     doc.fields = {"title": "", "question": ""} | doc.fields  # a user's docs may do without
-    for name in ("title", "question", *own):
+    for name in ("title", "question"):
         doc.get(name, str, "text")
-    doc.get(description.cluster, str | int, "text")
-    if not description.per_annotation:
+    cluster = str(doc.get(description.cluster, str | int, "text"))
+    if description.per_annotation:
+        identifier, context = None, doc.get("abstract", str, "text")
+        doc.fields["answers"] = [doc.get("answer", str, "text")]
+    else:
+        identifier, context = doc.get("id", str, "text"), doc.get("context", str, "text")
         doc.get("answers", list, "a list")
-    context = doc.fields[own[1]]
-    dropped = {own[1], "background"} if keeps_text else {own[1], "background", "history"}
+    for name in ("context", "background", *(() if keeps_text else ("history",))):
+        doc.fields.pop(name, None)
 
     names = row.fields.get("metrics") or description.averaged
-    logged = {name: row.fields[name] for name in names if name in row.fields}
-    for name in logged.keys() & {*description.averaged, "trimmed"}:
-        if not isinstance(logged[name], int | float | None):
-            row.fail(f"the field {name!r} must be a number, but is {logged[name]!r}")
+    values = {
+        name: row.fields[name]
+        for name in names
+        if name in row.fields and not name.endswith("_stderr")
+    }
+    for name in (*description.averaged, "trimmed"):
+        if not isinstance(values.get(name), _NUMBER_OR_NULL):
+            row.fail(f"the field {name!r} must be a number, but is {values[name]!r}")
     reply = _chosen_answer(row, description.choices) if description.choices else logged_reply(row)
-    return Sample(
+    return Question(
         number=row.fields.get("doc_id", 0),
-        doc={key: value for key, value in doc.fields.items() if key not in dropped},
-        context=passages.setdefault(context, context),
+        id=identifier,
+        cluster=cluster,
+        doc=doc.fields,
+        context=context,
         prompt=logged_prompt(row) if keeps_text else "",
         reply=reply,
         answer=description.scoring.answer(reply),
+        values=values,
         target=str(row.fields.get("target")),
-        logged=logged,
     )
 
 

@@ -8,21 +8,21 @@ from typing import Any
 from ...messages import SeekqaError
 from ...metrics.aggregate import clustered_stderr
 from ...metrics.significance import UNBOUNDED, clustered_interval, varies
-from ...runs.pairing import (
-    IncomparableError,
-    Pair,
-    common_metric,
-    count_questions,
-    score_pairs,
-    shared_questions,
-)
-from ...runs.saved import Run, RunSource, TaskRun, read_run
+from ...runs import comparable
+from ...runs.comparable import IncomparableError
+from ...runs.pairing import Pair, count_questions, paired
+from ...runs.run import Run
+from ...runs.saved import RunSource, read_runs
+from ...runs.values import total_of
+from ..names import listed
 from .notes import overlap_notes, protocol_notes, run_notes, size_notes
+
+Side = dict[str, Run]  # the runs of one results file, by task
 
 
 @dataclass(frozen=True)
 class Headline:
-    """A task's own figure, on all the docs that it was asked."""
+    """A task's own figure, on all the questions that it was asked."""
 
     task: str
     label: str | None
@@ -30,7 +30,7 @@ class Headline:
     metric: str
     score: float | None
     n: int
-    run: TaskRun = field(repr=False)
+    run: Run = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -57,8 +57,8 @@ class Comparison:
     signature_b: str
     differences: dict[str, tuple[str, str]]
     notes: list[str]
-    pairs: list[Pair] = field(repr=False)
-    runs: tuple[TaskRun, TaskRun] = field(repr=False)
+    pairs: list[Pair] = field(repr=False)  # all shared questions, whether they count or not
+    runs: tuple[Run, Run] = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -91,16 +91,16 @@ def diff(
     a: RunSource, b: RunSource | None = None, tasks: str | Sequence[str] | None = None
 ) -> Diff:
     """Compare the tasks of one lm-eval run, or two runs. `tasks` picks one pair, as "X,Y"."""
-    return diff_runs(*read_runs(a, b), tasks)
+    return diff_runs(*read_sides(a, b), tasks)
 
 
-def read_runs(a: RunSource, b: RunSource | None, keeps_text: bool = False) -> tuple[Run, Run]:
-    first = read_run(a, keeps_text)
-    return first, first if b is None else read_run(b, keeps_text)
+def read_sides(a: RunSource, b: RunSource | None, keeps_text: bool = False) -> tuple[Side, Side]:
+    first = read_runs(a, keeps_text)
+    return first, first if b is None else read_runs(b, keeps_text)
 
 
 def diff_runs(
-    first: Run, second: Run, tasks: str | Sequence[str] | None, may_be_empty: bool = False
+    first: Side, second: Side, tasks: str | Sequence[str] | None, may_be_empty: bool = False
 ) -> Diff:
     chosen = [_named_pair(first, second, tasks)] if tasks else _default_pairs(first, second)
     comparisons, notes = [], []
@@ -123,11 +123,7 @@ def diff_runs(
     return Diff([_headline(side) for side in sides], comparisons, yes_no, notes)
 
 
-def task_names(tasks: str | Sequence[str]) -> list[str]:
-    return [name.strip() for name in (tasks.split(",") if isinstance(tasks, str) else tasks)]
-
-
-def _default_pairs(first: Run, second: Run) -> list[tuple[TaskRun, TaskRun]]:
+def _default_pairs(first: Side, second: Side) -> list[tuple[Run, Run]]:
     if first is not second and first.keys() & second.keys():
         return [(task, second[name]) for name, task in first.items() if name in second]
     tasks = first | second
@@ -135,12 +131,12 @@ def _default_pairs(first: Run, second: Run) -> list[tuple[TaskRun, TaskRun]]:
         (base, task)
         for base in tasks.values()
         for task in tasks.values()
-        if base.name in task.description.compare_with and base is not task
+        if base.task in task.description.compare_with and base is not task
     ]
 
 
-def _named_pair(first: Run, second: Run, tasks: str | Sequence[str]) -> tuple[TaskRun, TaskRun]:
-    names = task_names(tasks)
+def _named_pair(first: Side, second: Side, tasks: str | Sequence[str]) -> tuple[Run, Run]:
+    names = listed(tasks)
     if len(names) == 1 and first is not second:
         names *= 2
     if len(names) != 2:
@@ -153,113 +149,91 @@ def _named_pair(first: Run, second: Run, tasks: str | Sequence[str]) -> tuple[Ta
     raise SeekqaError(f"--tasks {x},{y} is not a pair in these runs. Pick from: {held}.")
 
 
-def _compare(a: TaskRun, b: TaskRun, present: set[str]) -> Comparison:
-    name, metric = common_metric(a, b)
-    if a.records_sha256 and b.records_sha256 and a.records_sha256 != b.records_sha256:
-        raise (IncomparableError if a.results is b.results else SeekqaError)(
-            f"{a.name} in {a.where} and {b.name} in {b.where} ran on different data "
-            f"({a.signature['split']}, hash {a.signature['data']}, and {b.signature['split']}, "
-            f"hash {b.signature['data']}). Run both with the same `data` and `split`."
-        )
-    shared = shared_questions(a, b)
-    pairs = score_pairs(a, b, shared)
-    cluster = (b if a.description.per_annotation else a).description.cluster
-    deltas = [
-        (
-            str((pair.b if a.description.per_annotation else pair.a).doc[cluster]),
-            pair.score_a - pair.score_b,
-        )
-        for pair in pairs
+def _compare(a: Run, b: Run, present: set[str]) -> Comparison:
+    name, metric = comparable.common_metric(a, b)
+    comparable.require_same_records(a, b)
+    shared = paired(a, b)
+    scores = [
+        (pair.cluster, pair.score_a, pair.score_b)
+        for pair in shared
+        if pair.score_a is not None and pair.score_b is not None
     ]
+    deltas = [(cluster, x - y) for cluster, x, y in scores]
     clusters, does_vary = len(dict(deltas)), varies(clustered_stderr(deltas))
-    are_shares = all(0 <= score <= 1 for pair in pairs for score in (pair.score_a, pair.score_b))
-    differences = _differences(a, b)
+    are_shares = all(0 <= x <= 1 and 0 <= y <= 1 for _, x, y in scores)
+    differences = comparable.differences(a, b)
     label_a, label_b = _labels(a, b, differences)
     return Comparison(
-        a=a.name,
-        b=b.name,
+        a=a.task,
+        b=b.task,
         label_a=label_a,
         label_b=label_b,
         metric=name,
-        n=len(pairs),
-        score_a=fmean(pair.score_a for pair in pairs) if pairs else None,
-        score_b=fmean(pair.score_b for pair in pairs) if pairs else None,
-        delta=fmean(delta for _, delta in deltas) if pairs else None,
+        n=len(scores),
+        score_a=fmean(x for _, x, _ in scores) if scores else None,
+        score_b=fmean(y for _, _, y in scores) if scores else None,
+        delta=fmean(delta for _, delta in deltas) if scores else None,
         ci95=clustered_interval(deltas, (-1.0, 1.0) if are_shares else UNBOUNDED),
         varies=does_vary,
-        same_protocol=not differences,
+        same_protocol=comparable.is_same_protocol(a, b),
         n_a=count_questions(a),
         n_b=count_questions(b),
         n_shared=len(shared),
         clusters=clusters,
-        model_a=a.model,
-        model_b=b.model,
+        model_a=str(a.model),
+        model_b=str(b.model),
         signature_a=a.signature_text,
         signature_b=b.signature_text,
         differences=differences,
         notes=[
-            *size_notes(a.unit, metric, len(shared), len(pairs), clusters, does_vary),
+            *size_notes(a.unit, metric, len(shared), len(scores), clusters, does_vary),
             *overlap_notes(a, b, len(shared), present),
             *protocol_notes(a, b),
             *dict.fromkeys([*run_notes(a), *run_notes(b)]),
         ],
-        pairs=pairs,
+        pairs=shared,
         runs=(a, b),
     )
 
 
-def _differences(a: TaskRun, b: TaskRun) -> dict[str, tuple[str, str]]:
-    ignored = set() if a.name == b.name else {"version"}
-    if a.cut_nothing and b.cut_nothing:
-        ignored |= {"window", "trim"}
-    found = {
-        key: (value, b.protocol[key])
-        for key, value in a.protocol.items()
-        if key not in ignored and b.protocol.get(key, value) != value
-    }
-    shows = (a.description.shows, b.description.shows)
-    if a.name != b.name and shows[0] != shows[1] and "definition" in found:
-        del found["definition"]
-        return {"shows": shows} | found
-    return found
-
-
-def _labels(a: TaskRun, b: TaskRun, differences: dict[str, tuple[str, str]]) -> Iterator[str]:
+def _labels(a: Run, b: Run, differences: dict[str, tuple[str, str]]) -> Iterator[str]:
     """Each side's task, and whatever else tells it from the other."""
-    models_differ = a.model_name != b.model_name and a.model_or_backend != b.model_or_backend
+    models_differ = a.model.name_or_backend != b.model.name_or_backend
     for index, side in enumerate((a, b)):
-        marks = [side.model_or_backend] if models_differ else []
-        if a.name == b.name:
+        marks = [side.model.name_or_backend] if models_differ else []
+        if a.task == b.task:
             marks += [f"{key} {values[index]}" for key, values in differences.items()]
-            if not marks and a.backend != b.backend:
-                marks = [side.backend]
+            if not marks and a.model.backend != b.model.backend:
+                marks = [side.model.backend]
             marks = marks or [f"run {'AB'[index]}"]
-        yield ", ".join([side.name, *marks])
+        yield ", ".join([side.task, *marks])
 
 
-def _headline(run: TaskRun) -> Headline:
+def _headline(run: Run) -> Headline:
     description = run.description
     return Headline(
-        task=run.name,
+        task=run.task,
         label=description.remarks,
-        model=run.model,
+        model=str(run.model),
         metric=description.headline,
-        score=run.reported(description.headline),
-        n=count_questions(run) if description.per_annotation else run.size,
+        score=total_of(run, description.headline),
+        n=count_questions(run) if description.per_annotation else run.measured.asked or 0,
         run=run,
     )
 
 
-def _yes_no(run: TaskRun) -> YesNo:
+def _yes_no(run: Run) -> YesNo:
     choices = {str(index): text.lower() for index, text in enumerate(run.description.choices)}
-    targets = {choices.get(sample.target, sample.target) for sample in run.samples}
-    real = {sample.doc["answer"] for sample in run.samples}
+    targets = {choices.get(question.target, question.target) for question in run.questions}
+    real = {question.doc["answer"] for question in run.questions}
     return YesNo(
-        task=run.name,
-        model=run.model,
-        n=len(run.samples),
+        task=run.task,
+        model=str(run.model),
+        n=len(run.questions),
         lm_eval_f1=run.reported(run.description.headline),
-        accuracy=fmean(sample.answer.lower() == sample.doc["answer"] for sample in run.samples),
+        accuracy=fmean(
+            question.answer.lower() == question.doc["answer"] for question in run.questions
+        ),
         constant_target=targets.pop() if len(targets) == 1 and real != targets else None,
     )
 

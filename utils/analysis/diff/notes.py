@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from ...protocols.scoring import Metric
 from ...runs.pairing import count_questions
-from ...runs.saved import TaskRun
+from ...runs.run import Run
+from ..notes import doubts
 
 _FEW_CLUSTERS = 20
 _SMALL_PART = 0.5
@@ -26,7 +27,7 @@ def size_notes(
         yield f"An interval that rests on fewer than {_FEW_CLUSTERS} {unit}s may be too narrow."
 
 
-def overlap_notes(a: TaskRun, b: TaskRun, shared: int, present: set[str]) -> Iterator[str]:
+def overlap_notes(a: Run, b: Run, shared: int, present: set[str]) -> Iterator[str]:
     """Whether the shared questions can stand for the two tasks."""
     shares = {side: shared / count_questions(side) for side in (a, b)}
     kinds = dict.fromkeys(side.description.asks_only for side in (a, b))
@@ -37,55 +38,36 @@ def overlap_notes(a: TaskRun, b: TaskRun, shared: int, present: set[str]) -> Ite
             note += f", and unusual: each has {' and '.join(filter(None, kinds))}"
         yield f"{note}."
     cover = a.description.covered_by or b.description.covered_by
-    if cover and cover not in present and a.name != b.name and max(shares.values()) < 1:
+    if cover and cover not in present and a.task != b.task and max(shares.values()) < 1:
         yield f"Add {cover} to the run: it asks every question of both sides."
 
 
-def protocol_notes(a: TaskRun, b: TaskRun) -> Iterator[str]:
+def protocol_notes(a: Run, b: Run) -> Iterator[str]:
     first, second = a.description, b.description
     keys = sorted(first.parts | second.parts)
     changed = [key for key in keys if first.parts.get(key) != second.parts.get(key)]
-    if changed and (a.name == b.name or first.parent or second.parent):
+    if changed and (a.task == b.task or first.parent or second.parent):
         yield f"The definitions differ in {', '.join(changed)}."
     if "process_results" in changed and not (first.packs_scorer and second.packs_scorer):
         yield "Each side has the values that its own scorer logged, which may be another formula."
-    templates = [side.signature["template"] for side in (a, b)]
-    if "none" not in templates and templates[0] != templates[1]:
-        yield f"The chat templates differ ({', '.join(templates)}), as parts of the models."
-    if (
-        first.per_annotation
-        and second.per_annotation
-        and not (a.records_sha256 or b.records_sha256)
-    ):
+    templates = [side.model.traits.get("template") for side in (a, b)]
+    if all(templates) and templates[0] != templates[1]:
+        yield f"The chat templates differ ({templates[0]}, {templates[1]}), as the models do."
+    if a.measured.origin == b.measured.origin == "unknown":
         yield "Both are stock runs, so Answer-F1 has only the annotations that they logged."
 
 
-def run_notes(run: TaskRun) -> Iterator[str]:
-    origin = run.signature["origin"]
+def run_notes(run: Run) -> Iterator[str]:
+    origin = run.measured.origin
     if origin == "unknown":
         yield "A stock qasper run records no data hash, so its data cannot be verified."
     elif origin != "official":
         yield f"On {origin} data: these are not benchmark scores."
-    if is_partial(run):
-        yield "Some tasks ran on a part of their docs (--limit or --samples)."
+    if run.measured.is_partial:
+        yield "Some tasks ran on a part of their questions (--limit or --samples)."
     if trimmed := run.reported("trimmed"):
         yield (
-            f"{trimmed:.1%} of {run.name}'s contexts were trimmed to fit {run.model}'s window of "
-            f"{run.signature['window']} tokens."
+            f"{trimmed:.1%} of {run.task}'s contexts were trimmed to fit {run.model}'s window of "
+            f"{run.setup.window} tokens."
         )
     yield from doubts(run)
-
-
-def doubts(run: TaskRun) -> Iterator[str]:
-    """What its score and signature cannot vouch for."""
-    if run.may_be_part:
-        yield f"{run.where} may be partial: its lm-eval does not record the use of --samples."
-    if run.signature["backend_cuts"] == "unknown" and not run.description.per_annotation:
-        yield f"It is not known whether {run.model}'s backend cut any prompt."
-    if run.signature["forced"] != "none":
-        yield f"{run.model}'s backend overrode the protocol: {run.signature['forced']}."
-
-
-def is_partial(run: TaskRun) -> bool:
-    asked, _, total = run.signature["docs"].partition("/")
-    return bool(total) and asked not in (total, "0")  # lm-eval counts 0 after --predict_only

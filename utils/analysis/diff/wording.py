@@ -1,8 +1,9 @@
 """The words and figures of a diff, which the terminal, Markdown and HTML outputs share."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
+from ..text import figure
 from .compute import Comparison, Diff, Headline, YesNo
 
 HEADLINE_HEADERS = ["task", "model", "headline", "score", "questions"]
@@ -12,13 +13,8 @@ SUMMARY_HEADERS = [
     "A - B", "95% interval",
 ]  # fmt: skip
 SUMMARY_CAPTION = (
-    "Both sides on their shared questions, under one metric. Intervals are clustered by paper or "
-    "dialogue."
+    "Both sides on their shared questions. Intervals are clustered by paper or dialogue."
 )
-
-
-def figure(value: object, sign: str = "") -> str:
-    return f"{value:{sign}.4f}" if isinstance(value, int | float) else "N/A"
 
 
 def headline_rows(result: Diff) -> list[list[str]]:
@@ -39,7 +35,6 @@ def _headline_row(each: Headline) -> list[str]:
 
 
 def _summary_row(each: Comparison) -> list[str]:
-    undefined = "N/A" if each.varies else "no variation"
     return [
         each.label_a,
         each.label_b,
@@ -49,8 +44,14 @@ def _summary_row(each: Comparison) -> list[str]:
         figure(each.score_a),
         figure(each.score_b),
         figure(each.delta, "+"),
-        f"[{each.ci95[0]:+.4f}, {each.ci95[1]:+.4f}]" if each.ci95 else undefined,
+        interval(each),
     ]
+
+
+def interval(each: Comparison) -> str:
+    if each.ci95:
+        return f"[{each.ci95[0]:+.4f}, {each.ci95[1]:+.4f}]"
+    return "N/A" if each.varies else "no variation"
 
 
 def protocols(each: Comparison) -> str:
@@ -65,8 +66,7 @@ def remarks(result: Diff) -> tuple[list[str], list[list[str]]]:
     """Each thing once: what holds for the runs or for several pairs, then each pair's own."""
     places = defaultdict(list)
     for place, each in enumerate(result.comparisons):
-        changes = [f"{key}: A has {a}; B has {b}" for key, (a, b) in each.differences.items()]
-        for remark in (*changes, *each.notes):
+        for remark in (*_changes(each), *each.notes):
             if remark not in result.notes:
                 places[remark].append(place)
     general = [*result.notes]
@@ -80,6 +80,14 @@ def remarks(result: Diff) -> tuple[list[str], list[list[str]]]:
             general.append(f"Pairs {', '.join(str(place + 1) for place in found)}: {remark}")
     general += dict.fromkeys(line for each in result.yes_no for line in _yes_no_remarks(each))
     return general, own
+
+
+def _changes(each: Comparison) -> Iterator[str]:
+    for key, (a, b) in each.differences.items():
+        if key == "shows":
+            yield from (f"A shows {a}.", f"B shows {b}.")
+        else:
+            yield f"{key}: A has {a}; B has {b}"
 
 
 def _yes_no_remarks(result: YesNo) -> list[str]:

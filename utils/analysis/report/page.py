@@ -8,18 +8,19 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from ...messages import SeekqaError, visible
-from ...runs.saved import Run, TaskRun
+from ...runs.run import Run
 from ..diff import wording
-from ..diff.compute import Comparison, Diff, diff_runs, task_names
+from ..diff.compute import Comparison, Diff, Side, diff_runs
+from ..names import listed
 from ..output import write_output
 from . import sections as breakdown
 from .page_data import PageData
 from .sections import Section
 
 
-def report_runs(first: Run, second: Run, tasks: str | None, path: Path) -> None:
+def report_runs(first: Side, second: Side, tasks: str | None, path: Path) -> None:
     """The comparisons, and every task that they do not show whole."""
-    if tasks and first is second and len(names := task_names(tasks)) == 1:
+    if tasks and first is second and len(names := listed(tasks)) == 1:
         if names[0] not in first:
             raise SeekqaError(f"The run has no task {names[0]}. Pick from: {', '.join(first)}.")
         first = second = {names[0]: first[names[0]]}
@@ -34,7 +35,7 @@ def report_runs(first: Run, second: Run, tasks: str | None, path: Path) -> None:
     write_report(result, path, [each.run for each in result.headlines if each.run not in whole])
 
 
-def write_report(result: Diff, path: Path, alone: list[TaskRun]) -> None:
+def write_report(result: Diff, path: Path, alone: list[Run]) -> None:
     environment = Environment(
         loader=FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -60,7 +61,7 @@ def write_report(result: Diff, path: Path, alone: list[TaskRun]) -> None:
 def _plot(comparisons: list[Comparison]) -> str:
     if not comparisons:
         return ""
-    from ..table.figure import differences_svg  # matplotlib takes a second to import
+    from .figure import differences_svg  # matplotlib takes a second to import
 
     return Markup(differences_svg(comparisons))  # it escapes its text
 

@@ -6,9 +6,8 @@ A long text is a list of numbered lines, so that each passage, paragraph and tur
 from bisect import bisect_left
 from typing import Any
 
-from ...runs.pairing import value_of
-from ...runs.samples import Sample
-from ...runs.saved import TaskRun
+from ...runs.run import Question, Run
+from ...runs.values import value_of
 from .sections import Section, answer_type
 
 _EMPTY, _TRIMMED, _LOST_TO_FORMAT = 1, 2, 4
@@ -39,35 +38,32 @@ class PageData:
         field = section.formula.references if section.formula else "answers"
         return [
             [
-                [
-                    self._string(each)
-                    for each in dict.fromkeys(doc.get(field) or [doc.get("answer", "")])
-                ],
+                [self._string(each) for each in dict.fromkeys(doc.get(field) or doc["answers"])],
                 list(map(self._sample, section.runs, samples)),
                 [score and round(score, 6) for score in scores],
             ]
             for doc, samples, scores in section.questions
         ]
 
-    def _sample(self, run: TaskRun, sample: Sample) -> int:
+    def _sample(self, run: Run, sample: Question) -> int:
         if id(sample) not in self._samples:
             self._samples[id(sample)], doc = len(self._rows), sample.doc
-            flags = _EMPTY * (not sample.answer) + _TRIMMED * bool(sample.logged.get("trimmed"))
+            flags = _EMPTY * (not sample.answer) + _TRIMMED * bool(sample.values.get("trimmed"))
             texts = (doc.get("id", ""), doc["title"], doc["question"], sample.answer, sample.reply)
             row = [*map(self._string, texts), self._string(answer_type(run, doc))]
             self._rows.append([*row, flags + _LOST_TO_FORMAT * _is_lost_to_format(run, sample)])
             self._details.append(self._detail(run, sample))
         return self._samples[id(sample)]
 
-    def _detail(self, run: TaskRun, sample: Sample) -> list[Any]:
+    def _detail(self, run: Run, sample: Question) -> list[Any]:
         context, scoring = sample.context, run.description.scoring
-        start, end = _shown_part(sample, run.signature["trim"])
+        start, end = _shown_part(sample, run.setup.trim or "none")
         before, found, after = sample.prompt.rpartition(context[start:end] or sample.prompt + " ")
         history = "\n".join(
             f"Q: {pair['question']}\nA: {pair['answer']}"
             for pair in sample.doc.get("history") or []
         )
-        spans = [] if run.description.per_annotation else scoring.gold_spans(sample.doc)
+        spans = scoring.gold_spans(sample.doc)
         return [
             *map(self._text, (context, before, after, history)),
             _utf16_length(context[:start]),
@@ -92,19 +88,19 @@ class PageData:
         return self._texts[text]
 
 
-def _is_lost_to_format(run: TaskRun, sample: Sample) -> bool:
+def _is_lost_to_format(run: Run, sample: Question) -> bool:
     scoring = run.description.scoring
-    if not (scoring.has_lenient and scoring.metric) or run.description.per_annotation:
+    if not (scoring.has_lenient and scoring.metric) or sample.id is None:
         return False
     name = scoring.metric.name
     strict, lenient = value_of(run, sample, name), value_of(run, sample, f"{name}_lenient")
     return lenient is not None and lenient > strict
 
 
-def _shown_part(sample: Sample, trim: str) -> tuple[int, int]:
+def _shown_part(sample: Question, trim: str) -> tuple[int, int]:
     """A sample holds its whole context, so the prompt must tell how much of it was kept."""
     context, prompt, size = sample.context, sample.prompt, len(sample.context)
-    if not sample.logged.get("trimmed") or context in prompt:
+    if not sample.values.get("trimmed") or context in prompt:
         return 0, size
     if trim == "start":
         return bisect_left(range(size), True, key=lambda start: context[start:] in prompt), size

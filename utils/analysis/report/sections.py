@@ -8,17 +8,17 @@ from statistics import fmean
 from typing import NamedTuple
 
 from ...protocols.scoring import Doc, Metric
-from ...runs.pairing import common_metric, value_of
-from ...runs.samples import Sample
-from ...runs.saved import TaskRun
+from ...runs.comparable import common_metric
+from ...runs.run import Question, Run
+from ...runs.values import is_mean, value_of
 from ..diff.compute import Comparison
 
 _SENTENCE_END = re.compile(r"[.!?]\s|\n")
 
 
-class Question(NamedTuple):
+class Entry(NamedTuple):
     doc: Doc
-    samples: tuple[Sample, ...]  # one for each side
+    samples: tuple[Question, ...]  # one for each side
     scores: tuple[float | None, ...]  # None if the question does not count
 
 
@@ -26,36 +26,40 @@ class Question(NamedTuple):
 class Section:
     """One task, or two on their shared questions."""
 
-    runs: tuple[TaskRun, ...]
+    runs: tuple[Run, ...]
     metric: str
     formula: Metric | None
-    questions: list[Question]
+    questions: list[Entry]
 
     @classmethod
-    def of_task(cls, run: TaskRun) -> "Section":
+    def of_task(cls, run: Run) -> "Section":
         description, formula = run.description, run.description.scoring.metric
         name = next(iter(description.averaged), description.headline)
         scores: list[float | None]
         if description.choices:  # right or wrong
             name, formula = "accuracy", None
-            scores = [float(each.answer.lower() == each.doc["answer"]) for each in run.samples]
+            scores = [float(each.answer.lower() == each.doc["answer"]) for each in run.questions]
         else:
             scores = [
-                value_of(run, each, name) if run.is_mean(name) else None for each in run.samples
+                value_of(run, each, name) if is_mean(run, name) else None for each in run.questions
             ]
         questions = [
-            Question(each.doc, (each,), (score,))
-            for each, score in zip(run.samples, scores, strict=True)
+            Entry(each.doc, (each,), (score,))
+            for each, score in zip(run.questions, scores, strict=True)
         ]
         return cls((run,), name, formula if formula and formula.name == name else None, questions)
 
     @classmethod
     def of_comparison(cls, each: Comparison) -> "Section":
-        questions = [Question(p.doc, (p.a, p.b), (p.score_a, p.score_b)) for p in each.pairs]
+        questions = [
+            Entry(p.doc, (p.a, p.b), (p.score_a, p.score_b))
+            for p in each.pairs
+            if None not in (p.score_a, p.score_b)
+        ]
         return cls(each.runs, *common_metric(*each.runs), questions)
 
     @property
-    def counted(self) -> list[Question]:
+    def counted(self) -> list[Entry]:
         return [question for question in self.questions if None not in question.scores]
 
 
@@ -65,9 +69,9 @@ class Row(NamedTuple):
     scores: list[float]  # one for each side
 
 
-def answer_type(run: TaskRun, doc: Doc) -> str:
+def answer_type(run: Run, doc: Doc) -> str:
     kind = run.description.scoring.answer_type
-    return kind(doc) if kind and not run.description.per_annotation else ""
+    return kind(doc) if kind and "id" in doc else ""
 
 
 def splits(section: Section) -> list[Row]:
@@ -81,13 +85,13 @@ def splits(section: Section) -> list[Row]:
     ]
 
 
-def _groups_of(section: Section, question: Question) -> set[tuple[int, str]]:
+def _groups_of(section: Section, question: Entry) -> set[tuple[int, str]]:
     """(sort position, label) for each group that the question is in."""
     sides = list(zip(section.runs, question.samples, strict=True))
     groups = {
         group for run, sample in sides for group in run.description.scoring.groups(sample.doc)
     }
-    trimmed = [sample.logged.get("trimmed") for sample in question.samples]
+    trimmed = [sample.values.get("trimmed") for sample in question.samples]
     if any(trimmed):
         groups.add((1, "trimmed on either side" if len(sides) > 1 else "trimmed"))
     elif 0 in trimmed:

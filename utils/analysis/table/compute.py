@@ -16,13 +16,15 @@ from ...metrics.significance import (
     paired_p_value,
     varies,
 )
-from ...runs.pairing import IncomparableError, value_of
+from ...runs.comparable import pooled
 from ...runs.results_files import NoSamplesError
-from ...runs.saved import RunSource, TaskRun, reading_order
+from ...runs.run import Run, Total, reading_order
+from ...runs.saved import RunSource, read_all
+from ...runs.values import NotScoredError, clustered_values, is_mean, metrics_of
 from ...signature import Signature
-from ..diff.compute import task_names
-from ..diff.notes import doubts, is_partial
-from .layout import SEEDS, SWEEPS, Column, columns_of, model_labels, read_all
+from ..names import listed, model_names
+from ..notes import doubts
+from .layout import SWEEPS, Column, columns_of
 
 if TYPE_CHECKING:
     import pandas
@@ -86,8 +88,7 @@ def table(
     by: str | None = None,
 ) -> "pandas.DataFrame":
     """One row for each cell, as `seekqa table --csv` has. The notes are in `attrs["notes"]`."""
-    sources = [each for run in runs for each in (run if isinstance(run, list | tuple) else [run])]
-    return build_table(sources, tasks, metric, by).to_frame()
+    return build_table(runs, tasks, metric, by).to_frame()
 
 
 def build_table(
@@ -100,16 +101,16 @@ def build_table(
         raise SeekqaError(f"by={by} is not valid. Use one of: {', '.join(SWEEPS)}.")
     notes: list[str] = []
     runs = read_all(sources, notes)
-    held = list(dict.fromkeys(run.name for run in runs))
-    wanted = task_names(tasks) if tasks else held
+    held = list(dict.fromkeys(run.task for run in runs))
+    wanted = listed(tasks) if tasks else held
     if absent := [name for name in wanted if name not in held]:
         raise SeekqaError(f"No run has the task {absent[0]}. Pick from: {', '.join(held)}.")
-    runs = [run for run in runs if run.name in wanted]
-    labels, columns = model_labels(runs, notes), []
-    for metric in task_names(metrics) if metrics else [None]:
+    runs = [run for run in runs if run.task in wanted]
+    labels, columns = model_names(runs, notes), []
+    for metric in listed(metrics) if metrics else [None]:
         scored = [run for run in runs if _is_scored(run, metric, notes)]
         if not scored:
-            names = ", ".join(dict.fromkeys(name for run in runs for name in run.metrics))
+            names = ", ".join(dict.fromkeys(name for run in runs for name in metrics_of(run)))
             raise SeekqaError(
                 f"No run has a score for {metric or 'its headline'}. They have: {names}."
             )
@@ -123,14 +124,13 @@ def build_table(
     return Table(columns, by, list(dict.fromkeys(notes)))
 
 
-def _is_scored(run: TaskRun, metric: str | None, notes: list[str]) -> bool:
-    if (metric or run.description.headline) in run.metrics:
-        return True
-    if "bypass" in run.metrics:
-        notes.append(f"{run.where} is left out: it ran with --predict_only. See `seekqa score`.")
-    else:
-        notes.append(f"Runs of {run.name} that report no {metric} are left out.")
-    return False
+def _is_scored(run: Run, metric: str | None, notes: list[str]) -> bool:
+    name = metric or run.description.headline
+    if name not in metrics_of(run):
+        notes.append(f"Runs of {run.task} that report no {name} are left out.")
+    if run.description.headline not in metrics_of(run):
+        notes.append(f"{run.source.where} ran with --predict_only. Use `seekqa score` on it.")
+    return name in metrics_of(run)
 
 
 def _split_notes(column: Column, by: str | None) -> Iterator[str]:
@@ -141,62 +141,59 @@ def _split_notes(column: Column, by: str | None) -> Iterator[str]:
 
 
 def _cells(
-    column: Column, metric: str, labels: dict[TaskRun, str], notes: list[str]
+    column: Column, metric: str, labels: dict[Run, str], notes: list[str]
 ) -> dict[str, Cell]:
-    by_model: dict[str, dict[object, TaskRun]] = defaultdict(dict)
-    for run in sorted(column.runs, key=lambda run: run.date):
-        seeds = tuple(run.signature[key] for key in SEEDS)
-        if earlier := by_model[labels[run]].get(seeds):
-            notes.append(f"{labels[run]} repeated a run: {run.where} counts, not {earlier.where}.")
-        by_model[labels[run]][seeds] = run
-
-    cells, values = {}, {}
-    for model, by_seeds in sorted(by_model.items()):
-        runs = list(by_seeds.values())
-        is_counted = len(runs) == 1 and metric in runs[0].metadata.get("counts", {})
-        values[model] = None if is_counted and len(by_model) == 1 else _values(runs, metric)
-        cells[model] = _cell(column, metric, model, runs, values[model], notes)
-    higher = column.runs[0].results.get("higher_is_better", {}).get(column.task, {}).get(metric)
-    ranks = _ranks(cells, values, higher is not False)
+    by_model = defaultdict(list)
+    for run in column.runs:
+        by_model[labels[run]].append(run)
+    cells: dict[str, Cell] = {}
+    values: dict[str, Items | None] = {}
+    for model, own in sorted(by_model.items()):
+        runs, repeats = pooled(own)
+        notes += (
+            f"{model} repeated a run: {later.source.where} counts, not {earlier.source.where}."
+            for earlier, later in repeats
+        )
+        # Samples are slow to read, and a lone run that records its counts needs none.
+        is_lone = len(runs) == len(by_model) == 1 and runs[0].totals.get(metric, Total(None)).n
+        each = [None if is_lone else _values(run, metric) for run in runs]
+        totals = [run.totals.get(metric) or _mean(own) for run, own in zip(runs, each, strict=True)]
+        values[model] = [item for own in each if own for item in own] if all(each) else None
+        cells[model] = _cell(column, metric, model, runs, totals, values[model], notes)
+    ranks = _ranks(cells, values, totals[0].higher_is_better)
     return {model: replace(cell, rank=ranks.get(model, "")) for model, cell in cells.items()}
 
 
-def _values(runs: list[TaskRun], metric: str) -> Items | None:
-    """Each question's cluster and score over all seeds, if the metric is a mean of those."""
-    if not all(run.is_mean(metric) for run in runs):
-        return None
+def _values(run: Run, metric: str) -> Items | None:
     try:
-        return [
-            (str(sample.doc[run.description.cluster]), value)
-            for run in runs
-            for sample in run.read_samples()
-            if (value := value_of(run, sample, metric)) is not None
-        ]
-    except (NoSamplesError, IncomparableError):
+        return clustered_values(run, run.read_questions(), metric) if is_mean(run, metric) else None
+    except (NoSamplesError, NotScoredError):
         return None
+
+
+def _mean(values: Items | None) -> Total:
+    return Total(fmean(value for _, value in values) if values else None)
 
 
 def _cell(
     column: Column,
     metric: str,
     model: str,
-    runs: list[TaskRun],
+    runs: list[Run],
+    totals: list[Total],
     values: Items | None,
     notes: list[str],
 ) -> Cell:
-    scores = [score for run in runs if (score := run.reported(metric)) is not None]
+    scores = [total.value for total in totals if total.value is not None]
     score, first = fmean(scores) if scores else None, runs[0]
     stderr: float | str | None
+    clusters: int | None
     if values:
         stderr, clusters = clustered_stderr(values), len(dict(values))
         n = round(len(values) / len(runs))
     else:
-        counts = first.metadata.get("counts", {}).get(metric, {})
-        stderr, clusters, n = (
-            _reported_stderr(runs, metric, notes),
-            counts.get("clusters"),
-            counts.get("n", first.size),
-        )
+        stderr, clusters = _reported_stderr(first.task, metric, totals, notes), totals[0].clusters
+        n = (first.measured.asked or 0) if totals[0].n is None else totals[0].n
     low = high = None
     if score is not None and isinstance(stderr, float) and varies(stderr):
         figures = [value for _, value in values] if values else [score]
@@ -221,23 +218,22 @@ def _cell(
         spread=stdev(scores) if len(scores) > 1 else None,
         rank="",
         **{key: fields[key] for key in ("window", "shots", "split", "docs", "origin")},
-        partial=is_partial(first),
+        partial=first.measured.is_partial,
         label=first.description.remarks or "",
-        signature=first.signature_text if len(runs) == 1 else str(Signature(first.name, fields)),
+        signature=first.signature_text if len(runs) == 1 else str(Signature(first.task, fields)),
     )
 
 
-def _reported_stderr(runs: list[TaskRun], metric: str, notes: list[str]) -> float | None:
-    errors = [error for run in runs if (error := run.reported(f"{metric}_stderr")) is not None]
-    # lm-eval's own tasks report an error that is not clustered.
-    if len(errors) < len(runs) or runs[0].description.per_annotation:
+def _reported_stderr(task: str, metric: str, totals: list[Total], notes: list[str]) -> float | None:
+    errors = [total.stderr for total in totals if total.stderr is not None]
+    if len(errors) < len(totals):
         return None
-    if len(runs) > 1:
+    if len(totals) > 1:
         notes.append("Without samples, a mean over seeds has one run's interval, which is wider.")
-    if metric not in runs[0].metadata.get("counts", {}):
+    if totals[0].clusters is None:
         notes.append(
-            f"{runs[0].name} {metric}: a run does not record its number of clusters, so its "
-            "interval takes the normal law. With few clusters that is too narrow."
+            f"{task} {metric}: a run does not record its number of clusters, so its interval "
+            "takes the normal law. With few clusters that is too narrow."
         )
     return fmean(errors)
 

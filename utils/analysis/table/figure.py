@@ -1,8 +1,6 @@
-"""Scores and differences with their intervals, drawn for print."""
+"""A table's scores with their intervals, drawn for print."""
 
-import io
 import math
-import textwrap
 from collections import defaultdict
 from itertools import cycle
 from pathlib import Path
@@ -13,26 +11,13 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from ...messages import SeekqaError
-from ..diff import wording
-from ..diff.compute import Comparison
+from ..drawing import COLOURS, STYLE, as_bytes, folded
 from ..output import write_output
 from ..text import one_line
 from .compute import Cell, Table
 from .text import caveats, data_marks, shared_marks
 
 _FORMATS = ("pdf", "svg", "png")
-_STYLE: dict[Any, Any] = {
-    "font.size": 8,
-    "axes.titlesize": 8,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "text.parse_math": False,  # a name may hold a dollar sign
-    "pdf.fonttype": 42,  # publishers refuse Type 3
-    "svg.fonttype": "none",
-    "svg.hashsalt": "seekqa",
-}
-# Okabe and Ito's colours, which colour-blind readers can tell apart. Shapes serve in greyscale.
-_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 _SHAPES = "os^Dv<>P"
 _PAGE_WIDTH = 6.5  # inches
 _PANELS_ACROSS = 3
@@ -42,27 +27,8 @@ def write_table_figure(table: Table, path: Path) -> None:
     kind = path.suffix.lower().removeprefix(".")
     if kind not in _FORMATS:
         raise SeekqaError(f"--plot {path}: the name must end in one of .{', .'.join(_FORMATS)}.")
-    with matplotlib.rc_context(_STYLE):
-        write_output(path, _saved(_table_figure(table), kind))
-
-
-def differences_svg(comparisons: list[Comparison]) -> str:
-    with matplotlib.rc_context(_STYLE | {"font.size": 10}):
-        figure = Figure(figsize=(10, 0.9 + 0.45 * len(comparisons)), layout="constrained")
-        axes = figure.subplots()
-        axes.axvline(0, color="#888888", linewidth=0.8)
-        labels = []
-        for row, each in enumerate(comparisons):
-            if each.ci95:
-                axes.plot(each.ci95, [row, row], color=_COLOURS[0], marker="|")
-            axes.plot(each.delta or 0.0, row, "o", color=_COLOURS[0])
-            sides = _wrapped(f"{each.label_a} - {each.label_b}", 80)
-            labels.append(f"{sides}\n{one_line(each.metric)}, {wording.protocols(each)}")
-        axes.set_yticks(range(len(labels)), labels, fontsize=9)
-        axes.set_ylim(len(labels) - 0.5, -0.5)
-        axes.set_xlabel("A - B on the shared questions, with 95% interval")
-        svg = _saved(figure, "svg").decode()
-    return svg[svg.index("<svg") :]
+    with matplotlib.rc_context(STYLE):
+        write_output(path, as_bytes(_table_figure(table), kind))
 
 
 def _table_figure(table: Table) -> Figure:
@@ -75,18 +41,18 @@ def _table_figure(table: Table) -> Figure:
     down = math.ceil(len(panels) / across)
     models = table.models
     notes = ["Bars are 95% intervals, clustered by paper or dialogue.", *caveats(table.cells)]
-    footnote = _wrapped(" ".join(notes), 125)
+    footnote = folded(" ".join(notes), 125)
     panel_height = 2.4 if table.by else 1.0 + 0.25 * len(models)
     extra = 0.13 * footnote.count("\n") + 0.2 + (0.1 * len(models) + 0.2 if table.by else 0)
     figure = Figure(figsize=(_PAGE_WIDTH, down * panel_height + extra), layout="constrained")
     grid = figure.subplots(down, across, squeeze=False, sharey=not table.by).ravel()
     styles: dict[str, dict[str, Any]] = {
         model: {"color": colour, "marker": shape, "markersize": 4, "linewidth": 1}
-        for model, colour, shape in zip(models, cycle(_COLOURS), cycle(_SHAPES), strict=False)
+        for model, colour, shape in zip(models, cycle(COLOURS), cycle(_SHAPES), strict=False)
     }
     for axes, ((metric, *title), members) in zip(grid, panels.items(), strict=False):
         marks = shared_marks(members)
-        axes.set_title(_wrapped(", ".join([*title, *marks]), 90 // across - 4))
+        axes.set_title(folded(", ".join([*title, *marks]), 90 // across - 4))
         drawn = [cell for cell in members if cell.score is not None]
         if table.by:
             _draw_curves(axes, drawn, table.by, styles)
@@ -96,12 +62,12 @@ def _table_figure(table: Table) -> Figure:
             axes.set_xlabel(one_line(metric))
         for cell in drawn:
             if own := [mark for mark in data_marks(cell) if mark not in marks]:
-                axes.set_title(f"{axes.get_title()}\n{_wrapped(f'{cell.model}: {own[0]}', 30)}")
+                axes.set_title(f"{axes.get_title()}\n{folded(f'{cell.model}: {own[0]}', 30)}")
     for unused in grid[len(panels) :]:
         unused.remove()
     if table.by:
         handles = [Line2D([], [], **style) for style in styles.values()]
-        labels = [_wrapped(model, 50) for model in models]
+        labels = [folded(model, 50) for model in models]
         figure.legend(handles, labels, loc="outside upper center", ncols=2, frameon=False)
     figure.supxlabel(footnote, fontsize=6.5, x=0.01, ha="left")
     return figure
@@ -112,7 +78,7 @@ def _draw_points(axes: Any, cells: list[Cell], styles: dict[str, dict[str, Any]]
     for cell in cells:
         row = models.index(cell.model)
         axes.errorbar(cell.score, row, xerr=_errors([cell]), capsize=2, **styles[cell.model])
-    axes.set_yticks(range(len(models)), [_wrapped(model, 40) for model in models])
+    axes.set_yticks(range(len(models)), [folded(model, 40) for model in models])
     axes.set_ylim(len(models) - 0.5, -0.5)
     axes.grid(axis="x", linewidth=0.3)
 
@@ -137,14 +103,3 @@ def _errors(cells: list[Cell]) -> list[list[float]]:
         [distance(cell.low, cell) for cell in cells],
         [distance(cell.high, cell) for cell in cells],
     ]
-
-
-def _wrapped(text: str, width: int) -> str:
-    return textwrap.fill(one_line(text), width)
-
-
-def _saved(figure: Figure, kind: str) -> bytes:
-    undated = {"svg": ["Creator", "Date", "Format", "Type"], "pdf": ["CreationDate"], "png": []}
-    output = io.BytesIO()
-    figure.savefig(output, format=kind, dpi=300, metadata=dict.fromkeys(undated[kind]))
-    return output.getvalue()

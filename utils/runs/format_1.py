@@ -1,14 +1,15 @@
-"""Describe runs that hold no description: format 1, and lm-eval's stock `qasper` tasks.
+"""Read a run of format 1, which holds no description of its task.
 
-These are records of what was released, so they name tasks and must not follow the YAMLs.
+This is a record of what was released, so it names tasks and must not follow today's YAMLs.
 """
 
 import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from ..description import Description, definition_parts, wording_parts
+from ..description import Description, definition_parts
 from ..signature import Signature, digest
+from . import stock
 
 Config = Mapping[str, Any]
 
@@ -60,52 +61,21 @@ _RELEASED = {
         ["\n"], 100, "HELM's drawn turn, without the turn before it",
     ),
 }  # fmt: skip
-_BUILTIN = {
-    "qasper_bool": ("f1", "a yes/no answer", "with a choice of yes or no", ["No", "Yes"]),
-    "qasper_freeform": ("f1_abstractive", "a free-form answer", "free-form questions", []),
-}
 
 
-def upgrade(name: str, results: Config) -> tuple[Description, Signature] | None:
-    """None for a task that is neither the pack's nor lm-eval's `qasper`."""
+def read(name: str, results: Config) -> tuple[Description, Signature]:
     config = results["configs"][name]
-    metadata = config.get("metadata") or {}
-    if name in _BUILTIN:
-        description = _builtin(name, config)
-    elif "run_format" in metadata:
-        description = _format_1(name, results)
-    else:
-        return None
-    saved = metadata.get("signature")
-    signature = Signature.parse(str(saved)) if saved else _stock_signature(name, results)
-    args = results.get("config", {}).get("model_args")
-    args = args if isinstance(args, dict) else {}
-    arguments = dict(args.get("chat_template_args") or {})
-    templated = {
-        "enable_thinking": arguments.pop("enable_thinking", args.get("enable_thinking")),
-        "template_args": arguments,
-        "template": results.get("chat_template"),
-    }
-    was_fitted = "none" not in (signature["window"], signature["trim"])
-    return description, signature.with_values(
-        definition=description.definition,
-        split="validation",  # format 1 scored it whatever the YAML said
-        backend_cuts="unverified" if was_fitted else "unknown",
-        think_end_token=args.get("think_end_token"),
-        **(dict.fromkeys(templated) if signature["chat"] == "no" else templated),
-    )
-
-
-def _flags(results: Config) -> Config:
-    return results.get("config", {}).get("gen_kwargs") or {}
+    description = stock.describe(name, config) if name in stock.TASKS else _describe(name, results)
+    signature = Signature.parse(config["metadata"]["signature"])
+    return description, stock.completed(signature, description, results)
 
 
 def _hook(source: object) -> object:
     return _HOOKS.get(digest(source) or "", source)
 
 
-def _format_1(name: str, results: Config) -> Description:
-    saved, flags = results["configs"][name], _flags(results)
+def _describe(name: str, results: Config) -> Description:
+    saved, flags = results["configs"][name], stock.generation_flags(results)
     hooks = {
         key: _hook(saved.get(key)) for key in ("custom_dataset", "process_docs", "process_results")
     }
@@ -116,7 +86,7 @@ def _format_1(name: str, results: Config) -> Description:
     released = _RELEASED[parent]
 
     listed = {entry["metric"]: _hook(entry.get("aggregation")) for entry in saved["metric_list"]}
-    if "bypass" in listed:  # --predict_only replaced both
+    if "bypass" in listed:  # --predict_only replaced the scorer and the metrics
         hooks["process_results"], listed = released.scorer, dict.fromkeys(released.metrics, "mean")
     own = {key: each for key, each in listed.items() if each not in _HOOKS.values()}
     # The saved generation arguments have --gen_kwargs in them.
@@ -151,43 +121,4 @@ def _format_1(name: str, results: Config) -> Description:
         covered_by="qasper_full" if is_qasper else "quac_all_turns",
         asks_only="an extractive answer" if is_qasper and not is_variant else None,
         filter=saved["filter_list"][0]["name"] if saved.get("filter_list") else "none",
-    )
-
-
-def _builtin(name: str, config: Config) -> Description:
-    headline, asks_only, shows, choices = _BUILTIN[name]
-    return Description(
-        corpus="qasper",
-        cluster="title",
-        headline=headline,
-        averaged=[] if choices else [headline],
-        scorer="score_qasper_full",
-        shows=f"title and abstract, {shows} (lm-eval's qasper)",
-        parts=wording_parts(config),
-        label="lm-eval's, not qaspercut's protocol",
-        compare_with=["qaspercut", "qasper_full"],
-        covered_by="qasper_full",
-        asks_only=asks_only,
-        per_annotation=True,
-        choices=choices,
-    )
-
-
-def _stock_signature(name: str, results: Config) -> Signature:
-    config, shots = results["configs"][name], results.get("n-shot", {}).get(name)
-    generation, flags = config.get("generation_kwargs") or {}, _flags(results)
-    counts = results.get("n-samples", {}).get(name)
-    return Signature.build(
-        name,
-        version=(config.get("metadata") or {}).get("version"),
-        origin="unknown",
-        docs=f"{counts['effective']}/{counts['original']}" if counts else None,
-        shots=shots,
-        shot_seed=results.get("config", {}).get("fewshot_seed") if shots else None,
-        chat=results.get("chat_template") is not None,
-        multiturn=results.get("fewshot_as_multiturn"),
-        system=results.get("system_instruction"),
-        generation=generation,
-        protocol_generation={key: generation[key] for key in generation if key not in flags}
-        | {"until": ["\n"]},
     )

@@ -1,0 +1,17 @@
+"""What a run's score and signature cannot vouch for, in words that every command shares."""
+
+from collections.abc import Iterator
+
+from ..runs.run import Run
+
+
+def doubts(run: Run) -> Iterator[str]:
+    if run.measured.may_be_partial:
+        yield (
+            f"{run.source.where} may be partial: its lm-eval does not record the use of --samples."
+        )
+    # lm-eval's own tasks are never fitted to a window, and report no `trimmed`.
+    if run.backend_cuts == "unknown" and "trimmed" in run.totals:
+        yield f"It is not known whether {run.model}'s backend cut any prompt."
+    if run.setup.forced:
+        yield f"{run.model}'s backend overrode the protocol: {run.setup.forced}."

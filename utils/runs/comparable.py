@@ -1,0 +1,138 @@
+"""The rules for comparing runs. Every command asks here.
+
+- Two runs may be *paired* if they read the same records and have a metric in common.
+- They have one *protocol* if their task definition, split and set-up agree too.
+- They may be *ranked* if they also asked the same questions. A table gives them one column.
+- They are *pooled* if, beyond that, they are of one model. They then differ only in their draw.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import asdict, fields
+
+from ..messages import SeekqaError
+from ..protocols.scoring import Metric
+from ..signature import FIELDS, as_word
+from .run import Draw, Run
+
+DRAW_FIELDS = [each.name for each in fields(Draw)]
+_ANY_WINDOW = dict.fromkeys(["window", "trim"], "any (nothing trimmed)")
+
+Words = dict[str, str]  # fields as the signature spells them
+
+
+class IncomparableError(SeekqaError):
+    pass
+
+
+def common_metric(a: Run, b: Run) -> tuple[str, Metric | None]:
+    """The metric on which two runs are paired: its name, and its formula if the pack has one."""
+    first, second = a.description, b.description
+    if first.corpus != second.corpus:
+        raise IncomparableError(
+            f"{a.task} and {b.task} are on different data sets, so they have no shared questions. "
+            "Pick two QASPER tasks or two QuAC tasks."
+        )
+    by_values = first.scorer == second.scorer or not (first.packs_scorer and second.packs_scorer)
+    if by_values and not (first.per_annotation or second.per_annotation):
+        for name in first.averaged:
+            if name in second.averaged:
+                metric = first.scoring.metric if first.scorer == second.scorer else None
+                return name, metric if metric and metric.name == name else None
+    if (metric := first.scoring.common_metric) and metric == second.scoring.common_metric:
+        return metric.name, metric
+    raise IncomparableError(
+        f"{a.task} and {b.task} have no metric in common, so nothing can be subtracted."
+    )
+
+
+def require_same_records(a: Run, b: Run) -> None:
+    """A stock run does not record its data, so it passes."""
+    first, second = a.measured, b.measured
+    if first.records_hash and second.records_hash and first.records_hash != second.records_hash:
+        # Within one results file, the other pairs of its tasks can still be compared.
+        raise (IncomparableError if a.source is b.source else SeekqaError)(
+            f"{a.task} in {a.source.where} and {b.task} in {b.source.where} ran on different data "
+            f"({first.split}, hash {first.file_hash}, and {second.split}, hash "
+            f"{second.file_hash}). Run both with the same `data` and `split`."
+        )
+
+
+def scored_alike(a: Run, b: Run) -> bool:
+    """Whether the values that the two runs logged come from one formula."""
+    first, second = a.description.parts, b.description.parts
+    return all(first.get(key) == second.get(key) for key in ("process_results", "version"))
+
+
+def protocol(run: Run) -> Words:
+    """A field that the run does not know is left out."""
+    measured = run.measured
+    values = {"version": measured.version, "definition": measured.definition}
+    values |= {"split": measured.split, **asdict(run.setup)}
+    if measured.origin == "unknown":
+        del values["train"]
+    return {key: as_word(value) for key, value in values.items()}
+
+
+def draw(run: Run) -> Words:
+    return {key: as_word(value) for key, value in asdict(run.draw).items()}
+
+
+def differences(a: Run, b: Run) -> dict[str, tuple[str, str]]:
+    """The fields of protocol and draw in which two runs differ, with each run's value."""
+    first, second = (protocol(run) | draw(run) for run in (a, b))
+    ignored = set() if a.task == b.task else {"version"}
+    if a.cut_nothing and b.cut_nothing:
+        ignored |= _ANY_WINDOW.keys()
+    found = {
+        key: (first[key], second[key])
+        for key in FIELDS
+        if key in first and key in second and key not in ignored and first[key] != second[key]
+    }
+    shows = (a.description.shows, b.description.shows)
+    if a.task != b.task and shows[0] != shows[1] and "definition" in found:
+        del found["definition"]  # what each shows says more than two hashes
+        return {"shows": shows} | found
+    return found
+
+
+def is_same_protocol(a: Run, b: Run) -> bool:
+    return all(key in DRAW_FIELDS for key in differences(a, b))
+
+
+def ranking_keys(runs: Sequence[Run], swept: Collection[str] = ()) -> dict[Run, Words]:
+    """For runs of one task: those with equal keys may be ranked against each other.
+
+    A window that cut nothing does not count, unless another run was cut in the same set-up. So
+    models with windows of 8,192 and 32,768 tokens that both read every paper whole share a key.
+    If a third is trimmed at 8,192, the first joins it, and the second stands alone.
+    `swept` names fields in which that other run may differ, so that a sweep keeps one window.
+    """
+    keys = {run: _ranking_key(run) for run in runs}
+    blank = dict.fromkeys(swept, "")
+    cutting = [keys[run] | blank for run in runs if not run.cut_nothing]
+    return {
+        run: key if "window" in swept or key | blank in cutting else key | _ANY_WINDOW
+        for run, key in keys.items()
+    }
+
+
+def _ranking_key(run: Run) -> Words:
+    return dict(sorted(({"train": "unknown"} | protocol(run)).items())) | {
+        "data": (run.measured.records_hash or "unknown")[:12],
+        "docs": run.measured.share_asked,
+        "doc_choice": run.measured.choice,
+    }
+
+
+def pooled(runs: Sequence[Run]) -> tuple[list[Run], list[tuple[Run, Run]]]:
+    """Of one model's runs with one ranking key: the latest of each draw, and each repeat.
+
+    A repeat is given with the later run that takes its place.
+    """
+    latest: dict[Draw, Run] = {}
+    repeats = []
+    for run in sorted(runs, key=lambda run: run.source.date):
+        if earlier := latest.get(run.draw):
+            repeats.append((earlier, run))
+        latest[run.draw] = run
+    return list(latest.values()), repeats

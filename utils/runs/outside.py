@@ -1,0 +1,169 @@
+"""Make a `Run` of replies that were generated outside lm-eval, by scoring them with a task."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from ..data.fields import require_unique
+from ..harness.loading import load_task
+from ..harness.scorecard import first_text
+from ..harness.signing import measured_fields
+from ..messages import SeekqaError
+from ..protocols.scoring import Doc, Scores
+from ..signature import Signature, digest
+from .reply_files import Reply, read_replies
+from .results_files import task_of_samples
+from .run import Model, Question, Run, Source, Total, signed_measure, signed_parts
+from .samples import logged_prompt
+
+
+@dataclass(frozen=True)
+class ScoredReplies:
+    run: Run  # of the questions that have a reply
+    task: Any
+    missing: list[str]  # the ids of questions without a reply
+    unknown: list[str]  # the ids of replies to no question
+    doubts: list[str]  # whether the replies belong to these questions
+
+
+def score_replies(
+    path: Path,
+    task_name: str,
+    settings: dict[str, Any],
+    include_path: str | Path | None,
+    think_end_token: str | None,
+) -> ScoredReplies:
+    replies = read_replies(path)
+    if sample := next((reply.sample for reply in replies if reply.sample), None):
+        settings = {"stop_seed": sample.fields["doc"].get("stop_seed", 0)} | settings
+    task = load_task(task_name, settings, include_path)
+    docs, replies = task.eval_docs.to_list(), _under_one_filter(replies, task.description.filter)
+    ids = [_id_of(reply, docs, path) for reply in replies]
+    require_unique(ids, "reply", str(path))
+    by_id, asked = dict(zip(ids, replies, strict=True)), {doc["id"] for doc in docs}
+    answered = [(row, doc, by_id[doc["id"]]) for row, doc in enumerate(docs) if doc["id"] in by_id]
+    if not answered:
+        raise SeekqaError(
+            f"{path}: all {len(ids)} ids are unknown to {task_name} on this data, and all its "
+            f"{len(docs)} questions are missing. Check --task, --data and --split."
+        )
+    questions = [_question(task, *each, think_end_token) for each in answered]
+    return ScoredReplies(
+        run=_run(task, questions, Source(str(path)), think_end_token),
+        task=task,
+        missing=[doc["id"] for doc in docs if doc["id"] not in by_id],
+        unknown=[identifier for identifier in ids if identifier not in asked],
+        doubts=list(_doubts(task, path, [(doc, reply) for _, doc, reply in answered])),
+    )
+
+
+def _under_one_filter(replies: list[Reply], wanted: str) -> list[Reply]:
+    """A samples file repeats each question under every filter of its task."""
+    filters = [reply.sample.fields.get("filter") if reply.sample else wanted for reply in replies]
+    kept = wanted if wanted in filters else next(iter(filters), wanted)
+    return [reply for reply, name in zip(replies, filters, strict=True) if name == kept]
+
+
+def _question(
+    task: Any, number: int, doc: Doc, reply: Reply, think_end_token: str | None
+) -> Question:
+    text: Any = reply.text.split(think_end_token)[-1].lstrip() if think_end_token else reply.text
+    cluster, scoring = doc[task.description.cluster], task.scoring
+    row: Scores
+    if reply.prediction and scoring.score_prediction:
+        row = task.scorecard.row(scoring.score_prediction(doc, reply.prediction), {}, text, cluster)
+        del row["empty"], row["empty_stderr"]  # in the authors' format, nothing is an answer too
+    else:
+        if not reply.sample or reply.sample.fields.get("filter", "none") == "none":
+            text = task.filtered(doc, text)[0]
+        row = task.process_results(doc, [text])
+    text = first_text(text)
+    return Question(
+        number, doc["id"], str(cluster), doc, doc["context"], "", text, scoring.answer(text), row
+    )
+
+
+def _run(task: Any, questions: list[Question], source: Source, think_end_token: str | None) -> Run:
+    definition, splits, total = task.definition, task.dataset, len(task.eval_docs)
+    signature = Signature.build(
+        task.task_name,
+        **measured_fields(definition, task.description, splits, len(questions), total),
+        stop_seed=definition.settings.stop_seed if "stop_seed" in task.features else None,
+        backend_cuts="unknown",
+        think_end_token=think_end_token,
+    )
+    records = splits.files[definition.split].records_sha256
+    measured = signed_measure(signature, task.description, records)
+    if measured.is_partial:
+        measured = replace(measured, choice=str(digest([each.number for each in questions])))
+    return Run(
+        model=Model(definition.settings.model_name, "outside"),
+        measured=measured,
+        totals=_totals(task, [question.values for question in questions]),
+        signature_text=str(signature),
+        source=source,
+        read_questions=lambda: questions,
+        **signed_parts(signature),
+    )
+
+
+def _totals(task: Any, rows: list[Scores]) -> dict[str, Total]:
+    aggregations, directions = task.aggregation(), task.higher_is_better()
+
+    def figure(name: str) -> float | None:
+        value = aggregations[name]([row[name] for row in rows if name in row])
+        return None if isinstance(value, str) else float(value)
+
+    totals = {}
+    for name in dict.fromkeys(name for row in rows for name in row if not name.endswith("_stderr")):
+        value, stderr = figure(name), figure(f"{name}_stderr")  # the latter fills in `counts`
+        counts = task.scorecard.counts.get(name, {})
+        totals[name] = Total(value, stderr, higher_is_better=directions.get(name, True), **counts)
+    return totals
+
+
+def _doubts(task: Any, path: Path, answered: list[tuple[Doc, Reply]]) -> Iterator[str]:
+    # Tasks share question ids, so only the file's name, docs and prompts can tell them apart.
+    name = task.task_name
+    if (ran := task_of_samples(path)) not in (None, name):
+        yield f"These are {ran}'s replies scored as {name}, not a {name} score."
+    elif differing := sum(not _is_own_sample(task, doc, reply) for doc, reply in answered):
+        yield (
+            f"{differing} of {len(answered)} samples were logged with other docs or prompts than "
+            f"{name}'s. These are another task's replies scored as {name}, not a {name} score."
+        )
+    if any(reply.position is not None and reply.gold is None for _, reply in answered):
+        yield (
+            "These replies have neither ids nor gold answers, so they were matched by position and "
+            "their order could not be checked."
+        )
+
+
+def _is_own_sample(task: Any, doc: Doc, reply: Reply) -> bool:
+    if reply.sample is None or "arguments" not in reply.sample.fields:
+        return True
+    logged = reply.sample.fields["doc"]
+    if task.definition.settings.own_history:
+        doc = doc | {"history": logged.get("history", [])}
+    if any(logged.get(key, value) != value for key, value in doc.items() if key != "stop_seed"):
+        return False
+    # The window may have trimmed the context, and shots or a template may stand around the text.
+    frame = task.doc_to_text(doc | {"context": "\0"}).split("\0")
+    prompt = logged_prompt(reply.sample)
+    return all(part.strip() in prompt for part in frame)
+
+
+def _id_of(reply: Reply, docs: list[Doc], path: Path) -> str:
+    if reply.position is None:
+        return str(reply.id)
+    if not 0 <= reply.position < len(docs):
+        return str(reply.position)
+    doc = docs[reply.position]
+    if reply.gold is not None and reply.gold not in (doc["answers"], str(doc["answers"])):
+        raise SeekqaError(
+            f"{path}: prediction {reply.position} has other gold answers than the question in "
+            f"that place, {doc['id']!r}. OpenCompass matches by position: give the --data that "
+            "it ran on, and join the shards of a split run, numbering them through."
+        )
+    return str(doc["id"])

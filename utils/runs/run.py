@@ -1,0 +1,194 @@
+"""A `Run` is one model on one task: a typed header, and one row for each question.
+
+The header keeps three things apart: what is measured, the set-up, and the random draw.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from typing import Any
+
+from ..data.corpora import CORPORA
+from ..description import Description
+from ..protocols.scoring import Doc
+from ..signature import Signature
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str | None
+    backend: str
+    # What else may tell apart two models of one name. A trait that a run does not record is None.
+    traits: Mapping[str, str | None] = field(default_factory=dict)
+
+    @property
+    def name_or_backend(self) -> str:
+        return self.name or self.backend
+
+    def __str__(self) -> str:
+        name = self.name_or_backend
+        return name if name == self.backend else f"{name} ({self.backend})"
+
+
+@dataclass(frozen=True)
+class Measured:
+    """The task, its data and its questions."""
+
+    task: str
+    description: Description
+    version: str | None
+    definition: str
+    split: str
+    origin: str  # "official", "unofficial", "sample", or "unknown" for stock lm-eval
+    file_hash: str | None
+    records_hash: str | None  # the same for the same records in any layout
+    asked: int | None  # of lm-eval's docs, which repeat a question in its own qasper tasks
+    total: int | None
+    choice: str = "all"  # otherwise a hash of which docs were asked
+    # lm-eval 0.4.9 to 0.4.11 record a --samples run as complete, so without samples we cannot tell.
+    may_be_partial: bool = False
+
+    @property
+    def is_partial(self) -> bool:
+        return bool(self.asked) and self.asked != self.total  # stock --predict_only counts 0
+
+    @property
+    def share_asked(self) -> str:
+        return "none" if self.total is None else f"{self.asked}/{self.total}"
+
+
+@dataclass(frozen=True)
+class Setup:
+    """How the model was asked. Each field is the signature's field of the same name."""
+
+    train: str | None  # the hash of the train records, if any were read
+    shots: int | None
+    window: int | None
+    trim: str | None
+    chat: str | None
+    system: str | None
+    max_gen_toks: int | None
+    gen_overrides: str | None
+    forced: str | None
+    think_end_token: str | None
+    enable_thinking: str | None
+    template_args: str | None
+
+
+@dataclass(frozen=True)
+class Draw:
+    """The seeds. Runs that differ only in these measure the same thing."""
+
+    stop_seed: int | None
+    shot_seed: int | None
+
+
+@dataclass(frozen=True)
+class Total:
+    """One metric over all of a run's questions."""
+
+    value: float | None
+    stderr: float | None = None  # clustered; None if the run has no such error
+    n: int | None = None  # the questions that count, if the run records it
+    clusters: int | None = None
+    higher_is_better: bool = True
+
+
+@dataclass(slots=True)
+class Question:
+    number: int  # its place among the task's docs
+    id: str | None  # lm-eval's own qasper tasks have none, and a row for each annotation
+    cluster: str
+    doc: Doc
+    context: str
+    prompt: str  # empty unless the run was read with its text
+    reply: str
+    answer: str
+    values: dict[str, Any]  # by metric, as logged; see `values.value_of` for any other
+    target: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """One results file or results dict, which may hold the runs of several tasks."""
+
+    where: str
+    date: float = 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    model: Model
+    measured: Measured
+    setup: Setup
+    draw: Draw
+    totals: Mapping[str, Total]
+    signature: Signature  # for display alone; decide on the fields above
+    signature_text: str  # as it was saved, which for an older run has fewer fields
+    backend_cuts: str  # as in the signature
+    source: Source
+    read_questions: Callable[[], list[Question]] = field(repr=False)  # may raise NoSamplesError
+
+    @cached_property
+    def questions(self) -> list[Question]:
+        return self.read_questions()
+
+    @property
+    def task(self) -> str:
+        return self.measured.task
+
+    @property
+    def description(self) -> Description:
+        return self.measured.description
+
+    @property
+    def unit(self) -> str:
+        """What its questions are clustered by, in words."""
+        return CORPORA[self.description.corpus].unit
+
+    def reported(self, metric: str) -> float | None:
+        return self.totals[metric].value if metric in self.totals else None
+
+    @property
+    def cut_nothing(self) -> bool:
+        """If true, its window made no difference."""
+        all_shots = self.setup.shots in (0, self.reported("shots_shown"))
+        return self.backend_cuts != "unknown" and self.reported("trimmed") == 0 and all_shots
+
+
+def signed_parts(signature: Signature, **own: Any) -> dict[str, Any]:
+    """The fields of a `Run` that follow from its signature. `own` overrides the set-up's."""
+
+    def typed(part: Any) -> dict[str, Any]:
+        return {each.name: signature.value(each.name) for each in fields(part)}
+
+    return {
+        "setup": Setup(**typed(Setup) | own),
+        "draw": Draw(**typed(Draw)),
+        "signature": signature,
+        "backend_cuts": signature["backend_cuts"],
+    }
+
+
+def signed_measure(
+    signature: Signature, description: Description, records_hash: str | None
+) -> Measured:
+    asked, _, total = signature["docs"].partition("/")
+    return Measured(
+        task=signature.task,
+        description=description,
+        version=signature.value("version"),
+        definition=signature["definition"],
+        split=signature["split"],
+        origin=signature["origin"],
+        file_hash=signature.value("data"),
+        records_hash=records_hash,
+        asked=int(asked) if total else None,
+        total=int(total) if total else None,
+    )
+
+
+def reading_order(run: Run) -> tuple[object, ...]:
+    """The pack's tasks in their places, each followed by its variants, and then lm-eval's."""
+    about = run.description
+    return about.corpus, about.per_annotation, about.place, bool(about.parent), run.task
