@@ -42,7 +42,7 @@ class Description:
     place: int = 0  # among its corpus's tasks in tables; a variant follows its parent
     label: str | None = None
     compare_with: list[str] = field(default_factory=list)
-    covered_by: str | None = None  # a task that asks all its questions, and its neighbours'
+    covered_by: str | None = None  # a task that asks every question of this data set
     asks_only: str | None = None  # the kind of answer that a question must have
     filter: str = "none"  # the first of `filter_list`, which the commands read
     per_annotation: bool = False  # docs have no ids, and repeat a question for each annotator
@@ -92,7 +92,7 @@ def wording_parts(config: Mapping[str, Any]) -> dict[str, str]:
 
 
 def packs_name(hook: Any) -> str | None:
-    """The pack's hooks count by their names, which are public, and by the task's version."""
+    """The name of one of the pack's hooks, or None. A hash takes the name, and not the code."""
     return str(hook.__name__) if _is_packs(hook) and _is_packs(inspect.unwrap(hook)) else None
 
 

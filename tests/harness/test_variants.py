@@ -82,7 +82,7 @@ def test_a_changed_task_that_keeps_the_name_is_a_variant_too(tmp_path):
 
 @pytest.mark.parametrize("parent", ["qaspercut", "qaspercut_chat", "quac", "quac_instructed"])
 @pytest.mark.parametrize("beside", [False, True])
-def test_the_tags_run_what_they_ran_before(tmp_path, parent, beside):
+def test_the_families_run_what_they_ran_before(tmp_path, parent, beside):
     from lm_eval.tasks import TaskManager
 
     pack = shutil.copytree(seekqa.tasks_path(), tmp_path / "tasks")

@@ -17,7 +17,7 @@ DEFAULT_BUDGET = 32_768  # tokens, for a model whose cache cannot be measured
 
 
 class NoLanesError(Exception):
-    """Its text completes "because of"."""
+    """The model cannot share prefixes. The message is a reason that can follow "because of"."""
 
 
 def base_model(model: Any) -> Any:

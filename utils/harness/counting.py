@@ -1,4 +1,4 @@
-"""Count a prompt's tokens as its reader will."""
+"""Count a prompt's tokens as the backend will."""
 
 import json
 import unicodedata
@@ -44,7 +44,7 @@ class TokenCounter:
         if self.backend_encode:
             return self.backend_encode(text)
         bos = getattr(self.tokenizer, "bos_token", None)
-        if bos and text.startswith(bos):  # a chat template's own stands for the tokenizer's
+        if bos and text.startswith(bos):  # the chat template wrote one, so no second is added
             return list(self.tokenizer.encode(text, add_special_tokens=False))
         return list(self.tokenizer.encode(text))
 

@@ -31,10 +31,10 @@ class Scoring:
     answer: Callable[[str], str] = str.strip
     # Whether no score can depend on how a partial reply goes on.
     is_settled: Callable[[str], bool] | None = None
-    metric: Metric | None = None  # the scorer's first
+    metric: Metric | None = None  # the formula of the scorer's first metric
     common_metric: Metric | None = None  # for a comparison with another protocol
-    aggregations: Mapping[str, Callable[..., Any]] = field(default_factory=dict)  # if not a mean
-    adds_references: bool = False  # so a comparison takes the other side's
+    aggregations: Mapping[str, Callable[..., Any]] = field(default_factory=dict)  # other than means
+    adds_references: bool = False  # If true, a comparison uses the other side's references.
     has_lenient: bool = False  # whether the scorer gives `<metric>_lenient`
     abstention: str | None = None
     answer_type: Callable[[Doc], str] | None = None
