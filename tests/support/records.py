@@ -15,6 +15,10 @@ DEV, VAL, TRAIN = "qasper-dev-v0.3.json", "val_v0.2.json", "train_v0.2.json"
 REPLY_STYLES = json.loads((Path(__file__).parents[1] / "cases" / "reply_styles.json").read_bytes())
 
 
+def styled(style, answer):
+    return style.replace("{}", answer)  # other braces are literal
+
+
 def load(corpus, split, data):
     loaded = sources.load(CORPORA[corpus], split, data)
     return loaded.records, loaded.file
