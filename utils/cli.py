@@ -6,6 +6,7 @@ import gc
 import io
 import json
 import os
+import re
 import sys
 from collections.abc import Sequence
 
@@ -35,7 +36,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if words[:1] == ["run"]:  # every flag after it is lm-eval's
             _run(words[1:])
         else:
-            arguments = _parser().parse_args(words)
+            arguments = _parser().parse_args(_with_underscores(words))
             _print(arguments.command(arguments))
     except SeekqaError as error:
         print(f"seekqa: error: {visible(str(error))}", file=sys.stderr)
@@ -44,6 +45,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         _discard_output()
         return 1
     return 0
+
+
+def _with_underscores(words: list[str]) -> list[str]:
+    """Every flag may be spelled with `-` as well as with `_`."""
+    end = words.index("--") if "--" in words else len(words)
+    flag = re.compile(r"(?<=^--)[a-z_-]+(?==|$)")
+    return [flag.sub(lambda name: name[0].replace("-", "_"), word) for word in words[:end]] + words[
+        end:
+    ]
 
 
 def _print(text: str) -> None:
@@ -100,11 +110,12 @@ def _parser() -> argparse.ArgumentParser:
     score = commands.add_parser("score", help="score saved replies without a model")
     score.add_argument("replies", metavar="FILE", help="samples or predictions: JSON, CSV or TSV")
     score.add_argument("--task", required=True)
-    score.add_argument("--include_path", "--include-path", metavar="DIR", help="your variants")
+    score.add_argument("--include_path", metavar="DIR", help="your variants")
     score.add_argument("--data", help="as the tasks' setting (default: SEEKQA_DATA, or official)")
     score.add_argument("--split", help="as the tasks' setting (default: validation)")
-    score.add_argument("--stop-seed", type=int, help="for quac (default: as logged, or 0)")
-    score.add_argument("--think-end-token", metavar="TEXT", help="score only what follows it")
+    score.add_argument("--stop_seed", type=int, help="for quac (default: as logged, or 0)")
+    score.add_argument("--think_end_token", metavar="TEXT", help="score only what follows it")
+    score.add_argument("--reply_key", metavar="NAME", help="the column that holds the replies")
     _add_formats(score, "json")
     score.set_defaults(command=_score)
     return parser
@@ -186,5 +197,6 @@ def _score(arguments: argparse.Namespace) -> str:
         split=arguments.split,
         include_path=arguments.include_path,
         think_end_token=arguments.think_end_token,
+        reply_key=arguments.reply_key,
     )
     return json.dumps(result, indent=2) if arguments.json else score_text(result)

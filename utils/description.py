@@ -1,17 +1,19 @@
 """What a task says of itself. It is saved with each run, so that the commands need no YAML."""
 
-import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
+from .hashing import UnhashableError, plain
 from .protocols.scoring import Scorer, Scoring, packs_scorers, scoring_of
 from .signature import digest
 
 # The version of what the pack adds to lm-eval's results and samples files.
-RUN_FORMAT = 2
+RUN_FORMAT = 3
+_UNHASHED = "unhashed-"
 
 # The keys that decide prompts and scores, each with the value that it has if left out.
 _WORDING_KEYS: dict[str, Any] = {
@@ -53,6 +55,10 @@ class Description:
         return str(digest(self.parts, 12))
 
     @property
+    def unhashed_parts(self) -> list[str]:
+        return [key for key, each in self.parts.items() if each.startswith(_UNHASHED)]
+
+    @property
     def remarks(self) -> str | None:
         """What must stand beside the task's name."""
         parent = self.parent and f"variant of {self.parent}"
@@ -61,6 +67,12 @@ class Description:
     @cached_property
     def packs_scorer(self) -> Scorer | None:
         return packs_scorers().get(self.scorer or "")
+
+    @property
+    def lenient_metric(self) -> str | None:
+        """The lenient score that the commands can compute from a run's replies."""
+        metric, has_rule = self.scoring.metric, self.scoring.lenient_answer
+        return f"{metric.name}_lenient" if metric and has_rule and not self.per_annotation else None
 
     @cached_property
     def scoring(self) -> Scoring:
@@ -91,63 +103,22 @@ def wording_parts(config: Mapping[str, Any]) -> dict[str, str]:
     return _hashes(_changed(config, _WORDING_KEYS))
 
 
-def packs_name(hook: Any) -> str | None:
-    """The name of one of the pack's hooks, or None. A hash takes the name, and not the code."""
-    return str(hook.__name__) if _is_packs(hook) and _is_packs(inspect.unwrap(hook)) else None
-
-
-def _is_packs(hook: object) -> bool:
-    # `functools.wraps` copies `__module__`, so look at where the code itself stands.
-    module: str = getattr(hook, "__globals__", {}).get("__name__", "")
-    return module.partition(".")[0] == __package__
-
-
 def _changed(config: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
     return {
         key: config[key]
         for key, default in defaults.items()
-        if key in config and _plain(config[key]) != _plain(default)
+        if key in config and config[key] is not default and _hash(config[key]) != _hash(default)
     }
 
 
 def _hashes(parts: Mapping[str, object]) -> dict[str, str]:
     return {
-        key: str(digest([_plain(value)]))
-        for key, value in sorted(parts.items())
-        if value not in (None, False, {})
+        key: _hash(value) for key, value in sorted(parts.items()) if value not in (None, False, {})
     }
 
 
-def _plain(value: Any, within: tuple[object, ...] = ()) -> Any:
-    """A form that is the same on every machine. `within` ends the walk at a recursive hook."""
-    if any(value is outer for outer in within):
-        return None
-    inner = partial(_plain, within=(*within, value))
-    if isinstance(value, Mapping):
-        return {str(key): inner(each) for key, each in value.items()}
-    if isinstance(value, list | tuple):
-        return [inner(each) for each in value]
-    if isinstance(value, set | frozenset):
-        return sorted(map(str, value))
-    if isinstance(value, float) and value.is_integer():  # lm-eval makes `temperature` a float
-        return int(value)
-    if isinstance(value, partial):
-        return inner([value.func, value.args, value.keywords])
-    if not callable(value):
-        return value
-    if name := packs_name(value):
-        return name
-    captured = inspect.getclosurevars(value).nonlocals if inspect.isfunction(value) else {}
-    return [_source(value), inner(captured)]
-
-
-def _source(hook: Any) -> object:
-    """The whole file, since a hook's helpers and constants are part of it."""
-    if _is_packs(hook):
-        return hook.__name__  # the pack's wrapper of a user's function, which it captures
+def _hash(value: object) -> str:
     try:
-        named = hook if hasattr(hook, "__qualname__") else type(hook)
-        lines, start = inspect.findsource(named)
-    except (OSError, TypeError):  # it has no source, so it is never taken for another
-        return repr(hook)
-    return named.__qualname__, start, "".join(lines)
+        return str(digest([plain(value)]))
+    except (UnhashableError, RecursionError):
+        return f"{_UNHASHED}{uuid4().hex}"  # it equals no other, so such runs are never pooled

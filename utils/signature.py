@@ -2,19 +2,23 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 # These are left out of the line where they do not apply.
-_IF_SET = ("forced", "think_end_token", "enable_thinking", "template_args", "template")
+_IF_SET = (
+    "forced", "think_end_token", "enable_thinking", "template_args", "template", "sampling",
+    "sampling_seed", "bos", "unhashed",
+)  # fmt: skip
 FIELDS = (
     "version", "data", "train", "origin", "docs", "stop_seed", "shots", "shot_seed", "window",
     "trim", "chat", "system", "max_gen_toks", "gen_overrides", "definition", "split",
     "backend_cuts", *_IF_SET,
 )  # fmt: skip
 _FREE_TEXT = {"system", "gen_overrides", "think_end_token", "template_args", "template"}
-_WHOLE_NUMBERS = {"stop_seed", "shots", "shot_seed", "window", "max_gen_toks"}
+_WHOLE_NUMBERS = {"stop_seed", "shots", "shot_seed", "window", "max_gen_toks", "bos"}
+UNKNOWN_SEED = "unknown"
 
 
 @dataclass(frozen=True)
@@ -67,6 +71,11 @@ def digest(value: object, length: int = 8) -> str | None:
     """Free text may hold a secret or a line break, so a signature has only its hash."""
     text = json.dumps(value, sort_keys=True, default=str)
     return hashlib.sha256(text.encode()).hexdigest()[:length] if value else None
+
+
+def joined_seeds(seeds: Iterable[object]) -> str:
+    """The `sampling_seed` field, from all the seeds on which a draw may depend."""
+    return "/".join(dict.fromkeys(str(seed) for seed in seeds if seed is not None)) or UNKNOWN_SEED
 
 
 def as_word(value: object) -> str:

@@ -10,11 +10,15 @@ doc_to_text: "{{context}}\n\n\
 process_results: !function hooks.score_qasper_evidence
 metric_list:
   - metric: evidence_f1
+  - metric: evidence_f1_lenient
 visible:
   evidence_visible: !function hooks.evidence_visible
+format_advice: >-
+  qasper_evidence already instructs the model: check --apply_chat_template, or word the instruction
+  anew in a variant (docs/variants.md).
 compare_with: [] # no other task asks for evidence
 metadata:
-  version: 1
+  version: 2
   shows: the paper as numbered paragraphs and captions
   protocol: >-
     The QASPER authors' Evidence-F1 over numbered passages. The prompt is seekqa's.

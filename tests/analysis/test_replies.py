@@ -1,5 +1,6 @@
 """The same replies give the same scores in every form in which people have them."""
 
+import csv
 import json
 
 import pandas
@@ -7,6 +8,7 @@ import pytest
 
 import seekqa
 from seekqa.cli import main
+from seekqa.runs.reply_files import read_replies
 from support.records import DEV, data_folder, sample
 from support.running import (
     Scripted,
@@ -56,6 +58,11 @@ FORMS = {
     "index": lambda frame, path: frame.to_json(path, orient="index"),
     "index by id": lambda frame, path: frame.set_index("id").to_json(path, orient="index"),
     "split": lambda frame, path: frame.to_json(path, orient="split"),
+    "split by id": lambda frame, path: frame.set_index("id").to_json(path, orient="split"),
+    "split series": lambda frame, path: frame.set_index("id").prediction.to_json(
+        path, orient="split"
+    ),
+    "quoted tsv": lambda frame, path: frame.to_csv(path, sep="\t", quoting=csv.QUOTE_ALL),
     "table": lambda frame, path: frame.to_json(path, orient="table"),
     "idx": lambda frame, path: frame.reset_index(names="idx").to_json(path, orient="records"),
     "parquet": lambda frame, path: frame.to_parquet(path),
@@ -136,3 +143,50 @@ def test_a_full_disk(tmp_path):
 def test_a_renamed_samples_file_is_told_by_its_docs_and_prompts(tmp_path, ran, is_other):
     path = samples_file(save_run(tmp_path, ran), ran).rename(tmp_path / "mine.jsonl")
     assert len(seekqa.score(path, "qaspercut", "sample")["warnings"]) == is_other
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ['"Hello', "plain", 'so long"'],
+        ['"Hey Jude" in 1968', "a", "b"],
+        ['"CANNOTANSWER"', "a", '"'],
+    ],
+)
+def test_a_tsv_that_was_joined_by_hand_keeps_its_quotation_marks(tmp_path, texts):
+    lines = ["id\treply", *(f"q{number}\t{text}" for number, text in enumerate(texts))]
+    (tmp_path / "replies").write_text("\n".join(lines))
+    assert [reply.text for reply in read_replies(tmp_path / "replies", None)] == texts
+
+
+@pytest.mark.parametrize(("delimiter", "last"), [(",", "x"), ("\t", "two\nlines")])
+def test_a_quotation_mark_that_takes_in_other_rows_is_refused(tmp_path, delimiter, last):
+    ids = load_task("quac").eval_docs["id"]
+    rows = [("id", "reply"), *zip(ids, ["a", '"Hello', 'so long"', last], strict=True)]
+    (tmp_path / "replies").write_text("\n".join(map(delimiter.join, rows)))
+    with pytest.raises(seekqa.SeekqaError, match=f"line 3 .* takes in the row of '{ids[2]}'"):
+        seekqa.score(tmp_path / "replies", "quac", "sample")
+
+
+@pytest.mark.parametrize("form", ["csv", "excel", "pandas", "split by id"])
+def test_another_column_is_named_with_reply_key(tmp_path, data, frame, capsys, form):
+    FORMS[form](frame.rename(columns={"prediction": "Predicted"}).assign(notes="x"), tmp_path / "r")
+    arguments = ["score", str(tmp_path / "r"), "--task", "qaspercut", "--data", str(data), "--json"]
+    assert main(arguments) == 1
+    error = capsys.readouterr().err.lower()
+    assert "'predicted', 'notes'" in error and "--reply_key" in error
+    for flag in ("--reply_key", "--reply-key"):
+        assert main([*arguments, flag, "Predicted"]) == 0
+        assert json.loads(capsys.readouterr().out)["scores"]["em"] == 0.9
+
+
+@pytest.mark.parametrize("name", ["replies.jsonl", "results_2026-01-01T00-00.json", "samples"])
+@pytest.mark.parametrize("gigabytes", [3, 5])
+def test_a_huge_file_is_refused_before_it_is_read(tmp_path, name, gigabytes):
+    path = (
+        samples_file(save_run(tmp_path, "quac"), "quac") if name == "samples" else tmp_path / name
+    )
+    with path.open("wb") as file:
+        file.truncate(gigabytes << 30)
+    with pytest.raises(seekqa.SeekqaError, match=r"over the limit of \d+ [GM]iB"):
+        seekqa.score(path, "quac", "sample") if "replies" in name else seekqa.questions(tmp_path)

@@ -2,16 +2,30 @@
 
 import json
 import shutil
+from functools import partial
 
 import pytest
 
 import seekqa
 from seekqa.cli import main
 from seekqa.runs.saved import read_runs
-from support.running import DISTILGPT2, ROOT, Scripted, evaluate, mixed, saved_results, scores
+from support.running import (
+    DISTILGPT2,
+    ROOT,
+    Scripted,
+    evaluate,
+    load_task,
+    mixed,
+    read_lines,
+    samples_file,
+    saved_results,
+    scores,
+    write_lines,
+)
 
 FROZEN = sorted((ROOT / "tests" / "frozen").glob("run_format_*"))
 FORMAT_1 = FROZEN[0]
+RAISED_SINCE = {("run_format_2", "qasper_evidence")}
 
 
 @pytest.mark.parametrize("run", FROZEN, ids=lambda run: run.name)
@@ -38,15 +52,17 @@ def test_an_old_and_a_new_run_of_a_task_are_one_protocol(run):
     new = evaluate(tasks, Scripted(mixed), settings, num_fewshot=0)
     comparisons = seekqa.diff(run, new).comparisons
     assert len(comparisons) == len(saved_results(run)["configs"])
-    assert [(each.differences, each.delta) for each in comparisons] == [({}, 0)] * len(comparisons)
+    for each in comparisons:
+        raised = {"version", "definition"} if (run.name, each.a) in RAISED_SINCE else set()
+        assert (each.differences.keys(), each.delta) == (raised, 0)
     for name, old in read_runs(run).items():
         now = read_runs(new)[name].description
         assert (old.description.parent, old.description.shows) == (None, now.shows)
         assert (old.description.place, old.description.label) == (now.place, now.label)
 
 
-def edited(folder, change):
-    run = shutil.copytree(FORMAT_1, folder / "run")
+def edited(folder, change, source=FORMAT_1):
+    run = shutil.copytree(source, folder / "run")
     [path] = run.glob("results_*")
     results = json.loads(path.read_bytes())
     change(results)
@@ -68,3 +84,50 @@ def test_format_1_flags_are_not_taken_for_a_change_of_definition(tmp_path):
 
     [found] = seekqa.diff(edited(tmp_path, with_flags), FORMAT_1, "quac").comparisons
     assert list(found.differences) == ["think_end_token"]
+
+
+@pytest.mark.parametrize(
+    ("backend", "do_sample", "draws"),
+    [("local-completions", False, 2), ("vllm", False, 1), ("vllm", True, 2)],
+)
+def test_an_older_runs_sampling_is_read_from_its_arguments(tmp_path, backend, do_sample, draws):
+    def sampled(seed, results):
+        results["config"].update(model=backend, model_args={"seed": seed})
+        results["configs"]["quac"]["generation_kwargs"].update(temperature=0.6, do_sample=do_sample)
+
+    for seed in (1, 2):
+        edited(tmp_path / str(seed), partial(sampled, seed), FROZEN[1])
+    assert list(seekqa.table(tmp_path, tasks="quac")["runs"]) == [draws]
+
+
+@pytest.mark.parametrize("source", FROZEN[:2], ids=lambda run: run.name)
+def test_an_older_runs_replies_get_todays_lenient_rule_and_findings(tmp_path, source):
+    run = edited(
+        tmp_path, lambda results: results["config"].update(model="local-completions"), source
+    )
+    rows = read_lines(samples_file(run, "qaspercut"))
+    for row, reply in zip(rows, ["<answer>{}</answer>", "<think>So", ""], strict=True):
+        row |= {
+            "filtered_resps": [reply.format(row["doc"]["answers"][0])],
+            "f1": 0,
+            "f1_lenient": 0,
+        }
+    write_lines(samples_file(run, "qaspercut"), rows)
+    assert list(seekqa.table(run, tasks="qaspercut", metric="f1_lenient")["score"]) == [1 / 3]
+    findings = read_runs(run)["qaspercut"].findings
+    assert [(each.kind, each.count) for each in findings] == [
+        ("failed", 1),
+        ("cut_off", 1),
+        ("format", 1),
+    ]
+
+
+def test_unscored_evidence_of_version_1_is_scored_and_signed_as_version_2(tmp_path):
+    def unscored(results):
+        results["results"]["qasper_evidence"] = {"bypass,none": 999}
+
+    measured = read_runs(edited(tmp_path, unscored, FROZEN[1]))["qasper_evidence"].measured
+    assert (measured.version, measured.definition) == (
+        "2",
+        load_task("qasper_evidence").description.definition,
+    )

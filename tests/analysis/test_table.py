@@ -352,3 +352,20 @@ def test_the_plot_draws_each_score_with_its_interval(runs, tmp_path, monkeypatch
     expected = [list(row.dropna()) for _, row in frame[["score", "low", "high"]].iterrows()]
     assert drawn == [pytest.approx(each) for each in expected]
     assert max(map(len, drawn)) == 3
+
+
+def test_a_damaged_file_is_skipped_by_name_unless_it_was_asked_for(tmp_path):
+    run(tmp_path / "good", "alpha")
+    damaged = next(run(tmp_path / "bad", "+gamma").rglob("results_*"))
+    damaged.write_bytes(damaged.read_bytes()[:300])
+    frame = seekqa.table(tmp_path)
+    assert list(frame["model"]) == ["alpha"] and str(damaged) in frame.attrs["notes"][0]
+    for given in ([tmp_path, damaged], [tmp_path / "bad"]):
+        with pytest.raises(seekqa.SeekqaError, match="half-written"):
+            seekqa.table(given)
+
+
+def test_a_folder_of_other_tasks_gets_that_as_its_reason(tmp_path):
+    (tmp_path / "results.json").write_text('{"results": {}, "configs": {"hellaswag": {}}}')
+    with pytest.raises(seekqa.SeekqaError, match=r"only results of other tasks \(hellaswag\)"):
+        seekqa.table(tmp_path)

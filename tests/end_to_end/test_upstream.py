@@ -14,7 +14,7 @@ from seekqa.protocols.qasper_full import score_qasper_full
 from seekqa.protocols.qaspercut import score_qasper
 from seekqa.protocols.quac import score_quac, score_quac_official
 from seekqa.protocols.quac_helm import score_helm
-from support.records import REPLY_STYLES, load
+from support.records import REPLY_STYLES, load, styled
 from support.running import Scripted, evaluate, load_task, read_lines, scores
 
 
@@ -117,7 +117,9 @@ def test_qasper_scorers(expected, subset):
         kind = case["type"].replace("none", "unanswerable")
         assert ours["answer_f1"] == ours[f"answer_f1_{kind}"]
         assert ours["answer_f1"] == pytest.approx(case["answer_f1"], abs=1e-9)
-        ours = score_qasper_evidence(evidence[case["id"]], [", ".join(map(str, case["numbers"]))])
+        reply = ", ".join(map(str, case["numbers"])) or "None"
+        ours = score_qasper_evidence(evidence[case["id"]], [reply])
+        assert ours["evidence_f1_lenient"] == ours["evidence_f1"]
         assert ours["evidence_f1"] == pytest.approx(case["evidence_f1"], abs=1e-9)
 
 
@@ -146,7 +148,7 @@ def test_lenient_scores_recover_a_real_systems_replies_in_every_style(expected, 
 
     def totals(style, abstention):
         worded = (replies[doc["id"]] for doc in docs)
-        worded = (abstention if each == "CANNOTANSWER" else style.format(each) for each in worded)
+        worded = (abstention if each == "CANNOTANSWER" else styled(style, each) for each in worded)
         rows = [score_quac_official(doc, [each]) for doc, each in zip(docs, worded, strict=True)]
         return [mean(row[name] for row in rows) for name in ("official_f1", "official_f1_lenient")]
 

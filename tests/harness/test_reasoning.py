@@ -1,10 +1,25 @@
 import lm_eval
 import pytest
+from lm_eval.models.huggingface import HFLM
+from transformers import AutoTokenizer
 
 import seekqa
+from seekqa.harness.fast import FastHFLM
 from seekqa.harness.launcher import run
+from seekqa.runs.saved import read_runs
+from support.models import tiny
 from support.records import REPLY_STYLES
-from support.running import Scripted, evaluate, gold, samples_file, save_run, saved_replies, scores
+from support.running import (
+    DISTILGPT2,
+    SMOLLM2,
+    Scripted,
+    evaluate,
+    gold,
+    samples_file,
+    save_run,
+    saved_replies,
+    scores,
+)
 from support.servers import recording_api
 
 
@@ -30,26 +45,78 @@ def test_a_closed_thought_is_not_the_answer(logged):
     assert not logged.having("empty")
 
 
-@pytest.mark.parametrize(
-    ("style", "token"),
-    list(
-        zip(
-            REPLY_STYLES["reasoning"],
-            ["[/THINK]", "assistantfinal", "<|channel|>final<|message|>"],
-            strict=True,
-        )
-    ),
-)
-def test_other_forms_of_reasoning_get_the_token_that_fixes_them(tmp_path, logged, style, token):
-    model = Scripted(lambda doc: style.format(gold(doc)))
+ENDS = ["[/THINK]", "assistantfinal", "<|channel|>final<|message|>", "<channel|>"]
+STYLES = dict(zip(REPLY_STYLES["reasoning"], ENDS, strict=True)) | {
+    "<scratch>\nLine two has it.\n</scratch>\n{}": "</scratch>",
+    "<|START_THINKING|>Line two has it.\n<|END_THINKING|>{}": "<|END_THINKING|>",
+    "<unused94>plan\nLine two has it.<unused95>{}": "<unused95>",
+    "The template opened this.\n[/THINK]{}": "[/THINK]",
+}
+
+
+@pytest.mark.parametrize("style", STYLES)
+def test_other_forms_of_reasoning_get_the_token_that_fixes_them(tmp_path, logged, style):
+    model, token = Scripted(lambda doc: style.format(gold(doc))), STYLES[style]
     path = samples_file(save_run(tmp_path, "quac", model), "quac")
     [warning] = logged.having(f"think_end_token='{token}'")
     scored = seekqa.score(path, "quac", "sample")
     assert scored["scores"]["f1"] < 0.5 and warning.removeprefix("quac: ") in scored["warnings"]
     assert scores(evaluate("quac", model, {"think_end_token": token}), "quac")["f1"] == 1
     assert seekqa.score(path, "quac", "sample", think_end_token=token)["scores"]["f1"] == 1
-    evaluate("quac", Scripted(lambda doc: style[:32]))  # cut off before its end
-    assert len(logged.having(f"think_end_token='{token}'")) == 2
+
+
+@pytest.mark.parametrize("style", REPLY_STYLES["reasoning"])
+def test_such_reasoning_is_noticed_when_it_is_cut_off(logged, style):
+    evaluate("quac", Scripted(lambda doc: style[:32]))
+    [warning] = logged.having("4 of 4 replies end inside their reasoning")
+    assert f"think_end_token='{STYLES[style]}'" in warning
+
+
+@pytest.mark.parametrize("style", ["<answer>{}</answer> Done.", "<b>{}</b>", "[1] {} [2] more"])
+def test_a_tag_around_the_answer_is_not_reasoning(logged, style):
+    evaluate("quac", Scripted(lambda doc: style.format(gold(doc))))
+    assert not logged.having("reasoning")
+
+
+@pytest.mark.parametrize("backend", ["local-chat-completions", "local-completions"])
+@pytest.mark.parametrize("concurrent", [1, 2])
+def test_replies_that_lack_the_token_are_counted_also_from_the_cache(
+    tmp_path, logged, backend, concurrent
+):
+    replies = ["Let me see", "Hm.</think>granite", "Hm", "Hm.</think>1871"]
+    with recording_api(lambda request: replies.pop()) as server:
+        args = {"model": SMOLLM2, "base_url": server.url, "think_end_token": "</think>"}
+        flags = {"model_args": args | {"num_concurrent": concurrent}, "apply_chat_template": True}
+        for _ in range(2):
+            results = evaluate("quac", backend, use_cache=str(tmp_path / "cache"), **flags)
+            assert scores(results, "quac")["reasoning_cut_off"] == 0.5
+    warnings = logged.having("2 of 4 replies lack the think_end_token '</think>'")
+    assert len(warnings) == 2 and "Raise max_gen_toks" in warnings[0]
+    assert [(each.kind, each.share) for each in read_runs(results)["quac"].findings] == [
+        ("cut_off", 0.5)
+    ]
+    assert b"Fresh" not in (tmp_path / "cache_rank0.db").read_bytes()
+
+
+@pytest.mark.parametrize("backend", [HFLM, FastHFLM])
+@pytest.mark.parametrize("by_id", [False, True])
+def test_a_local_backend_that_drops_the_reasoning_itself(backend, by_id):
+    model, tokenizer = (
+        tiny("llama", max_position_embeddings=512),
+        AutoTokenizer.from_pretrained(DISTILGPT2),
+    )
+
+    def run(**args):
+        return evaluate(
+            "quac", backend(model, tokenizer=tokenizer, **args), gen_kwargs="max_gen_toks=4"
+        )
+
+    replies = [row["resps"][0][0] for row in run()["samples"]["quac"]]
+    token = tokenizer.encode(replies[0])[1]
+    word = tokenizer.decode(token)
+    rows = run(think_end_token=token if by_id else word)["samples"]["quac"]
+    assert [row["reasoning_cut_off"] for row in rows] == [word not in each for each in replies]
+    assert {row["reasoning_cut_off"] for row in rows} == {0, 1}
 
 
 def test_a_template_that_opens_a_thought(logged):
@@ -57,8 +124,10 @@ def test_a_template_that_opens_a_thought(logged):
     model.apply_chat_template = lambda messages, **_: messages[-1]["content"] + "<think>\n"
     evaluate("quac", model, {"think_end_token": "</think>"}, apply_chat_template=True)
     assert not logged.having("opens a <think>")
-    evaluate("quac", model, apply_chat_template=True)
-    assert logged.having("opens a <think>")
+    model.reply = lambda doc: "So</think>x" if "light" in doc["id"] else "Okay, the user"
+    results = evaluate("quac", model, apply_chat_template=True)
+    assert logged.having("opens a <think>") and logged.having("3 of 4 replies end inside")
+    assert scores(results, "quac")["reasoning_cut_off"] == 0.75
 
 
 def think_then_answer(request):
@@ -83,7 +152,7 @@ def test_the_documented_flags_give_a_reasoning_model_room(tmp_path, logged):
             args,
         ]
         run([*common, "--output_path", str(tmp_path / "cramped")])
-        assert len(logged.having("4 of them an unclosed <think>")) == 2
+        assert len(logged.having("4 of 4 replies end inside their reasoning")) == 2
         roomy = ["think_end_token=</think>", "--gen_kwargs", "max_gen_toks=2048,until=[]"]
         run([*common, *roomy, "--output_path", str(tmp_path / "roomy")])
     for task in ("quac", "quac_helm"):

@@ -31,7 +31,11 @@ def test_the_signature_is_logged_and_stored(logged):
         ({}, {"system_instruction": "Be\n|brief"}, {"system"}),
         ({}, {"gen_kwargs": "max_tokens=7"}, {"max_gen_toks"}),
         ({}, {"gen_kwargs": {"until": []}}, {"gen_overrides"}),
-        ({}, {"gen_kwargs": "do_sample=True,temperature=0.5"}, {"gen_overrides"}),
+        (
+            {},
+            {"gen_kwargs": "do_sample=True,temperature=0.5"},
+            {"gen_overrides", "sampling", "sampling_seed"},
+        ),
         ({}, {"limit": 0.5}, {"docs"}),
         ({}, {"samples": {"quac": [3, 1]}}, {"docs"}),
     ],

@@ -1,8 +1,13 @@
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import seekqa
+from seekqa.metrics.answer import first_line
 from seekqa.metrics.lenient import is_settled, lenient_answer
-from support.records import REPLY_STYLES
+from seekqa.metrics.passage_numbers import lenient_numbers, numbers_are_settled
+from seekqa.protocols.qasper_evidence import score_qasper_evidence
+from support.records import REPLY_STYLES, styled
 from support.running import Scripted, evaluate, gold, samples_file, save_run, saved_results, scores
 
 NO = "CANNOTANSWER"
@@ -15,6 +20,12 @@ OTHER_STYLES = [
     "Final answer: `{}`",
     "I\u2019d be happy to help!\n\nThe answer to your question is \u201c{}\u201d.",
     "<think>No.\nYes.</think>\n* {}\n\nHope this helps!",
+    'Here is the result:\n```json\n{\n  "reason": "see above",\n  "Answer": "{}"\n}\n```',
+    "So the final answer is $\\boxed{\\text{{}}}$.",
+    "$$\n\\boxed{{}}\n$$",
+    "The text has it. <answer>{}</answer> That is all.",
+    '{"answer": ["{}"], "page": 2}',
+    '{"answer": "{}',
 ]
 OTHER_ABSTENTIONS = [
     "I don't know.",
@@ -28,6 +39,22 @@ OTHER_ABSTENTIONS = [
     "No answer",
     "N/A",
     "CANNOTANSWER (the context does not say)",
+    "I apologize, but the provided context does not contain any information about her parents.",
+    "The passage doesn't explicitly mention who won. However, it does discuss the final.",
+    "Based on the information provided, I cannot determine when they met.",
+    "I couldn't find any information about a sequel.",
+    "There is not enough information to answer this question.",
+    "It is not possible to determine his age from the passage.",
+    "It is not specified how many annotators there were.",
+    "Their names are not mentioned in the given excerpt.",
+    "The provided documents contain no information on the batch size.",
+    "The authors do not specify which tokenizer was used.",
+    "None of the passages address this.",
+    "No information about the venue is given in the text.",
+    "I don't have enough information to say.",
+    "Unanswerable. The paper reports only accuracy.",
+    "This question cannot be answered from the abstract alone.",
+    '{"answer": null}',
 ]
 PLAIN = [
     "No, the paper does not report it",
@@ -42,13 +69,21 @@ PLAIN = [
     "None",
     "No information leaks between folds",
     "In 1986, she left",
+    "The documents do not contain images",
+    "The model cannot answer questions about the context",
+    "It is not known why he left the band",
+    "Questions are either answerable or unanswerable",
+    "The text is not lowercased before the information is extracted",
+    "unigrams and universal tags, not stated features",
+    "The paper does not give a figure, but it implies about 300",
+    "{a, b} is the set",
 ]
 
 
 @pytest.mark.parametrize("style", REPLY_STYLES["answers"] + OTHER_STYLES)
 def test_manners_are_dropped(style):
     for answer in ("a two-layer LSTM", "No", NO):
-        assert lenient_answer(style.format(answer), NO) == answer
+        assert lenient_answer(styled(style, answer), NO) == answer
 
 
 @pytest.mark.parametrize("reply", REPLY_STYLES["abstentions"] + OTHER_ABSTENTIONS)
@@ -59,6 +94,37 @@ def test_abstentions(reply):
 @pytest.mark.parametrize("answer", REPLY_STYLES["not_abstentions"] + PLAIN)
 def test_a_plain_answer_stays(answer):
     assert lenient_answer(answer, NO) == answer
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        *REPLY_STYLES["passages_3_4_5"],
+        "Sure! Passages 3, 4 and 5.",
+        "Here are the 3 passages:\n1. [3]\n2. [4]\n3. [5]\n\nUnlike these, 9 is off the topic.",
+        "Passage 3 names 2 corpora, and passages 4 through 5 their sizes.",
+        "[3] - 2014 corpus\n[4][5]",
+        '{"answer": [3, 4, 5]}',
+        "3-5\nQuestion: What is 7?",
+    ],
+)
+def test_passage_numbers(reply):
+    doc = {"items": list("abcdefghi"), "evidence": [list("cde")]}
+    assert score_qasper_evidence(doc, [reply])["evidence_f1_lenient"] == 1
+
+
+PIECES = ["3", " to 5", "\n", "- ", "Sure!", "None", ":", "```", "{", '"answer": ', '"a"', "}", ",",
+          "<answer>", "</answer>", "word ", "\\boxed{x}", "[4]"]  # fmt: skip
+
+
+@settings(max_examples=400)
+@given(*[st.lists(st.sampled_from(PIECES), max_size=10).map("".join)] * 2)
+def test_no_text_after_a_settled_reply_changes_an_answer(start, rest):
+    start += "\n"
+    for settled, read in ((is_settled, lenient_answer), (numbers_are_settled, lenient_numbers)):
+        if settled(start):
+            assert read(start + rest, NO) == read(start, NO)
+            assert first_line(start + rest) == first_line(start)
 
 
 def test_a_list_is_joined_and_is_settled_only_by_what_follows_it():
@@ -73,6 +139,7 @@ def test_a_list_is_joined_and_is_settled_only_by_what_follows_it():
         ("qaspercut", "f1", "qaspercut_instructed"),
         ("quac_all_turns", "official_f1", "quac_instructed"),
         ("qasper_full", "answer_f1", "already instructs"),
+        ("qasper_evidence", "evidence_f1", "already instructs"),
     ],
 )
 def test_a_run_and_score_say_what_the_format_costs(tmp_path, logged, task, headline, advice):

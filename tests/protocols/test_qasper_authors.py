@@ -64,6 +64,12 @@ def evidence_f1(answer, evidence, items="abcb"):
     ("answer", "evidence", "expected"),
     [
         ("None", [[]], 1),
+        ("**none.**", [[]], 1),
+        ("The paper doesn't answer it.", [[]], 1),
+        ("", [[]], 0),
+        ("The relevant passages are:", [[]], 0),
+        ("These passages are not stated in order:", [[]], 0),
+        ("Internal server error", [[]], 0),
         ("1", [[], ["b"]], 0),
         ("[1]\u2013[3]", [["a", "b", "c"]], 1),
         ("Passages 2, 2 and 4", [["b"]], 1),
@@ -120,6 +126,30 @@ def test_the_authors_prediction_file(tmp_path, capsys):
     path = write_lines(tmp_path / "predictions.jsonl", [row])
     for task, metric in (("qasper_full", "answer_f1"), ("qasper_evidence", "evidence_f1")):
         result = seekqa.score(path, task, "sample", split="test")
-        assert (result["scores"][metric], result["missing_as_zero"]) == (2 / 3, {metric: 1 / 6})
+        assert (result["scores"][metric], result["missing_as_zero"]) == (
+            2 / 3,
+            {metric: pytest.approx(1 / 6)},
+        )
     main(["score", str(path), "--task", "qasper_full", "--data", "sample", "--split", "test"])
     assert "as the authors' script does: answer_f1 0.1667" in capsys.readouterr().out
+
+
+def test_the_authors_format_takes_flags_reasoning_and_evidence_alone(tmp_path):
+    def scored(task, metric, **row):
+        path = write_lines(tmp_path / "rows", [{"question_id": "sample-bells-q1"} | row])
+        result = seekqa.score(path, task, "sample", split="test", think_end_token="[/THINK]")
+        return result["scores"][metric], result["scores"]["empty"]
+
+    for answer, expected in ((True, 1), (False, 0), ("[THINK]No\n[/THINK]\nYes", 1)):
+        assert scored("qasper_full", "answer_f1", predicted_answer=answer) == (expected, 0)
+    caption = "FLOAT SELECTED: Table 1: Rows restored, by tower."
+    assert scored("qasper_evidence", "evidence_f1", predicted_evidence=[caption]) == (1, 0)
+    assert scored("qasper_evidence", "evidence_f1", predicted_evidence=[]) == (0, 0)
+
+
+@pytest.mark.parametrize("reply", [None, "The relevant passages are:\nNone"])
+def test_a_reply_that_names_nothing_is_not_an_abstention(reply):
+    results = evaluate("qasper_evidence", Scripted(lambda doc: reply))
+    figures = scores(results, "qasper_evidence")
+    assert (figures["evidence_f1"], results["versions"]["qasper_evidence"]) == (0, 2)
+    assert figures["evidence_f1_lenient"] == (3 / 13 if reply else 0)

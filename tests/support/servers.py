@@ -5,6 +5,7 @@ import socket
 import threading
 import time
 from contextlib import contextmanager
+from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
@@ -47,16 +48,21 @@ def serving(handler, **state):
 
 class _RecordingAPI(QuietHandler):
     def do_GET(self):
-        self.reply(404)
+        if self.server.models and self.path == "/v1/models":
+            self.reply(200, json.dumps({"data": self.server.models}).encode())
+        else:
+            self.reply(404)
 
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.received.append(request)
         text = self.server.answer(request)
+        if isinstance(text, HTTPStatus):
+            return self.reply(text, b'{"error": "refused"}')
         choice = {"index": 0, "text": text, "message": {"content": text}}
         self.reply(200, json.dumps({"choices": [choice], "content": [{"text": text}]}).encode())
 
 
-def recording_api(answer=lambda request: " granite"):
+def recording_api(answer=lambda request: " granite", models=()):
     """A server of the OpenAI and Anthropic APIs that keeps every request in `.received`."""
-    return serving(_RecordingAPI, received=[], answer=answer)
+    return serving(_RecordingAPI, received=[], answer=answer, models=models)

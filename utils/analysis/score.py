@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 from ..data.files import full_path
-from ..reply_checks import format_warnings, lost_answer_warnings
 from ..runs.outside import ScoredReplies, score_replies
 from .text import figure, grid, one_line
 
@@ -20,12 +19,15 @@ def score(
     split: str | None = None,
     include_path: str | Path | None = None,
     think_end_token: str | None = None,
+    reply_key: str | None = None,
 ) -> dict[str, Any]:
     """What `seekqa score --json` prints. Only questions that have a reply are scored."""
     given = {"data": data, "stop_seed": stop_seed, "split": split}
     settings = {key: value for key, value in given.items() if value is not None}
-    scored = score_replies(full_path(replies), task, settings, include_path, think_end_token)
-    run = scored.run
+    scored = score_replies(
+        full_path(replies), task, settings, include_path, think_end_token, reply_key
+    )
+    run, advisor = scored.run, scored.task.advisor(scored.task.generation(), think_end_token)
     return {
         "task": task,
         "label": run.description.remarks,
@@ -41,7 +43,7 @@ def score(
         "missing_as_zero": _missing_as_zero(scored),
         "missing": scored.missing,
         "unknown": scored.unknown,
-        "warnings": scored.doubts + _warnings(scored),
+        "warnings": [*scored.doubts, *advisor.warnings(run.findings)],
     }
 
 
@@ -53,16 +55,6 @@ def _missing_as_zero(scored: ScoredReplies) -> dict[str, float]:
     name, answered = scoring.metric.name, len(run.questions)
     value = run.reported(name)
     return {} if value is None else {name: value * answered / (answered + len(scored.missing))}
-
-
-def _warnings(scored: ScoredReplies) -> list[str]:
-    run, task = scored.run, scored.task
-    rows = [(question.reply, question.values) for question in run.questions]
-    advice, length = task.definition.yaml.get("format_advice"), task.generation()["max_gen_toks"]
-    warnings = list(format_warnings(rows, run.description.headline, advice))
-    if "empty" in run.totals:
-        warnings += lost_answer_warnings([reply for reply, _ in rows], task.scoring.answer, length)
-    return warnings
 
 
 def score_text(result: dict[str, Any]) -> str:

@@ -42,7 +42,10 @@ class Record:
         return "" if self.fields.get(key) is None else self.text(key)
 
     def reply(self, key: str) -> str:
-        """A model's text, as a table or a server may have turned it into null or a number."""
+        """A model's text, which a table or a server may have made null, a number or parts."""
+        value = self.fields.get(key)
+        if value and isinstance(value, list) and all(isinstance(part, dict) for part in value):
+            return text_of(value)
         value = self.get(key, str | int | float | None, "text")
         return "" if value is None or value != value else str(value)  # NaN is pandas' null
 
@@ -97,3 +100,11 @@ def require_unique(ids: Iterable[str], noun: str, name: str) -> None:
                 f"{name}: duplicate {noun} id {identifier!r}, used {count} times. "
                 "Remove the copies or give each its own id."
             )
+
+
+def text_of(content: Any) -> str:
+    """A chat message's `content`, which may be null or a list of parts, of which some are text."""
+    if not isinstance(content, list):
+        return "" if content is None else str(content)
+    parts = (part for part in content if isinstance(part, dict) and part.get("type") == "text")
+    return "".join(text_of(part.get("text")) for part in parts)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..messages import SeekqaError, log
+from .files import MAX_BYTES
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,8 @@ def download(file: OfficialFile) -> Path:
 
 def _sha256(path: Path) -> str | None:
     try:
+        if path.stat().st_size > MAX_BYTES:  # no official file comes near it
+            return None
         return hashlib.sha256(path.read_bytes()).hexdigest()
     except FileNotFoundError:  # another process has just discarded it
         return None

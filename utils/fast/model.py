@@ -29,6 +29,7 @@ from .packed import attending_in_lanes
 from .stopping import EndFinishedRows, Ending
 
 Record = Callable[[int, str], None]  # takes a request's number and its reply
+_END_MARKER = "<seekqa:end of reasoning>"
 
 
 @register_model("hf-fast")
@@ -205,15 +206,15 @@ class FastHFLM(GenerateOptions, HFLM):
         ends = [] if ends is None else [ends] if isinstance(ends, int) else list(ends)
         return Ending(self.tok_decode, ends, self._stops(request), is_settled)
 
-    def _reply_text(self, tokens: list[int], stops: list[str]) -> str:
+    def _reply_text(self, tokens: list[int], stops: list[str]) -> Any:
         """As `hf` makes it."""
         end = self.think_end_token
         if not isinstance(end, int):
-            return str(postprocess_generated_text(self.tok_decode(tokens), stops, end))
+            return postprocess_generated_text(self.tok_decode(tokens), stops, end)
+        # As text with a marker, so that a task can see whether the token was reached.
         start = len(tokens) - tokens[::-1].index(end) if end in tokens else 0
-        return str(
-            postprocess_generated_text(self.tok_decode(tokens[start:]).lstrip(), stops, None)
-        )
+        text = _END_MARKER * bool(start) + self.tok_decode(tokens[start:])
+        return postprocess_generated_text(text, stops, _END_MARKER)
 
     def _decoding_obstacle(self, options: dict[str, Any]) -> str | None:
         config = copy.copy(self.model.generation_config)

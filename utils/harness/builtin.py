@@ -8,7 +8,8 @@ from datasets import Dataset
 
 from ..data.papers import Paper
 from ..description import Description, wording_parts
-from ..messages import SeekqaError
+from ..findings import Advisor
+from ..messages import SeekqaError, log
 from ..metrics.aggregate import mean
 from ..protocols.qasper import annotator_answers
 from ..protocols.qasper_full import score_qasper_full
@@ -88,6 +89,12 @@ class BuiltinTask(SignedTask):
             "shot_seed": self.shot_seed if shots else None,
             "backend_cuts": "unknown",
         }
+
+    def collect(self, exchange: Exchange) -> None:
+        super().collect(exchange)
+        if exchange.failures.count:
+            advisor = Advisor(self.description.headline, 0, None, None)
+            log.warning(f"{self.task_name}: {next(advisor.warnings([exchange.failures]))}")
 
     def process_results(self, doc: Doc, results: list[Any]) -> Scores:
         scores: Scores = super().process_results(doc, results)

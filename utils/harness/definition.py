@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from ..data.corpora import Corpus
-from ..description import Description, definition_parts, packs_name
+from ..description import Description, definition_parts
+from ..hashing import packs_name
 from ..messages import log
 from ..metrics.aggregate import mean
+from ..protocols.scoring import scoring_of
 from ..settings import SETTING_NAMES, Settings, likely_typos
 from .internals import included_metadata
 from .released import Base, base_of
@@ -37,6 +39,8 @@ class Definition:
     def read(cls, config: Config) -> "Definition":
         base = base_of(config)
         metadata = _full_metadata(config.get("metadata") or {}, base)
+        if "version" in metadata:
+            metadata["version"] = _current_version(metadata["version"], config)
         for warning in likely_typos(metadata):
             log.warning(warning)
         yaml = deepcopy({key: config[key] for key in config if key != "metadata"})
@@ -68,7 +72,9 @@ class Definition:
         aggregations = {entry["metric"]: entry["aggregation"] for entry in yaml["metric_list"]}
         parts = definition_parts(
             yaml,
-            version=base.metadata.get("version", self.metadata.get("version")),
+            version=_current_version(
+                base.metadata.get("version", self.metadata.get("version")), yaml
+            ),
             cluster=cluster,
             own_history=self.settings.own_history,
             metric_list={name: each for name, each in aggregations.items() if not packs_name(each)},
@@ -88,6 +94,12 @@ class Definition:
             asks_only=yaml.get("asks_only"),
             filter=yaml["filter_list"][0]["name"] if yaml.get("filter_list") else "none",
         )
+        if itself.unhashed_parts:
+            log.warning(
+                f"{self.name}: the hook in {', '.join(itself.unhashed_parts)} cannot be hashed, so "
+                "no two runs of this task count as one protocol. Keep locks, connections and the "
+                "like in a global of the hook's file."
+            )
         is_changed = base.definitions and itself.definition not in base.definitions
         if self.name == base.name and not is_changed:
             return itself
@@ -108,6 +120,12 @@ class Definition:
     def _own_words(self, key: str) -> str | None:
         words = self.metadata.get(key)
         return None if words in (None, self.base.metadata.get(key)) else str(words)
+
+
+def _current_version(stated: Any, config: Config) -> Any:
+    """A copy of an older YAML runs today's scorer, so it must not sign the older version."""
+    scorers = scoring_of(config.get("process_results")).version
+    return max(stated, scorers) if isinstance(stated, int | float) else scorers or stated
 
 
 def _full_metadata(given: Mapping[str, Any], base: Base) -> Config:

@@ -5,13 +5,15 @@ from typing import Any
 
 from lm_eval.defaults import DEFAULT_MAX_GEN_TOKS
 
-from ..messages import log
+from ..findings import Finding
+from ..metrics.reasoning import opened_by
 from ..settings import token_count
 from .backends import find_backend
 from .backends.base import Generation
 from .definition import Definition
 from .evaluation import Evaluation
 from .internals import forget_cached
+from .unfinished import ReasoningWatch
 
 _REPLY_LENGTH_ALIASES = ("max_new_tokens", "max_tokens", "max_completion_tokens")
 
@@ -24,13 +26,29 @@ class Exchange:
         self._task, self.evaluation, self.generation = definition.name, evaluation, generation
         self.backend = find_backend(evaluation, definition.metadata)
         self._sent = generation and self.backend.request(generation)
+        self.sampling = self.backend.sampling(self._sent) if generation else None
+        if generation.get("temperature") and not self.sampling:
+            self.backend.warn(
+                f"temperature={generation['temperature']} has no effect: this backend stays "
+                "greedy. To sample on `hf` or `vllm`, add do_sample=true to --gen_kwargs."
+            )
+        # lm-eval's cache is bypassed only by `do_sample`, so it would replay another draw.
+        self._may_resume = not self.sampling or (
+            self.sampling.seed_is_sent and definition.yaml.get("repeats", 1) == 1
+        )
+        has_token = generation and self.backend.think_end_token is not None
+        self._watch = ReasoningWatch(self.backend) if has_token else None
+        self._received: list[Any] = []
 
     def adapt(self, request: Any) -> None:
         if not self._sent:
             return
         request.arguments = (request.args[0], deepcopy(self._sent))
-        if self.backend.is_api:  # lm-eval caches a failed request as an empty reply
-            forget_cached(self.evaluation.call.lm, request.args, lambda old: not self._text(old))
+        if self.backend.is_api or self.sampling:
+            forget_cached(self.evaluation.call.lm, request.args, self._is_stale)
+
+    def _is_stale(self, cached: Any) -> bool:
+        return not (self._may_resume and self._text(cached))  # a failed request is cached as ""
 
     def generate(self, requests: list[Any]) -> None:
         """Ask the model as lm-eval would, for requests that lm-eval does not know of."""
@@ -40,18 +58,28 @@ class Exchange:
             request.resps.append(reply)
 
     def receive(self, requests: list[Any]) -> None:
+        """Make text of each request's replies, and note `has_failed` and `is_cut_off` on it."""
         for request in requests if self._sent else []:
-            request.resps = [self._text(reply) for reply in request.resps]
+            first, request.resps = request.resps[0], [*map(self._text, request.resps)]
+            request.is_cut_off = self._is_cut_off(request.args[0], first)
+            is_empty = self.backend.is_api and not request.resps[0]
+            request.has_failed = (first is None or is_empty) and not request.is_cut_off
+            self._received.append(request)
 
-    def close(self, requests: list[Any]) -> None:
-        replies = [request.resps[0] for request in requests]
-        if self.backend.is_api and (failed := replies.count("")):
-            log.warning(
-                f"{self._task}: {failed} of {len(replies)} replies from the API are empty. "
-                "Each may be a failed request, and is scored as an empty answer. To ask again, "
-                "repeat the command: with --use_cache, only the empty replies are asked for."
-            )
-        self.evaluation.leave(self._task)
+    def _is_cut_off(self, prompt: Any, reply: Any) -> bool | None:
+        """None if nothing says where reasoning must end."""
+        if self._watch:
+            return self._watch.is_unfinished(reply) if self._watch.can_tell else None
+        end = opened_by(prompt) if isinstance(prompt, str) else None
+        return bool(reply) and end not in self._text(reply) if end else None
+
+    @property
+    def failures(self) -> Finding:
+        """Of all requests, which with own history include turns that are not scored."""
+        failed = sum(request.has_failed for request in self._received)
+        return Finding(
+            "failed", failed, len(self._received), "API" if self.backend.is_api else "backend"
+        )
 
     def _text(self, reply: Any) -> str:
         return self.backend.finish(reply, self._sent)

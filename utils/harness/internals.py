@@ -4,6 +4,7 @@
 """
 
 import inspect
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from copy import deepcopy
@@ -28,6 +29,7 @@ class EvaluateCall(NamedTuple):
     frame: FrameType | None  # tells this call from any other
     lm: Any  # as lm-eval calls it, so through `--use_cache`
     model_args: dict[str, Any]
+    seeds: tuple[int | None, ...] = (None, None, None)  # of random, numpy and torch, as in --seed
 
 
 def running_evaluation() -> EvaluateCall | None:
@@ -41,9 +43,9 @@ def running_evaluation() -> EvaluateCall | None:
         return None
     given = outer.f_locals if outer else {}
     args = given.get("model_args") or {}
-    return EvaluateCall(
-        inner, lm, simple_parse_args_string(args) if isinstance(args, str) else args
-    )
+    args = simple_parse_args_string(args) if isinstance(args, str) else args
+    seeds = (given.get(f"{name}_seed") for name in ("random", "numpy_random", "torch_random"))
+    return EvaluateCall(inner, lm, args, tuple(seeds))
 
 
 def loading_task_manager() -> Any:
@@ -72,13 +74,26 @@ def forget_cached(lm: Any, arguments: Any, is_stale: Callable[[Any], bool]) -> N
             del lm.dbdict[key]
 
 
+def cache_entries(lm: Any) -> Any:
+    """The mapping behind `--use_cache`, or None."""
+    return lm.dbdict if isinstance(lm, CachingLM) else None
+
+
+def postprocessing_modules(lm: Any) -> list[Any]:
+    """The modules in which the backend calls the function that drops a reply's reasoning."""
+    modules = dict.fromkeys(sys.modules.get(each.__module__) for each in type(lm).__mro__)
+    return [module for module in modules if hasattr(module, "postprocess_generated_text")]
+
+
 def request_body(lm: Any, generation: dict[str, Any]) -> dict[str, Any]:
     """What an API backend would send for these generation arguments. Empty if it will not say."""
     # Only the backend's sequential path passes its end-of-text string on.
-    eos = {"eos": lm.eos_string} if lm._concurrent <= 1 else {}
+    options = {"seed": lm._seed} | ({"eos": lm.eos_string} if lm._concurrent <= 1 else {})
     messages = [{"role": "user", "content": ""}]
     try:
-        body = lm._create_payload(messages, generate=True, gen_kwargs=deepcopy(generation), **eos)
+        body = lm._create_payload(
+            messages, generate=True, gen_kwargs=deepcopy(generation), **options
+        )
     except (TypeError, LookupError, AttributeError, AssertionError):  # a subclass wants other input
         return {}
     return dict(body.get("sampling_params", body))

@@ -9,7 +9,7 @@ from typing import Any
 
 from lm_eval.config.task import FewshotConfig, TaskConfig
 
-from ..description import packs_name
+from ..hashing import packs_name
 from ..messages import SeekqaError, log
 from .definition import OWN_KEYS, Config
 

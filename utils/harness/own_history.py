@@ -6,7 +6,7 @@ from typing import Any
 
 from datasets import Dataset
 
-from ..messages import SeekqaError
+from ..messages import SeekqaError, log
 from ..protocols.scoring import Doc
 from .backends.base import Backend
 from .internals import UNSUPPORTED_RELEASE
@@ -32,6 +32,11 @@ def check_backend(task: str, backend: Backend, world_size: int) -> None:
         raise SeekqaError(
             f"{task}: own_history asks the model for each later turn, and the model was not found. "
             f"Run the task through lm-eval's evaluate or simple_evaluate. {UNSUPPORTED_RELEASE}"
+        )
+    if backend.reloads_for_each_call:
+        log.warning(
+            f"{task}: with data_parallel_size, vLLM loads the model again for each turn number. "
+            "Start `vllm serve --data-parallel-size N` and use local-completions instead."
         )
     if world_size > 1 and backend.synchronises_ranks:
         raise SeekqaError(

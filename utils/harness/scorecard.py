@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
+from ..findings import CUT_OFF
 from ..messages import SeekqaError, log
 from ..metrics.aggregate import UNDEFINED, Figure, clustered_stderr, mean
 from ..protocols.qaspercut import answer_visible
@@ -13,7 +14,7 @@ from .definition import Config
 Aggregations = dict[str, Callable[..., Any]]
 
 # What the task itself measures beside the scorer, and whether more of it is better.
-_OWN_METRICS = {"trimmed": False, "empty": False, "shots_shown": True}
+_OWN_METRICS = {"trimmed": False, "empty": False, "shots_shown": True, CUT_OFF: False}
 
 
 class Scorecard:

@@ -113,7 +113,7 @@ class SignedTask(ConfigurableTask):
         exchange, saved = self._running
         with exchange.evaluation.ending_on_failure():
             self.collect(exchange)
-            exchange.close(self.instances)
+        exchange.evaluation.leave(self.task_name)
         self._running, self._saved = None, saved
 
     def dump_config(self) -> Config:
@@ -132,8 +132,10 @@ class SignedTask(ConfigurableTask):
             **signing.model_fields(exchange, self.protocol_generation, options),
         )
         model = definition.settings.model_name or exchange.backend.model_name()
+        metadata = signing.saved_metadata(signature, description, self.dataset, rows, model)
+        metadata["bos_tokens"] = next(iter(signing.bos_tokens(exchange, options) or ()), None)
         return {
             "task_alias": signing.alias(definition, description, self.dataset.origin),
             "num_fewshot": fields["shots"],
-            "metadata": signing.saved_metadata(signature, description, self.dataset, rows, model),
+            "metadata": metadata,
         } | ({"generation_kwargs": exchange.generation} if exchange.generation else {})

@@ -5,6 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from ..description import RUN_FORMAT, Description
+from ..findings import REPLY_RULES
 from ..messages import log
 from ..signature import Signature, digest
 from .backends.base import PLAIN_DECODING, Generation
@@ -21,6 +22,7 @@ def measured_fields(
     return {
         "version": definition.metadata.get("version", "Yaml"),  # lm-eval's word for no version
         "definition": description.definition,
+        "unhashed": "+".join(description.unhashed_parts) or None,
         "split": split,
         "data": files[split].sha256[:12],
         "train": next((files[each].sha256[:12] for each in files if each != split), None),
@@ -34,6 +36,7 @@ def model_fields(
 ) -> dict[str, Any]:
     """The signature's fields for how the model is asked, given `build_all_requests`' options."""
     generation, chat = exchange.generation, bool(options.get("apply_chat_template"))
+    sampling = exchange.sampling
     if forced := exchange.backend.forced(generation) if generation else {}:
         said = ", ".join(
             f"no {key}" if value is None else f"{key}={value}"
@@ -50,12 +53,36 @@ def model_fields(
         "generation": {
             key: value
             for key, value in generation.items()
-            if key not in forced and PLAIN_DECODING.get(key, ...) != value
+            if key not in forced
+            and PLAIN_DECODING.get(key, ...) != value
+            and not (key == "seed" and sampling)
         },
         "protocol_generation": protocol_generation,
         "forced": forced,
+        "sampling": sampling and (sampling.is_certain or "unknown"),
+        "sampling_seed": sampling and sampling.seed,
+        "bos": _odd_bos(exchange, options),
         **exchange.backend.reasoning(chat),
     }
+
+
+def bos_tokens(exchange: Exchange, options: dict[str, Any]) -> tuple[int, int] | None:
+    """How many BOS tokens open each prompt, and how many the tokenizer alone would put there."""
+    template = options.get("chat_template") if options.get("apply_chat_template") else None
+    prompt = template([{"role": "user", "content": "?"}]) if template else "?"
+    return exchange.backend.bos_tokens(prompt) if isinstance(prompt, str) else None
+
+
+def _odd_bos(exchange: Exchange, options: dict[str, Any]) -> int | None:
+    sent, usual = bos_tokens(exchange, options) or (0, 0)
+    if sent == usual:
+        return None
+    exchange.backend.warn(
+        f"The backend opens each prompt with {sent} BOS tokens, where the tokenizer would put "
+        f"{usual}. That can lower scores, and the signature's `bos` records it. Set "
+        f"add_bos_token={sent < usual} in --model_args."
+    )
+    return sent
 
 
 def saved_metadata(
@@ -69,6 +96,7 @@ def saved_metadata(
     return {
         "signature": str(signature),
         "run_format": RUN_FORMAT,
+        "reply_rules": REPLY_RULES,
         "description": asdict(description),
         "model": model,
         "official": splits.origin == "official",

@@ -7,9 +7,9 @@ from typing import Any
 from lm_eval.api.instance import Instance
 from lm_eval.api.samplers import FirstNSampler
 
-from ..messages import log
+from ..findings import Advisor
+from ..metrics.reasoning import opened_by
 from ..protocols.scoring import Doc, Scores
-from ..reply_checks import format_warnings, lost_answer_warnings
 from . import keys, own_history
 from .backends.base import Generation
 from .counting import Prompt
@@ -18,6 +18,7 @@ from .docs import check_docs
 from .exchange import Exchange, with_one_reply_length
 from .internals import apply_filters_to
 from .prompts import Limit, Prompter, check_chat_template, find_limit
+from .review import Review
 from .scorecard import Aggregations, Scorecard, first_text, with_metric_defaults
 from .shots import ShotPool, draw_shots
 from .signed_task import SignedTask
@@ -35,7 +36,7 @@ class SeekqaTask(SignedTask):
         self.scoring = self.scorecard.scoring
         self._prompter: Prompter | None = None
         self._dialogues: own_history.Dialogues | None = None
-        self._scored: list[tuple[str, Scores]] | None = None
+        self._review: Review | None = None
         super().__init__(config)
         self.config.generation_kwargs = with_one_reply_length(self.config.generation_kwargs)
         self.protocol_generation = dict(self.config.generation_kwargs)
@@ -124,11 +125,11 @@ class SeekqaTask(SignedTask):
             self.instances[:] = self._dialogues.first_wave()
         self._prompter.require_fit()
         prompt = self.instances[0].arguments[0]
-        opens_thought = isinstance(prompt, str) and prompt.rstrip().endswith("<think>")
-        if opens_thought and not exchange.backend.reasoning(chat=False)["think_end_token"]:
+        end = opened_by(prompt) if isinstance(prompt, str) else None
+        if end and exchange.backend.think_end_token is None:
             exchange.backend.warn(
                 "The chat template opens a <think> block, so reasoning would be scored as the "
-                "answer. Add think_end_token='</think>' to --model_args, and raise max_gen_toks."
+                f"answer. Add think_end_token={end!r} to --model_args, and raise max_gen_toks."
             )
 
     def _request(self, options: dict[str, Any], doc: Doc, number: int) -> Any:
@@ -149,32 +150,29 @@ class SeekqaTask(SignedTask):
                 super().collect(exchange)
             self.instances[:] = dialogues.chosen_requests
         self._prompter.close()
-        self._scored = []
-        replies = [self._reply(request) for request in self.instances]
-        length = exchange.generation["max_gen_toks"]
-        for warning in lost_answer_warnings(replies, self.scoring.answer, length):
-            log.warning(f"{self.task_name}: {warning}")
-
-    def _reply(self, request: Any) -> str:
-        return first_text(request.filtered_resps[self.description.filter])
+        advisor = self.advisor(exchange.generation, exchange.backend.think_end_token)
+        self._review = Review(self.task_name, self.instances, exchange.failures, advisor)
 
     def _answer(self, request: Any) -> str:
-        return self.scoring.answer(self._reply(request))
+        return self.scoring.answer(first_text(request.filtered_resps[self.description.filter]))
+
+    def advisor(self, generation: Generation, think_end_token: object) -> Advisor:
+        advice = self.definition.yaml.get("format_advice")
+        return Advisor(
+            self.description.headline, generation["max_gen_toks"], think_end_token, advice
+        )
 
     # Scores
 
     def process_results(self, doc: Doc, results: list[str]) -> Scores:
         scorer = self.config.process_results  # --predict_only replaces it with a string
         own = self._prompter.metrics(doc) if self._prompter else {}
+        own |= self._review.metrics(doc) if self._review else {}
         scores = scorer(doc, results) if callable(scorer) else {}
         row = self.scorecard.row(scores, own, results[0], doc[self.description.cluster])
-        if self._scored is not None:
-            self._scored.append((first_text(results[0]), row))
-            if len(self._scored) == len(self.instances):  # lm-eval has no hook after the last doc
-                advice = self.definition.yaml.get("format_advice")
-                for warning in format_warnings(self._scored, self.description.headline, advice):
-                    log.warning(f"{self.task_name}: {warning}")
-                self._scored = None
+        if self._review:
+            reply = first_text(results[0])
+            self._review.add(doc, reply, self.scoring.answer(reply), row)
         return row if callable(scorer) else {"bypass": None} | row
 
     def filtered(self, doc: Doc, reply: str) -> list[Any]:
@@ -196,4 +194,7 @@ class SeekqaTask(SignedTask):
         config = super().dump_config()
         if "signature" in config["metadata"]:
             config["metadata"]["counts"] = dict(self.scorecard.counts)
+        # With several ranks, this one has seen only a part of the replies.
+        if self._review and len(self.instances) == self.scorecard.counts.get("empty", {}).get("n"):
+            config["metadata"]["findings"] = self._review.findings
         return config

@@ -2,15 +2,25 @@
 
 import re
 from collections.abc import Collection, Iterable, Sequence
+from functools import partial
 
 from ..data.fields import Record
 from ..data.papers import CaptionedPaper
-from ..metrics.answer import first_line, line_has_ended
+from ..metrics.answer import first_line
+from ..metrics.passage_numbers import lenient_numbers, numbers_are_settled
 from .qasper import annotated_doc, answer_type, title_and_abstract
 from .scoring import Doc, Metric, Scores, scorer
 
 _CAPTION = "FLOAT SELECTED: "  # how the annotations quote a figure or table
 _NONE = "None"
+# Part of the protocol, unlike the lenient rule: a change here must raise the task's version.
+_ABSTENTION = re.compile(
+    r"^(?!.*:\W*$).*?(?:\bnone\b|\bn/a\b|unanswerable|cannotanswer"
+    r"|\bno (?:\w+ )?(?:passage|evidence|answer|information|mention)"
+    r"|(?:not|n['\u2019]t|unable to) (?:\w+ ){0,2}"
+    r"(?:answer|say|mention|specif|stat|provid|giv|find|know|address|discuss|contain))",
+    re.IGNORECASE,
+)
 # Python refuses to read a number of thousands of digits.
 _RANGE = re.compile(r"(\d{1,100})\d*(?:\]? *[-\u2010-\u2014] *\[?(\d{1,100})\d*)?")
 
@@ -79,23 +89,43 @@ def _best_f1(doc: Doc, predicted: Collection[str], strays: int = 0) -> float:
     return max(map(f1, doc["evidence"]))
 
 
-_EVIDENCE_F1 = Metric(
-    "evidence_f1", lambda doc, answer: _best_f1(doc, *_named(answer, doc["items"]))
-)
+def _evidence_f1(doc: Doc, answer: str) -> float:
+    """Without a number, only an abstention is the empty set. Anything else scores 0."""
+    if not (_RANGE.search(answer) or _ABSTENTION.search(answer)):
+        return 0.0
+    return _best_f1(doc, *_named(answer, doc["items"]))
 
 
 def _score_prediction(doc: Doc, prediction: Record) -> Scores:
-    return {"evidence_f1": _best_f1(doc, prediction.texts("predicted_evidence"))}
+    score = _best_f1(doc, prediction.texts("predicted_evidence"))
+    return {"evidence_f1": score, "evidence_f1_lenient": score}
+
+
+def _prediction_text(doc: Doc, prediction: Record) -> str:
+    """A text that is no item of the paper is given the number 0, which names none."""
+    numbers = {text: number for number, text in enumerate(doc["items"], 1)}
+    chosen = (numbers.get(text, 0) for text in prediction.texts("predicted_evidence"))
+    return ", ".join(map(str, chosen)) or _NONE
+
+
+_lenient_answer = partial(lenient_numbers, abstention=_NONE)
 
 
 @scorer(
     answer=first_line,
-    is_settled=line_has_ended,
-    metric=_EVIDENCE_F1,
+    is_settled=numbers_are_settled,
+    metric=Metric("evidence_f1", _evidence_f1),
+    has_lenient=True,
+    lenient_answer=_lenient_answer,
+    version=2,
     abstention=_NONE,
     answer_type=answer_type,
     gold_spans=lambda doc: [text for each in doc["evidence"] for text in _as_shown(each)],
     score_prediction=_score_prediction,
+    prediction_text=_prediction_text,
 )
 def score_qasper_evidence(doc: Doc, replies: Sequence[str]) -> Scores:
-    return {"evidence_f1": _EVIDENCE_F1.score(doc, first_line(replies[0]))}
+    return {
+        "evidence_f1": _evidence_f1(doc, first_line(replies[0])),
+        "evidence_f1_lenient": _evidence_f1(doc, _lenient_answer(replies[0])),
+    }

@@ -1,6 +1,7 @@
 """The QASPER authors' Answer-F1: every question, on the whole paper."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 
 from ..data.fields import Record
 from ..data.papers import Paper
@@ -18,6 +19,7 @@ from .qasper import (
 )
 from .scoring import Doc, Scores, scorer
 
+_lenient_answer = partial(lenient_answer, abstention=UNANSWERABLE)
 _TYPES = ("extractive", "abstractive", "boolean", "unanswerable")
 
 
@@ -44,7 +46,7 @@ def _scores(doc: Doc, answer: str, reply: str) -> Scores:
     return {
         "answer_f1": best,
         **{f"answer_f1_{kind}": best if kind == best_type else None for kind in _TYPES},
-        "answer_f1_lenient": ANSWER_F1.score(doc, lenient_answer(reply, UNANSWERABLE)),
+        "answer_f1_lenient": ANSWER_F1.score(doc, _lenient_answer(reply)),
     }
 
 
@@ -59,6 +61,7 @@ def _score_prediction(doc: Doc, prediction: Record) -> Scores:
     metric=ANSWER_F1,
     common_metric=ANSWER_F1,
     has_lenient=True,
+    lenient_answer=_lenient_answer,
     abstention=UNANSWERABLE,
     answer_type=answer_type,
     gold_spans=lambda doc: doc.get("spans", []),

@@ -1,6 +1,7 @@
 """OpenCompass's protocol: QASPER's extractive questions, with one of three contexts."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 
 from ..data.papers import Paper, Question
 from ..metrics.answer import first_line
@@ -12,6 +13,7 @@ from .qasper import ANSWER_F1, annotator_answers, extractive_spans, paper_text, 
 from .scoring import Doc, Metric, Scores, scorer
 
 _F1 = Metric("f1", lambda doc, answer: best_f1(answer, doc["answers"], triviaqa_tokens))
+_lenient_answer = partial(lenient_answer, abstention=NO_ANSWER)
 _NOT_CUT = "task_does_not_cut"
 
 
@@ -92,6 +94,7 @@ def _groups(doc: Doc) -> Iterator[tuple[int, str]]:
     metric=_F1,
     common_metric=ANSWER_F1,
     has_lenient=True,
+    lenient_answer=_lenient_answer,
     abstention=NO_ANSWER,
     answer_type=lambda doc: "one span" if len(set(doc["answers"])) == 1 else "several spans",
     cut_offset=lambda doc: doc.get("cut_offset", 0),
@@ -103,5 +106,5 @@ def score_qasper(doc: Doc, replies: Sequence[str]) -> Scores:
         "f1": _F1.score(doc, answer),
         "em": exact_match(answer, doc["answers"], triviaqa_tokens),
         "opencompass_acc": opencompass_acc(replies[0], doc["answers"]),
-        "f1_lenient": _F1.score(doc, lenient_answer(replies[0], NO_ANSWER)),
+        "f1_lenient": _F1.score(doc, _lenient_answer(replies[0])),
     }

@@ -102,6 +102,7 @@ _quac_scorer = partial(
     is_settled=is_settled,
     common_metric=F1,
     has_lenient=True,
+    lenient_answer=_lenient_answer,
     abstention=NO_ANSWER,
     answer_type=lambda doc: "unanswerable" if is_unanswerable(doc["answers"]) else "answerable",
     groups=turn_group,

@@ -25,6 +25,9 @@ class Metric:
     counts: Callable[[Doc], bool] = lambda doc: True
     why_uncounted: str = "the scorer gives them no value"
 
+    def value(self, doc: Doc, answer: str) -> float | None:
+        return self.score(doc, answer) if self.counts(doc) else None
+
 
 @dataclass(frozen=True)
 class Scoring:
@@ -36,6 +39,9 @@ class Scoring:
     aggregations: Mapping[str, Callable[..., Any]] = field(default_factory=dict)  # other than means
     adds_references: bool = False  # If true, a comparison uses the other side's references.
     has_lenient: bool = False  # whether the scorer gives `<metric>_lenient`
+    lenient_answer: Callable[[str], str] | None = None  # the answer that it scores there
+    # The task version in which its formula last changed. It counts if a YAML states a lower one.
+    version: int = 0
     abstention: str | None = None
     answer_type: Callable[[Doc], str] | None = None
     gold_spans: Callable[[Doc], list[str]] = lambda doc: doc["answers"]  # to mark in a report
@@ -44,6 +50,8 @@ class Scoring:
     groups: Callable[[Doc], Iterable[tuple[int, str]]] = lambda doc: ()
     # Scores a row of the data set authors' prediction file.
     score_prediction: Callable[[Doc, Record], Scores] | None = None
+    # The reply that would say the same as such a row, if the row does not hold one.
+    prediction_text: Callable[[Doc, Record], str] | None = None
 
 
 def scorer(**declared: Any) -> Callable[[AnyScorer], AnyScorer]:

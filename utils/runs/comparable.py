@@ -11,7 +11,7 @@ from dataclasses import asdict, fields
 
 from ..messages import SeekqaError
 from ..protocols.scoring import Metric
-from ..signature import FIELDS, as_word
+from ..signature import FIELDS, UNKNOWN_SEED, as_word
 from .run import Draw, Run
 
 DRAW_FIELDS = [each.name for each in fields(Draw)]
@@ -129,10 +129,12 @@ def pooled(runs: Sequence[Run]) -> tuple[list[Run], list[tuple[Run, Run]]]:
 
     A repeat is given with the later run that takes its place.
     """
-    latest: dict[Draw, Run] = {}
+    latest: dict[object, Run] = {}
     repeats = []
     for run in sorted(runs, key=lambda run: run.source.date):
-        if earlier := latest.get(run.draw):
+        # Sampling without a known seed is a new draw each time.
+        key = run if run.draw.sampling_seed == UNKNOWN_SEED else run.draw
+        if earlier := latest.get(key):
             repeats.append((earlier, run))
-        latest[run.draw] = run
+        latest[key] = run
     return list(latest.values()), repeats

@@ -17,6 +17,13 @@ def model_args(results: Mapping[str, Any]) -> dict[str, Any]:
     return dict(args)
 
 
+def uses_an_api(results: Mapping[str, Any]) -> bool:
+    backend = str((results.get("config") or {}).get("model")).lower()
+    return "base_url" in model_args(results) or any(
+        word in backend for word in ("completion", "anthropic")
+    )
+
+
 def model_of(
     results: Mapping[str, Any], metadata: Mapping[str, Any], signature: Signature
 ) -> Model:

@@ -1,11 +1,13 @@
 """Make a `Run` of replies that were generated outside lm-eval, by scoring them with a task."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from ..data.fields import require_unique
+from ..findings import CUT_OFF
 from ..harness.loading import load_task
 from ..harness.scorecard import first_text
 from ..harness.signing import measured_fields
@@ -33,9 +35,10 @@ def score_replies(
     settings: dict[str, Any],
     include_path: str | Path | None,
     think_end_token: str | None,
+    reply_key: str | None,
 ) -> ScoredReplies:
-    replies = read_replies(path)
-    if sample := next((reply.sample for reply in replies if reply.sample), None):
+    replies = read_replies(path, reply_key)
+    if sample := next((reply.row for reply in replies if reply.is_sample), None):
         settings = {"stop_seed": sample.fields["doc"].get("stop_seed", 0)} | settings
     task = load_task(task_name, settings, include_path)
     docs, replies = task.eval_docs.to_list(), _under_one_filter(replies, task.description.filter)
@@ -48,11 +51,13 @@ def score_replies(
             f"{path}: all {len(ids)} ids are unknown to {task_name} on this data, and all its "
             f"{len(docs)} questions are missing. Check --task, --data and --split."
         )
+    missing = [doc["id"] for doc in docs if doc["id"] not in by_id]
+    _check_no_row_was_swallowed(replies, set(missing))
     questions = [_question(task, *each, think_end_token) for each in answered]
     return ScoredReplies(
         run=_run(task, questions, Source(str(path)), think_end_token),
         task=task,
-        missing=[doc["id"] for doc in docs if doc["id"] not in by_id],
+        missing=missing,
         unknown=[identifier for identifier in ids if identifier not in asked],
         doubts=list(_doubts(task, path, [(doc, reply) for _, doc, reply in answered])),
     )
@@ -60,25 +65,43 @@ def score_replies(
 
 def _under_one_filter(replies: list[Reply], wanted: str) -> list[Reply]:
     """A samples file repeats each question under every filter of its task."""
-    filters = [reply.sample.fields.get("filter") if reply.sample else wanted for reply in replies]
+    filters = [reply.row.fields.get("filter") if reply.is_sample else wanted for reply in replies]
     kept = wanted if wanted in filters else next(iter(filters), wanted)
     return [reply for reply, name in zip(replies, filters, strict=True) if name == kept]
+
+
+def _check_no_row_was_swallowed(replies: list[Reply], missing: set[str]) -> None:
+    """In a table, a quotation mark that opens a cell runs over the next lines until it closes."""
+    for reply in replies if missing else []:
+        for cell in reply.row.fields.values():
+            later_lines = cell.partition("\n")[2] if isinstance(cell, str) else ""
+            if lost := missing.intersection(re.split(r"[\r\n\t,;]", later_lines)):
+                reply.row.fail(
+                    f"a quotation mark opens a cell that takes in the row of {min(lost)!r}",
+                    "Write the file with a CSV library, or as JSON Lines.",
+                )
 
 
 def _question(
     task: Any, number: int, doc: Doc, reply: Reply, think_end_token: str | None
 ) -> Question:
-    text: Any = reply.text.split(think_end_token)[-1].lstrip() if think_end_token else reply.text
-    cluster, scoring = doc[task.description.cluster], task.scoring
-    row: Scores
-    if reply.prediction and scoring.score_prediction:
-        row = task.scorecard.row(scoring.score_prediction(doc, reply.prediction), {}, text, cluster)
-        del row["empty"], row["empty_stderr"]  # in the authors' format, nothing is an answer too
+    cluster, scoring, text = doc[task.description.cluster], task.scoring, reply.text
+    own: Scores = {}
+    if think_end_token:
+        own[CUT_OFF] = float(bool(text) and think_end_token not in text)
+        text = text.split(think_end_token)[-1].lstrip()
+    if reply.is_whole_answer:
+        text = text.replace("\n", " ")
+    if reply.is_authors and scoring.score_prediction:
+        if reply.is_whole_answer:
+            reply.row.fields["predicted_answer"] = text
+        text = scoring.prediction_text(doc, reply.row) if scoring.prediction_text else text
+        row = task.scorecard.row(scoring.score_prediction(doc, reply.row), own, text, cluster)
     else:
-        if not reply.sample or reply.sample.fields.get("filter", "none") == "none":
-            text = task.filtered(doc, text)[0]
-        row = task.process_results(doc, [text])
-    text = first_text(text)
+        is_filtered = reply.is_sample and reply.row.fields.get("filter", "none") != "none"
+        scored = text if is_filtered else task.filtered(doc, text)[0]
+        scores = task.config.process_results(doc, [scored])
+        row, text = task.scorecard.row(scores, own, scored, cluster), first_text(scored)
     return Question(
         number, doc["id"], str(cluster), doc, doc["context"], "", text, scoring.answer(text), row
     )
@@ -103,6 +126,7 @@ def _run(task: Any, questions: list[Question], source: Source, think_end_token: 
         totals=_totals(task, [question.values for question in questions]),
         signature_text=str(signature),
         source=source,
+        saved_findings=None,
         read_questions=lambda: questions,
         **signed_parts(signature),
     )
@@ -133,7 +157,9 @@ def _doubts(task: Any, path: Path, answered: list[tuple[Doc, Reply]]) -> Iterato
             f"{differing} of {len(answered)} samples were logged with other docs or prompts than "
             f"{name}'s. These are another task's replies scored as {name}, not a {name} score."
         )
-    if any(reply.position is not None and reply.gold is None for _, reply in answered):
+    if any(
+        reply.position is not None and reply.row.fields.get("gold") is None for _, reply in answered
+    ):
         yield (
             "These replies have neither ids nor gold answers, so they were matched by position and "
             "their order could not be checked."
@@ -141,16 +167,16 @@ def _doubts(task: Any, path: Path, answered: list[tuple[Doc, Reply]]) -> Iterato
 
 
 def _is_own_sample(task: Any, doc: Doc, reply: Reply) -> bool:
-    if reply.sample is None or "arguments" not in reply.sample.fields:
+    if not reply.is_sample or "arguments" not in reply.row.fields:
         return True
-    logged = reply.sample.fields["doc"]
+    logged = reply.row.fields["doc"]
     if task.definition.settings.own_history:
         doc = doc | {"history": logged.get("history", [])}
     if any(logged.get(key, value) != value for key, value in doc.items() if key != "stop_seed"):
         return False
     # The window may have trimmed the context, and shots or a template may stand around the text.
     frame = task.doc_to_text(doc | {"context": "\0"}).split("\0")
-    prompt = logged_prompt(reply.sample)
+    prompt = logged_prompt(reply.row)
     return all(part.strip() in prompt for part in frame)
 
 
@@ -160,7 +186,7 @@ def _id_of(reply: Reply, docs: list[Doc], path: Path) -> str:
     if not 0 <= reply.position < len(docs):
         return str(reply.position)
     doc = docs[reply.position]
-    if reply.gold is not None and reply.gold not in (doc["answers"], str(doc["answers"])):
+    if reply.row.fields.get("gold") not in (None, doc["answers"], str(doc["answers"])):
         raise SeekqaError(
             f"{path}: prediction {reply.position} has other gold answers than the question in "
             f"that place, {doc['id']!r}. OpenCompass matches by position: give the --data that "

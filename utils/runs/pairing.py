@@ -8,7 +8,7 @@ from typing import Any
 from ..protocols.scoring import Doc
 from .comparable import IncomparableError, common_metric, scored_alike
 from .run import Question, Run
-from .values import NotScoredError, rescored, value_of
+from .values import NotScoredError, value_of
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,19 @@ def paired(a: Run, b: Run) -> list[Pair]:
             return value_of(run, question, name)
         if alike and name in question.values and question.doc["answers"] == doc["answers"]:
             return question.values[name]
-        return rescored(run, question, doc, formula).get(name)
+        scorer = run.description.packs_scorer
+        assert scorer is not None
+        try:
+            return (
+                formula.value(doc, question.answer)
+                if formula
+                else scorer(doc, [question.reply]).get(name)
+            )
+        except (KeyError, TypeError, ValueError, AttributeError) as error:
+            raise IncomparableError(
+                f"{run.task} in {run.source.where} cannot be scored with {name}: a field of its "
+                f"docs is missing or damaged ({error!r})."
+            ) from None
 
     try:
         return [

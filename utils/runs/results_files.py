@@ -2,9 +2,9 @@
 
 import glob
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 import orjson
 
@@ -12,6 +12,7 @@ from ..data.files import DamagedFileError, full_path, read_file
 from ..messages import SeekqaError
 
 RERUN = "Wait for the run to end, or run lm-eval again (--use_cache spares finished replies)."
+MAX_RESULTS_BYTES, MAX_SAMPLES_BYTES, MAX_SAMPLE_BYTES = 2**28, 2**32, 2**28
 _TIME = r"\d{4}-\d\d-\d\dT[\d.-]+"
 _STAMP = re.compile(rf"_({_TIME})\.json$")
 
@@ -58,6 +59,7 @@ def one_results_path(given: str | Path) -> Path:
 
 def read_results(path: Path) -> Any:
     try:
+        _check_size(path, path.stat().st_size, MAX_RESULTS_BYTES, "a results file")
         return orjson.loads(path.read_bytes())
     except (OSError, orjson.JSONDecodeError):
         values = _saved_values(path)
@@ -65,11 +67,23 @@ def read_results(path: Path) -> Any:
 
 
 def read_samples(path: Path, parse: Callable[[Iterable[Any]], Parsed]) -> Parsed:
+    def rows(file: BinaryIO) -> Iterator[Any]:
+        while line := file.readline(MAX_SAMPLE_BYTES + 1):
+            _check_size(path, len(line), MAX_SAMPLE_BYTES, "one line of a samples file")
+            yield orjson.loads(line)
+
     try:  # runs are hundreds of megabytes, so try the quick way first
-        with path.open("rb", buffering=2**20) as lines:
-            return parse(map(orjson.loads, lines))
+        _check_size(path, path.stat().st_size, MAX_SAMPLES_BYTES, "a samples file")
+        with path.open("rb", buffering=2**20) as file:
+            return parse(rows(file))
     except (OSError, orjson.JSONDecodeError):  # saved anew by an editor, or damaged
         return parse(_saved_values(path))
+
+
+def _check_size(path: Path, size: int, limit: int, what: str) -> None:
+    if size > limit:
+        shown = f"{limit >> 30} GiB" if limit >> 30 else f"{limit >> 20} MiB"
+        raise SeekqaError(f"{path}: over the limit of {shown} for {what}. Check that it is one.")
 
 
 def samples_path(results_path: Path, results: Mapping[str, Any], task: str) -> Path:

@@ -10,8 +10,10 @@ from typing import Any
 
 from ..data.corpora import CORPORA
 from ..description import Description
+from ..findings import Finding, Scored, find, find_in_totals
 from ..protocols.scoring import Doc
 from ..signature import Signature
+from .results_files import NoSamplesError
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,8 @@ class Setup:
     think_end_token: str | None
     enable_thinking: str | None
     template_args: str | None
+    sampling: str | None
+    bos: int | None
 
 
 @dataclass(frozen=True)
@@ -81,6 +85,7 @@ class Draw:
 
     stop_seed: int | None
     shot_seed: int | None
+    sampling_seed: str | None
 
 
 @dataclass(frozen=True)
@@ -92,6 +97,7 @@ class Total:
     n: int | None = None  # the questions that count, if the run records it
     clusters: int | None = None
     higher_is_better: bool = True
+    is_outdated: bool = False  # a lenient score under earlier rules than today's
 
 
 @dataclass(slots=True)
@@ -104,8 +110,9 @@ class Question:
     prompt: str  # empty unless the run was read with its text
     reply: str
     answer: str
-    values: dict[str, Any]  # by metric, as logged; see `values.value_of` for any other
+    values: dict[str, Any]  # by metric
     target: str = ""
+    has_failed: bool = False  # whether its request failed, as far as the run can tell
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,11 +134,32 @@ class Run:
     signature_text: str  # as it was saved, which for an older run has fewer fields
     backend_cuts: str  # as in the signature
     source: Source
+    saved_findings: list[Finding] | None  # None if it has none under today's rules
     read_questions: Callable[[], list[Question]] = field(repr=False)  # may raise NoSamplesError
 
     @cached_property
     def questions(self) -> list[Question]:
         return self.read_questions()
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        """What in its replies makes its score doubtful."""
+        try:
+            return self.findings_in([] if self.saved_findings is not None else self.questions)
+        except NoSamplesError:
+            return self.findings_in([])
+
+    def findings_in(self, questions: list[Question]) -> list[Finding]:
+        """`findings`, for a caller that has read the questions and will not keep them."""
+        if self.saved_findings is not None:
+            return self.saved_findings
+        if questions:
+            rows = [
+                Scored(each.reply, each.answer, each.values, each.has_failed) for each in questions
+            ]
+            return find(rows, self.description.headline)
+        figures = {name: total.value for name, total in self.totals.items()}
+        return find_in_totals(figures, self.description.headline, self.measured.asked or 0)
 
     @property
     def task(self) -> str:

@@ -5,25 +5,52 @@ import json
 from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..data.fields import Record
 from ..description import Description
+from ..findings import CUT_OFF, REPLY_RULES
 from ..messages import SeekqaError
+from ..metrics.reasoning import opened_by
+from ..protocols.scoring import Scoring
+from ..signature import Signature
+from .models import uses_an_api
 from .results_files import RERUN, NoSamplesError, read_samples, samples_path
 from .run import Question
 
 _NUMBER_OR_NULL = int | float | None
 
 
+class _Reading(NamedTuple):
+    description: Description
+    keeps_text: bool
+    uses_an_api: bool  # If true, an empty reply may be a failed request.
+    has_todays_rules: bool
+    drops_reasoning: bool
+
+
+def has_todays_rules(metadata: Mapping[str, Any]) -> bool:
+    """Whether a run's lenient scores and findings are what today's rules would give."""
+    return metadata.get("reply_rules") == REPLY_RULES
+
+
 def read_questions(
     results_path: Path | None,
     results: Mapping[str, Any],
-    task: str,
     description: Description,
+    signature: Signature,
     keeps_text: bool,
 ) -> list[Question]:
-    parse = partial(_parse_all, description=description, keeps_text=keeps_text)
+    task = signature.task
+    metadata = results["configs"][task].get("metadata") or {}
+    reading = _Reading(
+        description,
+        keeps_text,
+        uses_an_api(results),
+        has_todays_rules(metadata),
+        bool(signature.value("think_end_token")),
+    )
+    parse = partial(_parse_all, reading=reading)
     if results_path is None:
         if rows := results.get("samples", {}).get(task):
             return parse(rows, where=f"the results given, {task}")[0]
@@ -41,23 +68,23 @@ def read_questions(
     return questions
 
 
-def _parse_all(
-    rows: Iterable[Any], where: str, description: Description, keeps_text: bool
-) -> tuple[list[Question], str]:
+def _parse_all(rows: Iterable[Any], where: str, reading: _Reading) -> tuple[list[Question], str]:
     """The questions, and the hash that lm-eval takes of the rows."""
-    questions, hashes = [], hashlib.sha256()
+    description, questions, hashes = reading.description, [], hashlib.sha256()
     contexts: dict[str, str] = {}  # one copy of each, since the questions on a text all repeat it
     for number, fields in enumerate(rows, 1):
         row = Record(fields, f"{where}: line {number}")
         for key in ("doc_hash", "prompt_hash", "target_hash"):
             hashes.update(str(fields.get(key)).encode(errors="replace"))
         if fields.get("filter", description.filter) == description.filter:
-            questions.append(question := _parse(row, description, keeps_text))
+            questions.append(question := _parse(row, reading))
+            _complete(question, row, reading)
             question.context = contexts.setdefault(question.context, question.context)
     return questions, hashes.hexdigest()
 
 
-def _parse(row: Record, description: Description, keeps_text: bool) -> Question:
+def _parse(row: Record, reading: _Reading) -> Question:
+    description, keeps_text = reading.description, reading.keeps_text
     doc = row.child("doc")
     doc.fields = {"title": "", "question": ""} | doc.fields  # a user's docs may do without
     for name in ("title", "question"):
@@ -93,7 +120,32 @@ def _parse(row: Record, description: Description, keeps_text: bool) -> Question:
         answer=description.scoring.answer(reply),
         values=values,
         target=str(row.fields.get("target")),
+        has_failed=bool(row.fields.get("failed", reading.uses_an_api and not reply)),
     )
+
+
+def _complete(question: Question, row: Record, reading: _Reading) -> None:
+    """Add what the run did not log: any score after --predict_only, and what today's rules give."""
+    about, lenient = reading.description, reading.description.lenient_metric
+    try:
+        if about.packs_scorer and question.id and about.headline not in question.values:
+            question.values |= about.packs_scorer(question.doc, [question.reply])
+        elif lenient and not (reading.has_todays_rules and lenient in question.values):
+            question.values[lenient] = _lenient_value(about.scoring, question)
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        row.fail(f"a field of its doc is missing or damaged ({error!r})")
+    is_counted = reading.has_todays_rules or reading.drops_reasoning
+    if not is_counted and (end := opened_by(logged_prompt(row))):
+        question.values[CUT_OFF] = float(bool(question.reply) and end not in question.reply)
+
+
+def _lenient_value(scoring: Scoring, question: Question) -> Any:
+    assert scoring.metric and scoring.lenient_answer
+    answer, strict = scoring.lenient_answer(question.reply), scoring.metric.name
+    # Most answers are plain, and then score as logged, unless the formula has changed since.
+    if answer == question.answer and strict in question.values and not scoring.version:
+        return question.values[strict]
+    return scoring.metric.value(question.doc, answer)
 
 
 def logged_reply(row: Record) -> str:

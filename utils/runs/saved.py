@@ -9,20 +9,17 @@ from typing import Any
 
 from ..data.corpora import CORPORA
 from ..description import RUN_FORMAT, Description
+from ..findings import Finding
 from ..messages import SeekqaError
 from ..signature import Signature, digest
-from . import format_1, stock
+from . import format_1, format_2, stock
 from .models import model_of
 from .results_files import NoSamplesError, one_results_path, read_results, results_paths
 from .run import Measured, Question, Run, Source, Total, reading_order, signed_measure, signed_parts
-from .samples import read_questions
+from .samples import has_todays_rules, read_questions
 
 RunSource = str | Path | Mapping[str, Any]
 Results = dict[str, Any]
-
-
-class NotARunError(SeekqaError):
-    """The file is sound, but holds no QASPER or QuAC task."""
 
 
 def read_all(sources: Iterable[Any], notes: list[str]) -> list[Run]:
@@ -40,12 +37,14 @@ def read_all(sources: Iterable[Any], notes: list[str]) -> list[Run]:
     for path, is_named in named.items():
         try:
             runs += read_runs(path).values()
-        except NotARunError:
+        except SeekqaError as error:
             if is_named:
                 raise
-            notes.append(f"{path} is left out: it holds no QASPER or QuAC run.")
+            notes.append(f"Left out: {error}")
     if not runs:
-        raise SeekqaError("No QASPER or QuAC run was found. Give lm-eval's output folders.")
+        more = f" ({len(notes) - 1} more files were left out.)" if len(notes) > 1 else ""
+        reason = notes[0] + more if notes else "Give lm-eval's output folders."
+        raise SeekqaError(f"No QASPER or QuAC run was found. {reason}")
     return runs
 
 
@@ -63,7 +62,7 @@ def read_runs(given: RunSource, keeps_text: bool = False) -> dict[str, Run]:
     if not isinstance(results, dict) or not all(
         isinstance(results.get(table), dict) for table in ("results", "configs")
     ):
-        raise NotARunError(
+        raise SeekqaError(
             f"{path or 'The dict given'} is not an lm-eval results file. Give results_<time>.json "
             "or its folder."
         )
@@ -72,7 +71,7 @@ def read_runs(given: RunSource, keeps_text: bool = False) -> dict[str, Run]:
     for task in results["configs"]:
         try:
             if described := _described(task, results, where):
-                reader = partial(read_questions, path, results, task, described[0], keeps_text)
+                reader = partial(read_questions, path, results, *described, keeps_text)
                 runs.append(_run(results, *described, source, reader))
         except SeekqaError:
             raise
@@ -82,8 +81,9 @@ def read_runs(given: RunSource, keeps_text: bool = False) -> dict[str, Run]:
                 "Use the file as lm-eval wrote it."
             ) from None
     if not runs:
-        raise NotARunError(
-            f"{path or 'The dict given'} has no QASPER or QuAC task. Give a run that has one."
+        raise SeekqaError(
+            f"{path or 'The dict given'} holds no QASPER or QuAC run, only results of other tasks "
+            f"({', '.join([*results['configs']][:5])})."
         )
     return {run.task: run for run in sorted(runs, key=reading_order)}
 
@@ -91,19 +91,29 @@ def read_runs(given: RunSource, keeps_text: bool = False) -> dict[str, Run]:
 def _described(task: str, results: Results, where: str) -> tuple[Description, Signature] | None:
     """Each format's reader gives a description and a signature in today's form."""
     metadata = results["configs"][task].get("metadata") or {}
-    if "run_format" not in metadata:
-        return stock.read(task, results) if task in stock.TASKS else None
-    if (found := metadata["run_format"]) not in range(1, RUN_FORMAT + 1):
+    found = metadata.get("run_format")
+    if found is None:
+        return (
+            format_2.upgraded(*stock.read(task, results), results) if task in stock.TASKS else None
+        )
+    if found not in range(1, RUN_FORMAT + 1):
         raise SeekqaError(
             f"{where} has run_format {found!r}, which this seekqa does not know. "
             "Upgrade seekqa, or use the file as lm-eval wrote it."
         )
     if found == 1:
-        return format_1.read(task, results)
-    description = Description(**metadata["description"])
+        return format_2.upgraded(*format_1.read(task, results), results)
+    description, signature = (
+        Description(**metadata["description"]),
+        Signature.parse(metadata["signature"]),
+    )
     if description.corpus not in CORPORA:
         raise ValueError(f"unknown corpus {description.corpus}")
-    return description, Signature.parse(metadata["signature"])
+    return (
+        format_2.upgraded(description, signature, results)
+        if found == 2
+        else (description, signature)
+    )
 
 
 def _run(
@@ -122,12 +132,14 @@ def _run(
     signature = signature.with_values(docs=measured.share_asked)
     # Two files of the same train records give the same shots, so the records' hash counts.
     train = next((each[:12] for each in records.values()), signature.value("train"))
+    findings = metadata.get("findings") if has_todays_rules(metadata) else None
     return Run(
         model=model_of(results, metadata, signature),
         measured=measured,
         totals=_totals(results, signature.task, description),
         signature_text=str(metadata.get("signature") or signature),
         source=source,
+        saved_findings=None if findings is None else [Finding(**each) for each in findings],
         read_questions=reader,
         **signed_parts(signature, train=train),
     )
@@ -165,7 +177,9 @@ def _totals(results: Results, task: str, description: Description) -> dict[str, 
         for key, value in (results["results"].get(task) or {}).items()
         if key.endswith(suffix)
     }
-    counts = (results["configs"][task].get("metadata") or {}).get("counts", {})
+    metadata = results["configs"][task].get("metadata") or {}
+    counts = metadata.get("counts", {})
+    outdated = None if has_todays_rules(metadata) else description.lenient_metric
     directions = results.get("higher_is_better", {}).get(task, {})
     return {
         name: Total(
@@ -173,6 +187,7 @@ def _totals(results: Results, task: str, description: Description) -> dict[str, 
             # lm-eval's own tasks report an error that is not clustered.
             stderr=None if description.per_annotation else figures.get(f"{name}_stderr"),
             higher_is_better=directions.get(name) is not False,
+            is_outdated=name == outdated,
             **counts.get(name, {}),
         )
         for name, value in figures.items()

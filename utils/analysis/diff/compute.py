@@ -13,7 +13,7 @@ from ...runs.comparable import IncomparableError
 from ...runs.pairing import Pair, count_questions, paired
 from ...runs.run import Run
 from ...runs.saved import RunSource, read_runs
-from ...runs.values import total_of
+from ...runs.values import clustered_values, metrics_of, total_of
 from ..names import listed
 from .notes import overlap_notes, protocol_notes, run_notes, size_notes
 
@@ -210,13 +210,15 @@ def _labels(a: Run, b: Run, differences: dict[str, tuple[str, str]]) -> Iterator
 
 
 def _headline(run: Run) -> Headline:
-    description = run.description
+    description, values = run.description, None
+    if description.headline in set(metrics_of(run)) - run.totals.keys():  # after --predict_only
+        values = clustered_values(run, run.questions, description.headline)
     return Headline(
         task=run.task,
         label=description.remarks,
         model=str(run.model),
         metric=description.headline,
-        score=total_of(run, description.headline),
+        score=total_of(run, description.headline, values).value,
         n=count_questions(run) if description.per_annotation else run.measured.asked or 0,
         run=run,
     )

@@ -20,7 +20,7 @@ from ...runs.comparable import pooled
 from ...runs.results_files import NoSamplesError
 from ...runs.run import Run, Total, reading_order
 from ...runs.saved import RunSource, read_all
-from ...runs.values import NotScoredError, clustered_values, is_mean, metrics_of
+from ...runs.values import NotScoredError, clustered_values, is_mean, metrics_of, total_of
 from ...signature import Signature
 from ..names import listed, model_names
 from ..notes import doubts
@@ -155,9 +155,10 @@ def _cells(
             for earlier, later in repeats
         )
         # Samples are slow to read, and a lone run that records its counts needs none.
-        is_lone = len(runs) == len(by_model) == 1 and runs[0].totals.get(metric, Total(None)).n
+        reported = total_of(runs[0], metric, None)
+        is_lone = len(runs) == len(by_model) == 1 and reported.n and not reported.is_outdated
         each = [None if is_lone else _values(run, metric) for run in runs]
-        totals = [run.totals.get(metric) or _mean(own) for run, own in zip(runs, each, strict=True)]
+        totals = [total_of(run, metric, own) for run, own in zip(runs, each, strict=True)]
         values[model] = [item for own in each if own for item in own] if all(each) else None
         cells[model] = _cell(column, metric, model, runs, totals, values[model], notes)
     ranks = _ranks(cells, values, totals[0].higher_is_better)
@@ -169,10 +170,6 @@ def _values(run: Run, metric: str) -> Items | None:
         return clustered_values(run, run.read_questions(), metric) if is_mean(run, metric) else None
     except (NoSamplesError, NotScoredError):
         return None
-
-
-def _mean(values: Items | None) -> Total:
-    return Total(fmean(value for _, value in values) if values else None)
 
 
 def _cell(

@@ -5,7 +5,7 @@ from typing import Any
 
 from ..evaluation import Evaluation
 from .base import Backend
-from .local import Engine, TensorRT, Transformers
+from .local import Engine, SGLang, TensorRT, Transformers
 from .servers import Api, LlamaCpp
 from .unknown import Dummy, Unknown
 
@@ -13,7 +13,7 @@ from .unknown import Dummy, Unknown
 KNOWN: dict[str, type[Backend]] = {
     "lm_eval.models.huggingface.HFLM": Transformers,
     "lm_eval.models.vllm_causallms.VLLM": Engine,
-    "lm_eval.models.sglang_causallms.SGLangLM": Engine,
+    "lm_eval.models.sglang_causallms.SGLangLM": SGLang,
     "lm_eval.models.trtllm_causallms.TRTLLM": TensorRT,
     "lm_eval.models.gguf.GGUFLM": LlamaCpp,
     "lm_eval.models.api_models.TemplateAPI": Api,

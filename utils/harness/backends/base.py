@@ -1,14 +1,17 @@
 """What the pack asks of every backend."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from itertools import takewhile
+from typing import Any, NamedTuple
 
 from lm_eval.defaults import DEFAULT_MAX_LENGTH
 from lm_eval.models.utils import postprocess_generated_text
 
+from ...data.fields import text_of
 from ...description import model_in
 from ...messages import without_surrogates
+from ...signature import UNKNOWN_SEED
 from ..counting import TokenCounter
 from ..evaluation import Evaluation
 from .model_args import ModelArgs
@@ -38,9 +41,18 @@ class Window:
         return min((limit for limit in limits if limit is not None), default=None)
 
 
+class Sampling(NamedTuple):
+    """That a backend samples, as the signature records it."""
+
+    is_certain: bool = True
+    seed: str = UNKNOWN_SEED
+    seed_is_sent: bool = False  # If true, it is part of each request, and so of its key in a cache.
+
+
 class Backend:
     is_known = True
     is_api = False
+    reloads_for_each_call = False
     synchronises_ranks = False  # If true, every rank must call generate equally often.
 
     def __init__(self, evaluation: Evaluation, metadata: Mapping[str, Any]) -> None:
@@ -56,7 +68,7 @@ class Backend:
 
     def reasoning(self, chat: bool) -> dict[str, Any]:
         """The signature's fields for the chat template and for thinking."""
-        fields = {"think_end_token": self._setting("think_end_token")}
+        fields = {"think_end_token": self.think_end_token}
         if chat:
             arguments = dict(self._setting("chat_template_args") or {})
             thinking = arguments.pop("enable_thinking", self._setting("enable_thinking"))
@@ -72,10 +84,27 @@ class Backend:
         """The arguments that the backend overrides, whatever is sent."""
         return {}
 
-    def finish(self, reply: str | None, generation: Generation) -> str:
+    def sampling(self, sent: Generation) -> Sampling | None:
+        """None if the backend decodes greedily when it is sent these arguments."""
+        raise NotImplementedError
+
+    def bos_tokens(self, prompt: str) -> tuple[int, int] | None:
+        """How many BOS tokens the backend puts first, and how many the tokenizer alone would."""
+        return None
+
+    @property
+    def think_end_token(self) -> Any:
+        return self._setting("think_end_token")
+
+    @property
+    def drops_reasoning(self) -> bool:
+        """Whether the backend applies `think_end_token` itself. Otherwise the pack does."""
+        return hasattr(self.lm, "think_end_token")
+
+    def finish(self, reply: Any, generation: Generation) -> str:
         """The reply's text, after any clean-up that the backend itself leaves out."""
-        token = None if hasattr(self.lm, "think_end_token") else self._setting("think_end_token")
-        text = without_surrogates(reply or "")  # or lm-eval could save no samples file
+        token = None if self.drops_reasoning else self.think_end_token
+        text = without_surrogates(text_of(reply))  # or lm-eval could save no samples file
         return str(postprocess_generated_text(text, None, token and str(token)))
 
     def _setting(self, name: str) -> Any:
@@ -103,3 +132,13 @@ class Backend:
                 "--model_args; max_model_len is not read."
             )
         return min(models_own, int(DEFAULT_MAX_LENGTH))
+
+
+def count_bos(tokenizer: Any, sent: Sequence[int], prompt: str) -> tuple[int, int] | None:
+    """`Backend.bos_tokens`, from the ids that the backend sends for the prompt."""
+    if (bos := getattr(tokenizer, "bos_token_id", None)) is None or not callable(tokenizer):
+        return None
+    # A chat template that writes its own BOS token takes the place of the tokenizer's.
+    own = tokenizer.encode(prompt, add_special_tokens=not prompt.startswith(tokenizer.bos_token))
+    first, second = (len(list(takewhile(lambda each: each == bos, ids))) for ids in (sent, own))
+    return first, second

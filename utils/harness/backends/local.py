@@ -10,8 +10,9 @@ from unittest.mock import patch
 from lm_eval.models.utils import normalize_gen_kwargs
 
 from ...description import model_in
+from ...signature import joined_seeds
 from ..counting import TokenCounter
-from .base import PLAIN_DECODING, Backend, Generation, Window
+from .base import PLAIN_DECODING, Backend, Generation, Sampling, Window, count_bos
 
 
 class Engine(Backend):
@@ -27,12 +28,38 @@ class Engine(Backend):
         counter = TokenCounter(self.lm.tokenizer, self.lm.tok_encode)
         return Window(counter, self.lm.max_length, shared=self.lm.max_length)
 
+    @property
+    def reloads_for_each_call(self) -> bool:  # type: ignore[override]
+        return int(getattr(self.lm, "data_parallel_size", 1)) > 1
+
+    def sampling(self, sent: Generation) -> Sampling | None:
+        options = normalize_gen_kwargs(sent)
+        if not (options["do_sample"] and options.get("temperature")):
+            return None
+        return Sampling(seed=joined_seeds([sent.get("seed", self._seed)]))
+
+    def bos_tokens(self, prompt: str) -> tuple[int, int] | None:
+        return count_bos(self.lm.tokenizer, self.lm.tok_encode(prompt), prompt)
+
+    @property
+    def _seed(self) -> Any:
+        return getattr(self.lm, "model_args", {}).get("seed", self.given.args.get("seed"))
+
     def _setting(self, name: str) -> Any:
         return getattr(self.lm, name, None)
 
     def _template(self) -> Any:
         own = getattr(self.lm, "hf_chat_template", None)
         return own or getattr(self.lm.tokenizer, "chat_template", None)
+
+
+class SGLang(Engine):
+    reloads_for_each_call = False
+
+    def sampling(self, sent: Generation) -> Sampling | None:
+        """It ignores `do_sample`."""
+        seed = joined_seeds([self.given.args.get("random_seed")])
+        return Sampling(seed=seed) if sent.get("temperature") else None
 
 
 class TensorRT(Engine):
@@ -88,6 +115,13 @@ class Transformers(Engine):
             return {}
         keys = {"top_k", "top_p", "min_p", "typical_p"} - generation.keys()
         return {key: own for key in keys if (own := getattr(self._generation_config, key, None))}
+
+    def bos_tokens(self, prompt: str) -> tuple[int, int] | None:
+        return count_bos(self.lm.tokenizer, self.lm.tok_batch_encode([prompt])[0][0], prompt)
+
+    @property
+    def _seed(self) -> Any:
+        return self.evaluation.call.seeds[-1]
 
     @property
     def _generation_config(self) -> Any:

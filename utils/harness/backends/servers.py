@@ -3,13 +3,15 @@
 import os
 from typing import Any
 
-from lm_eval.defaults import DEFAULT_MAX_LENGTH
+from lm_eval.defaults import DEFAULT_MAX_LENGTH, DEFAULT_OTHER_SEED
 from lm_eval.models.utils import normalize_gen_kwargs, postprocess_generated_text
 
 from ...description import model_in
+from ...signature import joined_seeds
 from ..counting import TokenCounter
 from ..internals import request_body
-from .base import Backend, Generation, Window
+from .base import Backend, Generation, Sampling, Window, count_bos
+from .http import explaining_refusals, served_window
 from .model_args import configured_window
 
 # APIs refuse an empty list of stops. lm-eval's OpenAI backend has this one as its default.
@@ -17,18 +19,24 @@ _IDLE_STOP = "<|endoftext|>"
 
 
 class Server(Backend):
-    """It sends text, so only a window that the user or the protocol names can apply."""
+    """It sends text, so the window is what the user, the server or the protocol names."""
 
     is_api = True
 
     def window(self, is_capped: bool) -> Window | None:
-        size = self.given.given_window() or self._changed_max_length()
+        size = self.given.given_window() or self._changed_max_length() or self._served_window()
         if not size and not is_capped:
             return None
         tokenizer = self._tokenizer(getattr(self.lm, "tokenizer", None), self.model_name())
         if tokenizer is None:
             return None
         return Window(TokenCounter(tokenizer), size, shared=size and size - 1, cuts=False)
+
+    def sampling(self, sent: Generation) -> Sampling | None:
+        return None
+
+    def _served_window(self) -> int | None:
+        return None
 
     def _changed_max_length(self) -> int | None:
         return None if self.lm.max_length == DEFAULT_MAX_LENGTH else int(self.lm.max_length)
@@ -57,21 +65,49 @@ class Api(Server):
             # A tokenizer under another name says nothing of the served model's window.
             is_own = getattr(lm.tokenizer, "name_or_path", None) == lm.model
             config = self.given.config(lm.model) if is_own else None
-            size = self._api_default(configured_window(config, lm.tokenizer) if config else size)
+            own = configured_window(config, lm.tokenizer) if config else size
+            size = self._api_default(self._served_window() or own)
         return Window(TokenCounter(lm.tokenizer, lm.tok_encode), size, shared=size - 1)
 
     def request(self, generation: Generation) -> Generation:
-        sent = self._sent_stops(generation)
-        if sent is None or (sent and all(sent)):
-            return generation
-        return generation | {"until": [*_stops(generation), _IDLE_STOP]}
+        self.evaluation.while_generating["refusals"] = explaining_refusals
+        stops, body = self._sent_stops(generation), request_body(self.lm, generation)
+        if stops is not None and not (stops and all(stops)):
+            generation = generation | {"until": [*_stops(generation), _IDLE_STOP]}
+        if "seed" in body and self.sampling(generation):
+            # lm-eval would send its default under every --seed, and so repeat one draw.
+            seed = self.evaluation.call.seeds[-1]
+            is_chosen = "seed" in self.given.args or body["seed"] != DEFAULT_OTHER_SEED
+            generation = {"seed": body["seed"] if is_chosen or seed is None else seed} | generation
+        return generation
+
+    def sampling(self, sent: Generation) -> Sampling | None:
+        """Servers ignore `do_sample`, so the temperature decides."""
+        if not (request_body(self.lm, sent) or sent).get("temperature"):
+            return None
+        return Sampling(seed=joined_seeds([sent.get("seed")]), seed_is_sent="seed" in sent)
+
+    def bos_tokens(self, prompt: str) -> tuple[int, int] | None:
+        """A server that is sent text adds its own, which the pack never sees."""
+        lm = self.lm
+        return (
+            count_bos(lm.tokenizer, lm.tok_encode(prompt), prompt)
+            if lm.tokenized_requests
+            else None
+        )
+
+    def _served_window(self) -> int | None:
+        if "served window" not in self.evaluation.loaded:
+            self.evaluation.loaded["served window"] = served_window(self.lm)
+        window: int | None = self.evaluation.loaded["served window"]
+        return window
 
     def forced(self, generation: Generation) -> Generation:
         asked = normalize_gen_kwargs(generation).get("temperature", 0)
         sent = request_body(self.lm, generation).get("temperature", asked)
         return {} if sent == asked else {"temperature": sent}
 
-    def finish(self, reply: str | None, generation: Generation) -> str:
+    def finish(self, reply: Any, generation: Generation) -> str:
         if reply == os.environ.get("LMEVAL_MODEL_NONE_ANSWER_PLACEHOLDER"):
             return ""
         sent = self._sent_stops(generation) or []

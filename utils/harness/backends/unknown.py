@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from ...signature import joined_seeds
 from ..counting import TokenCounter
-from .base import Backend, Window
+from .base import Backend, Generation, Sampling, Window
 from .model_args import configured_window
 
 
@@ -30,6 +31,13 @@ class Unknown(Backend):
         if is_encoder_decoder and not given.is_for_an_api:
             return Window(TokenCounter(tokenizer), size, prompt_only=size)
         return Window(TokenCounter(tokenizer), size, shared=size - given.is_for_an_api)
+
+    def sampling(self, sent: Generation) -> Sampling | None:
+        """Backends disagree on a temperature without `do_sample`, and on which seed they use."""
+        if not (sent.get("do_sample") or sent.get("temperature")):
+            return None
+        seeds = (sent.get("seed"), self.given.args.get("seed"), *self.evaluation.call.seeds)
+        return Sampling(bool(sent.get("do_sample")), joined_seeds(seeds))
 
 
 class Dummy(Unknown):

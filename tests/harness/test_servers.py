@@ -1,0 +1,148 @@
+"""What a backend's habits would otherwise hide: sampling, BOS tokens, windows and failures."""
+
+from http import HTTPStatus
+
+import pytest
+from lm_eval.models.huggingface import HFLM
+from transformers import AutoTokenizer
+
+import seekqa
+from seekqa import SeekqaError
+from seekqa.harness.backends.local import Engine
+from seekqa.runs.saved import read_runs
+from support.models import save_checkpoint
+from support.records import long_data
+from support.running import DISTILGPT2, SMOLLM2, Scripted, evaluate, fields, scores
+from support.servers import recording_api
+
+CHAT = "local-chat-completions"
+WARM = {"gen_kwargs": "temperature=0.6,max_gen_toks=3"}
+
+
+def through(server, task="quac", backend=CHAT, args=None, settings=None, **flags):
+    path = "/v1/chat/completions" if "chat" in backend else "/v1/completions"
+    args = {"model": SMOLLM2, "base_url": server.url + path} | (args or {})
+    flags = {"apply_chat_template": "chat" in backend} | flags
+    return evaluate(task, backend, settings, model_args=args, **flags)
+
+
+def sampling(results):
+    return [fields(results, "quac")[key] for key in ("sampling", "sampling_seed")]
+
+
+def test_each_seed_is_sent_signed_and_asked_for_once(tmp_path):
+    flags = WARM | {"use_cache": str(tmp_path / "cache")}
+    with recording_api(lambda request: f"draw {request['seed']}") as server:
+        runs = [through(server, torch_random_seed=seed, **flags) for seed in (1, 2, 1)]
+        runs.append(through(server, args={"seed": 3}, **flags))
+    assert [sampling(each) for each in runs] == [["yes", seed] for seed in "1213"]
+    assert [request["seed"] for request in server.received] == [1] * 4 + [2] * 4 + [3] * 4
+    assert list(seekqa.table(runs)["runs"]) == [3]
+
+
+def test_a_server_that_takes_no_seed_is_asked_again_each_time(tmp_path, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "unused")
+    flags = WARM | {"use_cache": str(tmp_path / "cache"), "backend": "anthropic-chat"}
+    with recording_api() as server:
+        runs = [through(server, **flags) for _ in range(2)]
+    assert (sampling(runs[0]), len(server.received)) == (["yes", "unknown"], 8)
+    assert list(seekqa.table(runs)["runs"]) == [2]
+
+
+def test_hf_samples_only_when_told_to(tmp_path, logged):
+    lm = HFLM(save_checkpoint(tmp_path), device="cpu")
+    assert sampling(evaluate("quac", lm, limit=1, **WARM)) == ["none", "none"]
+    assert logged.having("temperature=0.6 has no effect")
+    flags = {"gen_kwargs": WARM["gen_kwargs"] + ",do_sample=true", "torch_random_seed": 7}
+    assert sampling(evaluate("quac", lm, limit=1, **flags)) == ["yes", "7"]
+
+
+def test_an_unknown_backend_may_sample(tmp_path):
+    model = Scripted()
+    for _ in range(2):
+        results = evaluate("quac", model, use_cache=str(tmp_path / "cache"), **WARM)
+    assert (sampling(results), len(model.requests)) == (["unknown", "0/1234"], 8)
+
+
+@pytest.mark.parametrize(
+    ("add_bos", "chat", "sent"),
+    [(False, False, 0), (True, False, 1), (False, True, 1), (True, True, 2)],
+)
+def test_bos_tokens_are_recorded_and_an_odd_number_is_signed(tmp_path, logged, add_bos, chat, sent):
+    tokenizer = AutoTokenizer.from_pretrained(DISTILGPT2, add_bos_token=True)
+    tokenizer.chat_template = "{{ bos_token }}{{ messages[-1].content }}"
+    tokenizer.save_pretrained(tmp_path)
+    args = {"tokenizer": str(tmp_path), "add_bos_token": add_bos, "max_length": 900}
+    with recording_api() as server:
+        results = through(server, "quac", "local-completions", args, apply_chat_template=chat)
+    assert server.received[0]["prompt"][0].count(tokenizer.bos_token_id) == sent
+    assert results["configs"]["quac"]["metadata"]["bos_tokens"] == sent
+    assert fields(results, "quac")["bos"] == ("none" if sent == 1 else str(sent))
+    assert len(logged.having(f"with {sent} BOS tokens")) == (sent != 1)
+
+
+@pytest.fixture(scope="module")
+def long(tmp_path_factory):
+    return {"data": long_data(tmp_path_factory.mktemp("long") / "data", 200)}
+
+
+def small_server(**options):
+    tokenizer = AutoTokenizer.from_pretrained(SMOLLM2)
+
+    def answer(request):
+        if "messages" in request:
+            chat = tokenizer.apply_chat_template(request["messages"], add_generation_prompt=True)
+            request = request | {"prompt": [chat["input_ids"]]}
+        fits = len(request["prompt"][0]) + request["max_tokens"] <= 600
+        return "granite" if fits else HTTPStatus.BAD_REQUEST
+
+    return recording_api(answer, **options)
+
+
+@pytest.mark.parametrize("backend", [CHAT, "local-completions"])
+def test_the_server_is_asked_for_its_window(long, backend):
+    models = [{"id": "other", "max_model_len": 9000}, {"id": SMOLLM2, "max_model_len": 600}]
+    with small_server(models=models) as server:
+        results = through(server, "qaspercut,quac", backend, settings=long, limit=2)
+    for task in ("qaspercut", "quac"):
+        assert (fields(results, task)["window"], scores(results, task)["trimmed"]) == ("600", 1)
+
+
+@pytest.mark.parametrize("concurrent", [1, 2])
+def test_a_server_that_does_not_say_gets_advice_that_works(long, concurrent):
+    args = {"max_retries": 1, "num_concurrent": concurrent}
+    with small_server() as server:
+        with pytest.raises(SeekqaError, match=r"HTTP 400.*max_length=N.*tokenizer=NAME"):
+            through(server, args=args, settings=long)
+        advised = long | {"max_length": 600, "tokenizer": SMOLLM2}
+        assert scores(through(server, args=args, settings=advised), "quac")["trimmed"] == 1
+
+
+@pytest.mark.parametrize("args", [{}, {"num_concurrent": 2}, {"think_end_token": "[/THINK]"}])
+def test_a_reply_in_parts_is_its_text_parts(logged, args):
+    parts = [{"type": "thinking", "thinking": [{"type": "text", "text": "Hm."}]}]
+    parts += [{"type": "text", "text": "CANNOT"}, {"type": "text", "text": "ANSWER"}]
+    with recording_api(lambda request: parts) as server:
+        rows = through(server, args=args)["samples"]["quac"]
+    assert [row["filtered_resps"] for row in rows] == [["CANNOTANSWER"]] * 4
+    assert not logged.having("replies")
+
+
+def test_failures_on_turns_that_are_asked_only_for_the_history_are_counted(logged):
+    failures = [None, None]
+    with recording_api(lambda request: failures.pop() if failures else "granite") as server:
+        results = through(server, "quac_own_history", samples={"quac_own_history": [3]})
+    assert scores(results, "quac_own_history")["empty"] == 0
+    assert logged.having("2 of 4 replies from the API are empty")
+    [finding] = read_runs(results)["quac_own_history"].findings
+    assert (finding.kind, finding.share) == ("failed", 0.5)
+
+
+@pytest.mark.parametrize("size", [1, 2])
+def test_data_parallel_vllm_gets_a_warning_for_own_history(monkeypatch, logged, size):
+    monkeypatch.setitem(seekqa.harness.backends.KNOWN, "support.running.Scripted", Engine)
+    model, tokenizer = Scripted(), AutoTokenizer.from_pretrained(DISTILGPT2)
+    vars(model).update(tokenizer=tokenizer, tok_encode=tokenizer.encode, model="m", max_length=900)
+    model.data_parallel_size = size
+    evaluate("quac,quac_own_history", model)
+    assert len(logged.having("vllm serve --data-parallel-size")) == size - 1

@@ -1,0 +1,68 @@
+"""Read a CSV or TSV file into rows, whether a CSV writer made it or a plain join."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+
+from ..data.fields import Record
+from ..data.files import MAX_BYTES
+from ..messages import SeekqaError
+
+_QUOTED_CELL = re.compile(r'"(?:[^"]|"")*"')
+Line = tuple[int, list[str]]  # the number of a row's first line, and its cells
+
+
+def delimited_rows(text: str, name: str) -> list[Record]:
+    text, hints = re.subn(r"\Asep=.\r?\n", "", text)  # Excel's hint
+    # No column's name holds a delimiter, whereas replies hold them all.
+    delimiter = max(",;\t", key=text.lstrip().partition("\n")[0].count)
+    lines = _plain_lines(text) if delimiter == "\t" else None
+    (_, header), *rows = lines or _quoted_lines(text, delimiter, name, hints)
+    names = [each.strip().lower() for each in header]
+    if twice := [each for each in names if each and names.count(each) > 1]:
+        raise SeekqaError(f"{name}: two columns are named {twice[0]!r}. Remove or rename one.")
+    records = []
+    for number, cells in rows:
+        where = f"{name}: line {number + hints}"
+        if len(cells) > len(names):
+            raise SeekqaError(
+                f"{where} has {len(cells)} cells, but the first line names {len(names)} columns. "
+                "A reply that holds the delimiter must be in quotes."
+            )
+        if any(cells) and cells != header:
+            records.append(
+                Record(dict.fromkeys(names, "") | dict(zip(names, cells, strict=False)), where)
+            )
+    return records
+
+
+def _plain_lines(text: str) -> list[Line] | None:
+    """The rows of a TSV in which a quotation mark is just text. None if it is not such a file."""
+    lines = [
+        (number, line.removesuffix("\r").split("\t"))
+        for number, line in enumerate(text.split("\n"), 1)
+        if line.strip()
+    ]
+    if len({len(cells) for _, cells in lines}) > 1:
+        return None
+    quoted = [cell for _, cells in lines for cell in cells if cell.startswith('"')]
+    # A CSV writer quotes whole cells: all of them, or those with a quotation mark or a comma.
+    has_reason = lines[0][1][-1] in quoted or any(re.search('[",]', cell[1:-1]) for cell in quoted)
+    return None if has_reason and all(map(_QUOTED_CELL.fullmatch, quoted)) else lines
+
+
+def _quoted_lines(text: str, delimiter: str, name: str, skipped: int) -> Iterator[Line]:
+    csv.field_size_limit(MAX_BYTES)
+    reader, start = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, strict=True), 1
+    try:
+        for cells in reader:
+            if "".join(cells).strip() or len(cells) > 1:
+                yield start, cells
+            start = reader.line_num + 1
+    except csv.Error as error:
+        raise SeekqaError(
+            f"{name}: line {start + skipped} is neither JSON nor well-formed CSV or TSV ({error}). "
+            "A reply that starts with a quotation mark must be quoted as a whole: write the file "
+            "with a CSV library, or as JSON Lines."
+        ) from None

@@ -1,0 +1,84 @@
+"""Read the rows of a user's file, in any form that JSON tools, pandas or a spreadsheet write."""
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+from ..data.fields import Record, numbered, rows_of
+from ..data.files import json_values, read_file
+from .delimited import delimited_rows
+
+ID_KEYS = ("id", "qid", "question_id")
+KEYED_VALUE = "(value)"  # the column of a file that is one mapping from ids to values
+
+
+def read_rows(path: Path, value_keys: Collection[str]) -> list[Record]:
+    """`value_keys` are the columns that the caller may look for, beside an id."""
+    values = read_file(path, parse=_json_or_table).values
+    if not values or isinstance(values[0], Record):
+        return values
+    whole, name = values[0] if len(values) == 1 else None, str(path)
+    if isinstance(whole, dict) and whole:
+        if isinstance(whole.get("data"), list):
+            return _from_pandas_layout(Record(whole, name))
+        if all(isinstance(row, dict) for row in whole.values()):
+            return _from_nested(whole, name, value_keys)
+        if not whole.keys() & {*ID_KEYS, *value_keys}:
+            return [Record({"id": key, KEYED_VALUE: whole[key]}, name) for key in whole]
+    return numbered(rows_of(values), f"{name}: record")
+
+
+def row_id(row: Record) -> str | None:
+    """The row's question id, which later errors then name."""
+    if (key := next((key for key in ID_KEYS if key in row.fields), None)) is None:
+        return None
+    identifier = row.reply(key).strip() or row.fail(f"the field {key!r} is empty")
+    row.where += f" (id {identifier!r})"
+    return identifier
+
+
+def _json_or_table(text: str, name: str) -> list[Any]:
+    is_json = text.lstrip()[:1] in ("{", "[", "")
+    return json_values(text, name) if is_json else delimited_rows(text, name)
+
+
+def _from_pandas_layout(table: Record) -> list[Record]:
+    """pandas' orient="table", or orient="split" of a frame or a series."""
+    fields, data = table.fields, table.fields["data"]
+    if "columns" in fields:
+        columns = [str(name) for name in table.get("columns", list, "a list")]
+        if not all(isinstance(row, list) and len(row) == len(columns) for row in data):
+            table.fail("each row of 'data' must have a value for each of 'columns'")
+        data = [dict(zip(columns, row, strict=True)) for row in data]
+    elif "name" in fields:
+        data = [{str(fields["name"] or KEYED_VALUE): value} for value in data]
+    rows = numbered(data, f"{table.where}: record")
+    if "index" in fields:
+        if len(index := table.get("index", list, "a list")) != len(rows):
+            table.fail("'index' and 'data' differ in length")
+        for label, row in zip(index, rows, strict=True):
+            row.fields = _with_index(row.fields, str(label))
+    return rows
+
+
+def _from_nested(
+    table: dict[str, dict[str, Any]], name: str, value_keys: Collection[str]
+) -> list[Record]:
+    """Rows by index, as OpenCompass writes too, or pandas' default of columns by name."""
+    if table.keys() & {*ID_KEYS, *value_keys}:
+        indices = dict.fromkeys(index for column in table.values() for index in column)
+        table = {
+            index: {key: column[index] for key, column in table.items() if index in column}
+            for index in indices
+        }
+    return [
+        Record(_with_index(fields, index), f"{name}: prediction {index}")
+        for index, fields in table.items()
+    ]
+
+
+def _with_index(fields: dict[str, Any], index: str) -> dict[str, Any]:
+    """A row without an id of its own is known by its index: a position, or else an id."""
+    if fields.keys() & set(ID_KEYS):
+        return fields
+    return {"idx" if index.isdecimal() else "id": index} | fields
