@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..data.fields import Record
+from ..data.rows import ID_KEYS, KEYED_VALUE, read_rows, row_id
 from ..messages import SeekqaError
 from ..settings import whole_number
-from .rows import ID_KEYS, KEYED_VALUE, read_rows, row_id
 from .samples import logged_reply
 
 _REPLY_KEYS = ("reply", "prediction")

@@ -8,11 +8,11 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from ...messages import SeekqaError, visible
+from ...output import write_output
 from ...runs.run import Run
 from ..diff import wording
 from ..diff.compute import Comparison, Diff, Side, diff_runs
 from ..names import listed
-from ..output import write_output
 from . import sections as breakdown
 from .page_data import PageData
 from .sections import Section

@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from ...messages import SeekqaError
+from ...output import write_output
 from ..drawing import COLOURS, STYLE, as_bytes, folded
-from ..output import write_output
 from ..text import one_line
 from .compute import Cell, Table
 from .text import caveats, data_marks, shared_marks

@@ -5,9 +5,9 @@ import io
 import re
 from collections.abc import Iterator
 
-from ..data.fields import Record
-from ..data.files import MAX_BYTES
 from ..messages import SeekqaError
+from .fields import Record
+from .files import MAX_BYTES
 
 _QUOTED_CELL = re.compile(r'"(?:[^"]|"")*"')
 Line = tuple[int, list[str]]  # the number of a row's first line, and its cells

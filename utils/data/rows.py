@@ -4,9 +4,9 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from ..data.fields import Record, numbered, rows_of
-from ..data.files import json_values, read_file
 from .delimited import delimited_rows
+from .fields import Record, numbered, rows_of
+from .files import json_values, read_file
 
 ID_KEYS = ("id", "qid", "question_id")
 KEYED_VALUE = "(value)"  # the column of a file that is one mapping from ids to values

@@ -3,7 +3,7 @@
 from pathlib import Path
 from uuid import uuid4
 
-from ..messages import SeekqaError
+from .messages import SeekqaError
 
 
 def write_output(path: Path, content: bytes) -> None:
