@@ -9,7 +9,7 @@ from typing import Any
 
 from .messages import SeekqaError
 
-TRIM_MODES = ("end", "start", "none")
+TRIM_MODES = ("end", "start", "middle", "none")
 
 
 @dataclass(frozen=True)
@@ -21,10 +21,13 @@ class Settings:
     trim: str
     own_history: bool
     model_name: str | None
+    context: str | None
+    budget: int | None
 
     @classmethod
     def from_metadata(cls, metadata: Mapping[str, Any]) -> "Settings":
         window, own_history = metadata.get("window"), metadata.get("own_history", False)
+        budget = metadata.get("budget")
         # lm-eval's parser turns `trim=None` into Python's None.
         trim = str(metadata.get("trim", "end")).lower()
         if trim not in TRIM_MODES:
@@ -39,6 +42,8 @@ class Settings:
             trim=trim,
             own_history=own_history,
             model_name=_optional_text(metadata.get("model_name")),
+            context=_optional_text(metadata.get("context")),
+            budget=None if budget is None else token_count("budget", budget),
         )
 
 

@@ -9,7 +9,7 @@ from typing import Any
 # These are left out of the line where they do not apply.
 _IF_SET = (
     "forced", "think_end_token", "enable_thinking", "template_args", "template", "sampling",
-    "sampling_seed", "bos", "unhashed",
+    "sampling_seed", "bos", "unhashed", "context", "budget",
 )  # fmt: skip
 FIELDS = (
     "version", "data", "train", "origin", "docs", "stop_seed", "shots", "shot_seed", "window",
@@ -17,7 +17,7 @@ FIELDS = (
     "backend_cuts", *_IF_SET,
 )  # fmt: skip
 _FREE_TEXT = {"system", "gen_overrides", "think_end_token", "template_args", "template"}
-_WHOLE_NUMBERS = {"stop_seed", "shots", "shot_seed", "window", "max_gen_toks", "bos"}
+_WHOLE_NUMBERS = {"stop_seed", "shots", "shot_seed", "window", "max_gen_toks", "bos", "budget"}
 UNKNOWN_SEED = "unknown"
 
 
@@ -71,6 +71,20 @@ def digest(value: object, length: int = 8) -> str | None:
     """Free text may hold a secret or a line break, so a signature has only its hash."""
     text = json.dumps(value, sort_keys=True, default=str)
     return hashlib.sha256(text.encode()).hexdigest()[:length] if value else None
+
+
+def context_label(context: str | None, budget: int | None) -> str | None:
+    """What must stand beside a score that was made on another context than the task's own."""
+    oracle = " (the oracle: uses gold evidence)" if context == "evidence" else ""
+    return (
+        ", ".join(
+            filter(
+                None,
+                [context and f"context {context}{oracle}", f"budget {budget}" if budget else None],
+            )
+        )
+        or None
+    )
 
 
 def joined_seeds(seeds: Iterable[object]) -> str:

@@ -20,6 +20,7 @@ from seekqa import (
 every_question = over_dataset(qasper_full.every_question)
 score_qasper_full = qasper_full.score_qasper_full
 span_visible = qasper_full.span_visible
+evidence_recall = qasper_full.evidence_recall
 
 numbered_passages = over_dataset(qasper_evidence.numbered_passages)
 score_qasper_evidence = qasper_evidence.score_qasper_evidence

@@ -13,6 +13,7 @@ metric_list:
   - metric: evidence_f1_lenient
 visible:
   evidence_visible: !function hooks.evidence_visible
+takes_context: false # its numbers name the passages of the whole paper
 format_advice: >-
   qasper_evidence already instructs the model: check --apply_chat_template, or word the instruction
   anew in a variant (docs/variants.md).

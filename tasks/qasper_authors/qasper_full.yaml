@@ -27,6 +27,8 @@ metric_list: # the headline first
   - metric: answer_f1_lenient
 visible:
   answer_visible: !function hooks.span_visible
+  evidence_recall: !function hooks.evidence_recall
+takes_context: true # the setting `context` may show something other than the whole paper
 cluster: paper_id
 label: not lm-eval's qasper protocol; seekqa's prompt
 compare_with: [qaspercut]

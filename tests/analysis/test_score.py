@@ -34,7 +34,7 @@ def run(tmp_path_factory):
 @pytest.mark.parametrize("task", TASKS)
 def test_a_samples_file_gives_its_runs_figures(run, task):
     result, figures = score(samples_file(run, task), task), scores(saved_results(run), task)
-    shown = ("trimmed", "_visible", "shots_shown", "_stderr")
+    shown = ("trimmed", "_visible", "shots_shown", "_recall", "_tokens", "_stderr")
     names = [name for name in figures if not name.endswith(shown)]
     figures = {name: None if value == "N/A" else value for name, value in figures.items()}
     assert result["scores"] == {name: figures[name] for name in names}

@@ -61,7 +61,7 @@ def test_another_projects_utils_is_not_mistaken_for_the_packs(tmp_path):
     )
     modules = run_command("python", "-c", script, cwd=tmp_path).stdout.split()
     assert "seekqa.harness.task" in modules
-    assert not {"seekqa.analysis", "seekqa.cli", "matplotlib", "utils"} & set(modules)
+    assert not {"seekqa.analysis", "seekqa.cli", "matplotlib", "bm25s", "utils"} & set(modules)
 
 
 def test_task_code_imports_only_what_lm_eval_brings():
@@ -77,10 +77,10 @@ def test_task_code_imports_only_what_lm_eval_brings():
                 imported |= {alias.name.partition(".")[0] for alias in node.names}
             elif isinstance(node, ast.ImportFrom) and not node.level:
                 imported.add(node.module.partition(".")[0])
-    backends = {"transformers", "torch", "accelerate"}
+    on_demand = {"transformers", "torch", "accelerate", "bm25s"}
     brought = {"lm_eval", "datasets", "pyarrow", "tqdm", "seekqa", "jinja2"}
-    brought |= {"aiohttp", "fsspec", "huggingface_hub"}  # through datasets
-    assert imported - sys.stdlib_module_names == brought | backends
+    brought |= {"aiohttp", "fsspec", "huggingface_hub", "requests"}  # through datasets
+    assert imported - sys.stdlib_module_names == brought | on_demand
 
 
 def test_a_real_model_through_hf_and_hf_fast(tmp_path):

@@ -9,13 +9,14 @@ import pytest
 import seekqa
 from seekqa.metrics.aggregate import mean
 from seekqa.metrics.quac_official import human_f1
+from seekqa.protocols.qasper import passages
 from seekqa.protocols.qasper_evidence import score_qasper_evidence
 from seekqa.protocols.qasper_full import score_qasper_full
 from seekqa.protocols.qaspercut import score_qasper
 from seekqa.protocols.quac import score_quac, score_quac_official
 from seekqa.protocols.quac_helm import score_helm
 from support.records import REPLY_STYLES, load, styled
-from support.running import Scripted, evaluate, load_task, read_lines, scores
+from support.running import SMOLLM2, Scripted, evaluate, load_task, read_lines, scores, write_lines
 
 
 @pytest.fixture
@@ -156,3 +157,31 @@ def test_lenient_scores_recover_a_real_systems_replies_in_every_style(expected, 
     assert terse > 0.5 and abs(lenient - terse) < 0.005
     for style, abstention in zip(REPLY_STYLES["answers"], cycle(REPLY_STYLES["abstentions"])):
         assert totals(style, abstention)[1] == pytest.approx(terse, abs=0.01)
+
+
+@pytest.mark.parametrize("context", ["title", "abstract", "evidence", "bm25", "bm25_first_3"])
+def test_contexts(tmp_path, expected, subset, context):
+    settings = subset | {"context": context, "tokenizer": SMOLLM2, "max_length": 100_000}
+    if context == "bm25_first_3":
+        papers = {
+            paper["id"]: paper for paper in load("qasper", "validation", str(subset["data"]))[0]
+        }
+        rows = []
+        for doc in load_task("qasper_full", **subset, context="bm25").eval_docs:
+            ranked = doc["context"].partition("\n\n")[2] + "\n"
+            first = []
+            for _ in range(3):
+                starting = (
+                    each
+                    for each in passages(papers[doc["paper_id"]])
+                    if ranked.startswith(each + "\n")
+                )
+                first.append(max(starting, key=len))
+                ranked = ranked[len(first[-1]) + 1 :]
+            rows.append({"id": doc["id"], "context": first})
+        settings["context"] = write_lines(tmp_path / "first_3.jsonl", rows)
+    rows = evaluate("qasper_full", settings=settings)["samples"]["qasper_full"]
+    for row, want in zip(rows, expected("qasper_contexts"), strict=True):
+        found = {name: row[name] for name in ("evidence_recall", "context_tokens")}
+        found["sha256"] = hashlib.sha256(row["doc"]["context"].encode()).hexdigest()
+        assert found == pytest.approx(want[context])

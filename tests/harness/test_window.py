@@ -7,6 +7,7 @@ from transformers import AutoTokenizer
 
 from seekqa import SeekqaError
 from seekqa.harness.backends import find_backend
+from seekqa.harness.budget import ContextCounter
 from seekqa.harness.counting import TokenCounter
 from seekqa.harness.evaluation import Evaluation
 from seekqa.harness.fitting import PromptFitter
@@ -48,7 +49,7 @@ def window(request):
     return TokenCounter(AutoTokenizer.from_pretrained(request.param))
 
 
-@given(texts, st.integers(30, 200), st.integers(0, 3), st.sampled_from(["end", "start"]))
+@given(texts, st.integers(30, 200), st.integers(0, 3), st.sampled_from(["end", "start", "middle"]))
 def test_a_fitted_prompt_fits_and_loses_shots_before_context(window, context, budget, shots, trim):
     def render(kept_shots, kept_context):
         return "An example.\n\n" * kept_shots + f"Text: {kept_context}\nQ: why?"
@@ -59,7 +60,10 @@ def test_a_fitted_prompt_fits_and_loses_shots_before_context(window, context, bu
     fit = PromptFitter(window, budget, trim).fit(render, tuple("abc"[:shots]), context)
     assert fit.prompt == render(fit.shots, fit.context)
     assert size(fit.shots, fit.context) <= budget
-    assert (context.startswith if trim == "end" else context.endswith)(fit.context)
+    heads = {"end": [len(fit.context)], "start": [0]}.get(trim, range(len(fit.context) + 1))
+    assert any(
+        context.startswith(fit.context[:n]) and context.endswith(fit.context[n:]) for n in heads
+    )
     assert (fit.context == context) == (size(0, context) <= budget)
     assert fit.shots == shots or size(fit.shots + 1, context) > budget
 
@@ -176,3 +180,22 @@ def test_messages_are_counted_with_room_for_an_unknown_template():
     window = find_window({"model": DISTILGPT2})
     message = JsonChatStr(json.dumps([{"role": "user", "content": "one two three"}]))
     assert window.counter.encode(message).count == 3 + 16
+
+
+def test_trim_middle_keeps_halves_of_equal_tokens(window):
+    context = "antidisestablishment " * 100 + "7 " * 400
+    kept = PromptFitter(window, 120, "middle").fit(lambda _, text: f"{text}?", (), context).context
+    head, tail = kept[: kept.index("7")], kept[kept.index("7") :]
+    sizes = [len(window.tokenizer.encode(each, add_special_tokens=False)) for each in (head, tail)]
+    assert abs(sizes[0] - sizes[1]) <= 3 and sum(sizes) >= 115
+
+
+@given(texts, st.integers(1, 60))
+def test_a_budget_keeps_the_longest_start_within_it(window, context, budget):
+    def size(text):
+        return len(window.tokenizer.encode(text, add_special_tokens=False))
+
+    kept = ContextCounter(window.tokenizer, budget).cut(context)
+    assert kept == max(
+        (context[:n] for n in range(len(context) + 1) if size(context[:n]) <= budget), key=len
+    )

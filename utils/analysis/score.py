@@ -30,7 +30,7 @@ def score(
     run, advisor = scored.run, scored.task.advisor(scored.task.generation(), think_end_token)
     return {
         "task": task,
-        "label": run.description.remarks,
+        "label": run.label,
         "version": scored.task.VERSION,
         "definition": run.measured.definition,
         "split": run.measured.split,

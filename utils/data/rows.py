@@ -1,9 +1,11 @@
 """Read the rows of a user's file, in any form that JSON tools, pandas or a spreadsheet write."""
 
-from collections.abc import Collection
+import json
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from ..messages import SeekqaError
 from .delimited import delimited_rows
 from .fields import Record, numbered, rows_of
 from .files import json_values, read_file
@@ -12,12 +14,32 @@ ID_KEYS = ("id", "qid", "question_id")
 KEYED_VALUE = "(value)"  # the column of a file that is one mapping from ids to values
 
 
-def read_rows(path: Path, value_keys: Collection[str]) -> list[Record]:
-    """`value_keys` are the columns that the caller may look for, beside an id."""
-    values = read_file(path, parse=_json_or_table).values
+def read_rows(path: Path, value_keys: Collection[str]) -> tuple[list[Record], str]:
+    """The rows and the file's sha256. `value_keys` are the columns that the caller looks for."""
+    content = read_file(path, parse=_json_or_table)
+    return _as_rows(content.values, str(path), value_keys), content.sha256
+
+
+def given_rows(rows: Any, name: str) -> list[Record]:
+    """The rows of a DataFrame, or of any iterable of mappings."""
+    if hasattr(rows, "reset_index"):
+        rows = (
+            rows.reset_index()
+            if rows.index.name in ID_KEYS and rows.index.name not in rows
+            else rows
+        )
+        rows = json.loads(rows.to_json(orient="records"))  # which makes plain values of numpy's
+    if isinstance(rows, Mapping) or not isinstance(rows, Iterable):
+        raise SeekqaError(f"Give a file, a list of rows or a DataFrame, not {type(rows).__name__}.")
+    return numbered(
+        (dict(row) if isinstance(row, Mapping) else row for row in rows), f"{name}: row"
+    )
+
+
+def _as_rows(values: list[Any], name: str, value_keys: Collection[str]) -> list[Record]:
     if not values or isinstance(values[0], Record):
         return values
-    whole, name = values[0] if len(values) == 1 else None, str(path)
+    whole = values[0] if len(values) == 1 else None
     if isinstance(whole, dict) and whole:
         if isinstance(whole.get("data"), list):
             return _from_pandas_layout(Record(whole, name))

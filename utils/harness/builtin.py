@@ -27,6 +27,11 @@ class BuiltinTask(SignedTask):
         config = dict(config)
         shows, choices = config.pop("shows", config["task"]), config.pop("choices", [])
         super().__init__(config)
+        if self.definition.settings.budget:
+            raise SeekqaError(
+                f"{self.task_name} cannot take a budget: its prompts are lm-eval's own, and stay "
+                "as they are. Use qaspercut_abstract, or qasper_full with context=abstract."
+            )
         headline = next(iter(super().aggregation()))
         self.description = Description(
             corpus=self.dataset.corpus.name,

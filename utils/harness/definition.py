@@ -21,7 +21,7 @@ Config = dict[str, Any]
 # These stand at the top level of a YAML, where `include` passes each key on by itself.
 OWN_KEYS = (
     "class", "defines", "parent", "cluster", "label", "compare_with", "covered_by", "asks_only",
-    "visible", "format_advice",
+    "visible", "format_advice", "takes_context",
 )  # fmt: skip
 _NOT_INHERITED = ("protocol", "shows")  # they are true of one task only
 # lm-eval merges the model args, API keys too, into the metadata, and saves that with the results.
@@ -57,6 +57,11 @@ class Definition:
     @property
     def split(self) -> str:
         return str(self.settings.split or self.yaml.get(self.split_key))
+
+    @property
+    def counts_context(self) -> bool:
+        """Whether it reports `context_tokens`, which costs a pass of the tokenizer."""
+        return bool(self.yaml.get("takes_context") or self.settings.budget)
 
     def lm_eval_config(self) -> Config:
         config = deepcopy({key: self.yaml[key] for key in self.yaml if key not in OWN_KEYS})

@@ -36,6 +36,8 @@ class PromptFitter:
 
         # Most of a long paper may be lost anyway, so look at no more of it than needed.
         length = max(1, self._budget) * _CHARACTERS_PER_TOKEN
+        if self._trim == "middle":  # whose halves are equal in tokens, and so need them all
+            length = len(context)
         while True:
             part = self._kept(context, length)
             bare = render(0, part)
@@ -64,7 +66,13 @@ class PromptFitter:
         return None
 
     def _kept(self, context: str, size: int) -> str:
-        return context[:size] if self._trim == "end" else context[max(0, len(context) - size) :]
+        """`size` characters of the context."""
+        head = self._head(size)
+        return context[:head] + context[max(head, len(context) - (size - head)) :]
+
+    def _head(self, kept: int) -> int:
+        """How much of what is kept comes from the start of the context. The rest is its end."""
+        return {"end": kept, "start": 0, "middle": (kept + 1) // 2}[self._trim]
 
     def _trimmed(self, render: Render, context: str, tokens: Tokens) -> Fit:
         empty = render(0, "")
@@ -82,10 +90,10 @@ class PromptFitter:
         begin = len(commonprefix([frame.text, tokens.text]))  # noqa: RUF071 (not paths)
         starts = (start - begin for start, _ in tokens.encoding.offsets)
         cuts = [start for start in starts if 0 < start < len(context)]
-        dropped = tokens.count - self._budget
+        edges, dropped = [0, *cuts, len(context)], tokens.count - self._budget
         while dropped <= len(cuts):
-            size = cuts[-dropped] if self._trim == "end" else len(context) - cuts[dropped - 1]
-            prompt = render(0, kept := self._kept(context, size))
+            head = self._head(len(cuts) + 1 - dropped)
+            prompt = render(0, kept := context[: edges[head]] + context[edges[head + dropped] :])
             excess = self._excess(prompt)
             if excess <= 0:
                 return Fit(prompt, 0, kept)

@@ -9,6 +9,7 @@ from ..messages import SeekqaError, log
 from ..protocols.scoring import Doc, Scores
 from ..settings import Settings
 from .backends.base import Backend
+from .budget import ContextCounter
 from .counting import Prompt
 from .definition import Definition
 from .fitting import Fit, PromptFitter
@@ -28,7 +29,7 @@ class Limit(NamedTuple):
 class _Shown(NamedTuple):
     trimmed: bool
     shots: int
-    metrics: Scores  # of the YAML's `visible` hooks
+    metrics: Scores  # of the shown context
     excess: int  # tokens over the window
 
 
@@ -56,14 +57,19 @@ class Prompter:
         doc_to_text: Callable[[Doc], str],
         shots: ShotPool | None,
         limit: Limit,
+        counter: ContextCounter | None,
     ) -> None:
         self._definition, self._doc_to_text = definition, doc_to_text
-        self._shots, self._limit = shots, limit
+        self._shots, self._limit, self._counter = shots, limit, counter
         self._shown: dict[str, _Shown] = {}
         self._overflows = False
 
+    def within_budget(self, doc: Doc) -> Doc:
+        return doc | {"context": self._counter.cut(doc["context"])} if self._counter else doc
+
     def prompt(self, doc: Doc, assemble: Assemble) -> Prompt:
         shots = self._shots.before(doc) if self._shots else {}
+        doc = self.within_budget(doc)
 
         def render(num_shots: int, context: str) -> Prompt:
             return assemble(doc | {"context": context}, list(shots.values())[:num_shots])
@@ -78,12 +84,13 @@ class Prompter:
         return fit.prompt
 
     def _measure(self, doc: Doc, context: str) -> Scores:
-        if not (hooks := self._definition.yaml.get("visible")):
+        if not (self._definition.yaml.get("visible") or self._definition.counts_context):
             return {}
         text = self._doc_to_text(doc | {"context": context})
+        if context in text:
+            return measure(self._definition, doc, context, self._counter)
         # A variant's prompt may leave the context out, or show a part of it.
-        shown = context if context in text else text
-        return {name: hook(doc, shown) for name, hook in hooks.items()}
+        return measure(self._definition, doc, text, None)
 
     def require_fit(self) -> None:
         """Fail if a prompt so far is too long even without its context."""
@@ -108,6 +115,7 @@ class Prompter:
                 "but the logged prompt does not show what was cut."
             )
         self._limit = self._limit._replace(fitter=None)  # it would keep the model in memory
+        self._counter = None
 
     def _excess(self) -> dict[str, int]:
         return {key: shown.excess for key, shown in self._shown.items() if shown.excess}
@@ -121,6 +129,16 @@ class Prompter:
             return dict.fromkeys(["trimmed", *seen])
         trimmed = {"trimmed": float(shown.trimmed or shown.excess > 0)}
         return trimmed | (dict.fromkeys(seen) if self._overflows else seen)
+
+
+def measure(definition: Definition, doc: Doc, shown: str, counter: ContextCounter | None) -> Scores:
+    """The metrics of what was shown: those of the YAML's `visible` hooks, and its size."""
+    metrics = {
+        name: hook(doc, shown) for name, hook in (definition.yaml.get("visible") or {}).items()
+    }
+    if definition.counts_context:
+        metrics["context_tokens"] = float(counter.count(shown)) if counter else None
+    return metrics
 
 
 def check_chat_template(definition: Definition, options: dict[str, Any], limit: Limit) -> None:

@@ -14,7 +14,13 @@ from .definition import Config
 Aggregations = dict[str, Callable[..., Any]]
 
 # What the task itself measures beside the scorer, and whether more of it is better.
-_OWN_METRICS = {"trimmed": False, "empty": False, "shots_shown": True, CUT_OFF: False}
+_OWN_METRICS = {
+    "trimmed": False,
+    "empty": False,
+    "shots_shown": True,
+    CUT_OFF: False,
+    "context_tokens": False,
+}
 
 
 class Scorecard:

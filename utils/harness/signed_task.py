@@ -16,6 +16,7 @@ from ..protocols.scoring import Doc
 from ..signature import Signature
 from . import signing
 from .backends.base import Generation
+from .contexts import context_choice, with_contexts
 from .definition import Config, Definition
 from .docs import chosen_rows, evaluated_docs, load_splits
 from .evaluation import Evaluation
@@ -27,6 +28,7 @@ class SignedTask(ConfigurableTask):
 
     def __init__(self, config: Config) -> None:
         self.definition = Definition.read(config)
+        self.context = context_choice(self.definition)
         self.shot_seed: int | None = DEFAULT_OTHER_SEED
         self._running: tuple[Exchange, Config] | None = None  # with what to save if it succeeds
         self._saved: Config = {"metadata": {}}
@@ -63,7 +65,12 @@ class SignedTask(ConfigurableTask):
     @cached_property
     def eval_docs(self) -> Dataset:
         """Cached, since lm-eval asks for them four times."""
-        return evaluated_docs(self.definition, self.dataset, self.make_docs)
+        docs = evaluated_docs(self.definition, self.dataset, self.make_docs)
+        if self.context and {"id", "context"} <= set(docs.column_names):  # or `check_docs` fails
+            return with_contexts(
+                self.definition, self.context, docs, self.dataset.records(self.definition.split)
+            )
+        return docs
 
     def validation_docs(self) -> Dataset:
         return self.eval_docs
@@ -135,7 +142,7 @@ class SignedTask(ConfigurableTask):
         metadata = signing.saved_metadata(signature, description, self.dataset, rows, model)
         metadata["bos_tokens"] = next(iter(signing.bos_tokens(exchange, options) or ()), None)
         return {
-            "task_alias": signing.alias(definition, description, self.dataset.origin),
+            "task_alias": signing.alias(definition, description, signature),
             "num_fewshot": fields["shots"],
             "metadata": metadata,
         } | ({"generation_kwargs": exchange.generation} if exchange.generation else {})

@@ -7,7 +7,7 @@ from typing import Any
 from ..description import RUN_FORMAT, Description
 from ..findings import REPLY_RULES
 from ..messages import log
-from ..signature import Signature, digest
+from ..signature import Signature, context_label, digest
 from .backends.base import PLAIN_DECODING, Generation
 from .definition import Config, Definition
 from .exchange import Exchange
@@ -105,10 +105,13 @@ def saved_metadata(
     }
 
 
-def alias(definition: Definition, description: Description, origin: str) -> str:
+def alias(definition: Definition, description: Description, signature: Signature) -> str:
     """The task's name in lm-eval's table. That gets pasted into papers, so it has the marks."""
+    origin = signature["origin"]
+    context = context_label(signature.value("context"), signature.value("budget"))
     marks = [
         f"({description.remarks})" if description.remarks else "",
+        f"[{context}]" if context else "",
         "" if definition.split == "validation" else f"[{definition.split} split]",
         "" if origin == "official" else f"[{origin} data]",
     ]

@@ -11,10 +11,13 @@ from ..findings import Advisor
 from ..metrics.reasoning import opened_by
 from ..protocols.scoring import Doc, Scores
 from . import keys, own_history
+from .backends import find_backend
 from .backends.base import Generation
+from .budget import context_counter
 from .counting import Prompt
 from .definition import Config
 from .docs import check_docs
+from .evaluation import Evaluation
 from .exchange import Exchange, with_one_reply_length
 from .internals import apply_filters_to
 from .prompts import Limit, Prompter, check_chat_template, find_limit
@@ -59,7 +62,8 @@ class SeekqaTask(SignedTask):
             own_history.check_backend(
                 self.task_name, exchange.backend, options.get("world_size", 1)
             )
-        self._prompter = Prompter(self.definition, self.doc_to_text, shots, limit)
+        counter = context_counter(exchange.backend, self.definition, is_fitted=bool(limit.fitter))
+        self._prompter = Prompter(self.definition, self.doc_to_text, shots, limit, counter)
         # A doc that was drawn with `stop_seed` has it as a field.
         is_drawn = "stop_seed" in self.features or (shots and shots.depends_on_stop_seed)
         return {
@@ -69,6 +73,13 @@ class SeekqaTask(SignedTask):
             "window": limit.size,
             "trim": settings.trim,
             "backend_cuts": limit.backend_cuts,
+        } | self.context_fields
+
+    @property
+    def context_fields(self) -> dict[str, Any]:
+        return {
+            "context": self.context and self.context.name,
+            "budget": self.definition.settings.budget,
         }
 
     def _shots(self, count: int) -> ShotPool | None:
@@ -83,21 +94,34 @@ class SeekqaTask(SignedTask):
         return super().doc_to_text(doc, doc_to_text)
 
     def fewshot_context(self, doc: Doc, num_fewshot: int, **options: Any) -> Prompt:
-        def assemble(doc: Doc, shots: list[Doc]) -> Prompt:
-            self.sampler = FirstNSampler(shots)
-            return SignedTask.fewshot_context(self, doc, len(shots), **options)
-
         prompter = self._prompter if self._running else None
-        prompter = prompter or self.windowless_prompter(num_fewshot)
-        return prompter.prompt(doc, assemble)
+        prompter = prompter or self._prompter_without_model(num_fewshot)
+        return prompter.prompt(doc, partial(self._assemble, options))
 
-    def windowless_prompter(self, num_fewshot: int) -> Prompter:
-        """For prompts that are asked for outside a run."""
-        return Prompter(self.definition, self.doc_to_text, self._shots(num_fewshot), Limit())
+    def unfitted_prompts(self) -> Iterator[tuple[Doc, str]]:
+        """Each doc with the prompt that a run would build if it had no window or chat template."""
+        prompter = self._prompter_without_model(self.config.num_fewshot)
+        for doc in self.eval_docs:
+            assemble = partial(self._assemble, {"gen_prefix": self.doc_to_prefix(doc)})
+            yield prompter.within_budget(doc), prompter.prompt(doc, assemble)
+
+    def _prompter_without_model(self, num_fewshot: int) -> Prompter:
+        backend = find_backend(Evaluation(), self.definition.metadata)
+        counter = (
+            context_counter(backend, self.definition) if self.definition.settings.budget else None
+        )
+        return Prompter(
+            self.definition, self.doc_to_text, self._shots(num_fewshot), Limit(), counter
+        )
+
+    def _assemble(self, options: dict[str, Any], doc: Doc, shots: list[Doc]) -> Prompt:
+        self.sampler = FirstNSampler(shots)
+        return super().fewshot_context(doc, len(shots), **options)
 
     # Requests
 
     def construct_requests(self, doc: Doc, ctx: Any, **options: Any) -> Any:
+        doc = self._prompter.within_budget(doc) if self._prompter else doc
         request = super().construct_requests(doc, ctx, **options)
         # Lets `hf-fast` stop a reply early, unless a filter may read any part of it.
         request.is_settled = None if self.config.filter_list else self.scoring.is_settled
@@ -110,7 +134,7 @@ class SeekqaTask(SignedTask):
         return ranks or super().assign_ranks(rows, world_size)
 
     def doc_iterator(self, **options: Any) -> Iterator[tuple[int, Doc]]:
-        """After a run, each doc is as it was asked: with own history, it holds that history."""
+        """After a run, each doc is as it was asked: within the budget, and with any own history."""
         asked = {} if self._running else {each.doc["id"]: each.doc for each in self.instances or []}
         for number, doc in super().doc_iterator(**options):
             yield number, asked.get(doc["id"], doc)

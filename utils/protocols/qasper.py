@@ -25,6 +25,11 @@ def paper_text(paper: Paper) -> str:
     )
 
 
+def passages(paper: Paper) -> list[str]:
+    """The paragraphs that are not blank."""
+    return [text for section in paper["sections"] for text in section["paragraphs"] if text.strip()]
+
+
 def extractive_spans(question: Question) -> list[str]:
     return [span for each in question["annotations"] for span in each["extractive_spans"]]
 

@@ -8,14 +8,15 @@ from ..data.papers import Paper
 from ..metrics.answer import first_line
 from ..metrics.lenient import is_settled, lenient_answer
 from ..metrics.overlap import squad_tokens, token_f1
+from .contexts import evidence_recall as evidence_recall  # hooks.py takes it from here
+from .contexts import whole_paper
 from .qasper import (
     ANSWER_F1,
     UNANSWERABLE,
     annotated_doc,
     answer_type,
     extractive_spans,
-    paper_text,
-    title_and_abstract,
+    passages,
 )
 from .scoring import Doc, Scores, scorer
 
@@ -26,11 +27,12 @@ _TYPES = ("extractive", "abstractive", "boolean", "unanswerable")
 def every_question(papers: Iterable[Paper]) -> list[Doc]:
     docs = []
     for paper in papers:
-        context = f"{title_and_abstract(paper)}\n\n{paper_text(paper)}"
+        context, is_passage = whole_paper(paper), set(passages(paper)).__contains__
         for question in paper["questions"]:
             doc = annotated_doc(paper, question)
             doc |= {"answers": doc["annotator_answers"], "spans": extractive_spans(question)}
-            docs.append(doc | {"context": context})
+            evidence = [[*filter(is_passage, each["evidence"])] for each in question["annotations"]]
+            docs.append(doc | {"evidence": evidence, "context": context})
     return docs
 
 

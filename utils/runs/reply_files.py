@@ -28,7 +28,7 @@ class Reply(NamedTuple):
 
 def read_replies(path: Path, reply_key: str | None) -> list[Reply]:
     keys = [reply_key] if reply_key else [*_REPLY_KEYS, *_SPAN_KEYS]
-    rows = read_rows(path, [*keys, "filtered_resps"])
+    rows, _ = read_rows(path, [*keys, "filtered_resps"])
     if not rows:
         raise SeekqaError(f"{path} has no rows. Give a file with a row for each reply.")
     return [reply for row in rows for reply in _replies(row, keys, bool(reply_key))]

@@ -12,7 +12,7 @@ from ..data.corpora import CORPORA
 from ..description import Description
 from ..findings import Finding, Scored, find, find_in_totals
 from ..protocols.scoring import Doc
-from ..signature import Signature
+from ..signature import Signature, context_label
 from .results_files import NoSamplesError
 
 
@@ -77,6 +77,8 @@ class Setup:
     template_args: str | None
     sampling: str | None
     bos: int | None
+    context: str | None  # None for the task's own
+    budget: int | None
 
 
 @dataclass(frozen=True)
@@ -168,6 +170,12 @@ class Run:
     @property
     def description(self) -> Description:
         return self.measured.description
+
+    @property
+    def label(self) -> str | None:
+        """What must stand beside its score."""
+        context = context_label(self.setup.context, self.setup.budget)
+        return "; ".join(filter(None, [self.description.remarks, context])) or None
 
     @property
     def unit(self) -> str:

@@ -215,7 +215,7 @@ def _headline(run: Run) -> Headline:
         values = clustered_values(run, run.questions, description.headline)
     return Headline(
         task=run.task,
-        label=description.remarks,
+        label=run.label,
         model=str(run.model),
         metric=description.headline,
         score=total_of(run, description.headline, values).value,

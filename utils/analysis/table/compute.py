@@ -216,7 +216,7 @@ def _cell(
         rank="",
         **{key: fields[key] for key in ("window", "shots", "split", "docs", "origin")},
         partial=first.measured.is_partial,
-        label=first.description.remarks or "",
+        label=first.label or "",
         signature=first.signature_text if len(runs) == 1 else str(Signature(first.task, fields)),
     )
 

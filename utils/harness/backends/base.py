@@ -66,6 +66,14 @@ class Backend:
         """None if prompts cannot be counted. `is_capped` says that the task has a `window`."""
         raise NotImplementedError
 
+    def tokenizer(self, may_fetch: bool) -> tuple[Any, str]:
+        """The model's tokenizer, or None and the reason.
+
+        `may_fetch` allows a look on the Hub under the name by which a server knows the model.
+        """
+        own = getattr(self.lm, "__dict__", {}).get("tokenizer")  # a property may load or raise
+        return (own, "") if hasattr(own, "encode") else self.given.tokenizer()
+
     def reasoning(self, chat: bool) -> dict[str, Any]:
         """The signature's fields for the chat template and for thinking."""
         fields = {"think_end_token": self.think_end_token}
@@ -113,8 +121,8 @@ class Backend:
     def _template(self) -> Any:
         return self.lm and self.lm.chat_template(True)
 
-    def _tokenizer(self, own: Any = None, name: str | None = None) -> Any:
-        tokenizer, reason = (own, "") if hasattr(own, "encode") else self.given.tokenizer(name)
+    def _tokenizer_for_window(self) -> Any:
+        tokenizer, reason = self.tokenizer(may_fetch=True)
         if tokenizer is None:
             unseen = "" if self.is_known else " The backend may cut them unseen: `trimmed` is N/A."
             # Some backends obey or pass on a `tokenizer` among their own arguments.

@@ -38,6 +38,9 @@ class Engine(Backend):
             return None
         return Sampling(seed=joined_seeds([sent.get("seed", self._seed)]))
 
+    def tokenizer(self, may_fetch: bool) -> tuple[Any, str]:
+        return self.lm.tokenizer, ""
+
     def bos_tokens(self, prompt: str) -> tuple[int, int] | None:
         return count_bos(self.lm.tokenizer, self.lm.tok_encode(prompt), prompt)
 

@@ -27,10 +27,17 @@ class Server(Backend):
         size = self.given.given_window() or self._changed_max_length() or self._served_window()
         if not size and not is_capped:
             return None
-        tokenizer = self._tokenizer(getattr(self.lm, "tokenizer", None), self.model_name())
+        tokenizer = self._tokenizer_for_window()
         if tokenizer is None:
             return None
         return Window(TokenCounter(tokenizer), size, shared=size and size - 1, cuts=False)
+
+    def tokenizer(self, may_fetch: bool) -> tuple[Any, str]:
+        if hasattr(own := getattr(self.lm, "tokenizer", None), "encode"):
+            return own, ""
+        if may_fetch or self.given.args.get("tokenizer"):
+            return self.given.tokenizer(self.model_name())
+        return None, "is named"
 
     def sampling(self, sent: Generation) -> Sampling | None:
         return None

@@ -16,7 +16,7 @@ class Unknown(Backend):
     def window(self, is_capped: bool) -> Window | None:
         given, args = self.given, self.given.args
         own = getattr(self.lm, "__dict__", {})  # a property may load or raise
-        tokenizer = self._tokenizer(own.get("tokenizer"))
+        tokenizer = self._tokenizer_for_window()
         if tokenizer is None:
             return None
         config = given.config(given.model) or given.config(args.get("tokenizer"))
