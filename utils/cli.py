@@ -8,7 +8,8 @@ import json
 import os
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 from . import tasks_path
 from .data.files import full_path
@@ -20,6 +21,14 @@ _FETCHABLE = {
     "qasper-test": ("qasper", "test"),
     "quac": ("quac", "validation"),
     "quac-train": ("quac", "train"),
+}
+_SETTING_FLAGS = {
+    "data": "as the tasks' setting (default: SEEKQA_DATA, or official)",
+    "split": "as the tasks' setting (default: validation)",
+    "stop_seed": "for quac (default: as logged, or 0)",
+    "context": "for qasper_full: paper, title, abstract, evidence, bm25 or a file",
+    "budget": "the most tokens of a context",
+    "tokenizer": "the model's, which counts the budget",
 }
 _A_RUN = "an lm-eval output folder or results file"
 
@@ -37,7 +46,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             _run(words[1:])
         else:
             arguments = _parser().parse_args(_with_underscores(words))
-            _print(arguments.command(arguments))
+            output = arguments.command(arguments)
+            for text in [output] if isinstance(output, str) else output:
+                _print(text)
     except SeekqaError as error:
         print(f"seekqa: error: {visible(str(error))}", file=sys.stderr)
         return 1
@@ -107,18 +118,44 @@ def _parser() -> argparse.ArgumentParser:
     report.add_argument("--html", metavar="FILE", required=True, help="the page to write")
     report.set_defaults(command=_report)
 
+    export = commands.add_parser(
+        "export", help="write a task's questions and prompts as JSON Lines"
+    )
+    _add_task(export)
+    export.add_argument("--openai_batch", metavar="MODEL", help="as requests for a batch API")
+    export.add_argument("--output_path", metavar="FILE", help="in place of standard output")
+    export.set_defaults(command=_export)
+
     score = commands.add_parser("score", help="score saved replies without a model")
     score.add_argument("replies", metavar="FILE", help="samples or predictions: JSON, CSV or TSV")
-    score.add_argument("--task", required=True)
-    score.add_argument("--include_path", metavar="DIR", help="your variants")
-    score.add_argument("--data", help="as the tasks' setting (default: SEEKQA_DATA, or official)")
-    score.add_argument("--split", help="as the tasks' setting (default: validation)")
-    score.add_argument("--stop_seed", type=int, help="for quac (default: as logged, or 0)")
+    _add_task(score)
     score.add_argument("--think_end_token", metavar="TEXT", help="score only what follows it")
     score.add_argument("--reply_key", metavar="NAME", help="the column that holds the replies")
+    score.add_argument("--model_name", metavar="NAME", help="names the saved run's row in tables")
+    score.add_argument("--output_path", metavar="DIR", help="save a run for table, diff and report")
     _add_formats(score, "json")
     score.set_defaults(command=_score)
     return parser
+
+
+def _add_task(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--task", required=True)
+    parser.add_argument("--include_path", metavar="DIR", help="your variants")
+    for name, meaning in _SETTING_FLAGS.items():
+        parser.add_argument(f"--{name}", help=meaning)
+    parser.add_argument("--metadata", metavar="K=V,...", help="settings as `seekqa run` takes them")
+
+
+def _settings(arguments: argparse.Namespace) -> dict[str, Any]:
+    from lm_eval.utils import simple_parse_args_string
+
+    text = arguments.metadata or ""
+    try:
+        given = json.loads(text) if text.startswith("{") else simple_parse_args_string(text)
+    except ValueError as error:
+        raise SeekqaError(f"--metadata is neither JSON nor key=value pairs ({error}).") from None
+    flags = {name: getattr(arguments, name, None) for name in (*_SETTING_FLAGS, "model_name")}
+    return dict(given) | {name: value for name, value in flags.items() if value is not None}
 
 
 def _add_formats(parser: argparse.ArgumentParser, *formats: str) -> None:
@@ -186,17 +223,22 @@ def _report(arguments: argparse.Namespace) -> str:
     return visible(str(path))
 
 
+def _export(arguments: argparse.Namespace) -> Iterable[str]:
+    from .analysis.export import exported_rows, write_rows
+
+    rows = exported_rows(
+        arguments.task, _settings(arguments), arguments.include_path, arguments.openai_batch
+    )
+    if not arguments.output_path:
+        return map(json.dumps, rows)
+    write_rows(rows, arguments.output_path)
+    return []
+
+
 def _score(arguments: argparse.Namespace) -> str:
     from .analysis.score import score, score_text
 
-    result = score(
-        arguments.replies,
-        arguments.task,
-        arguments.data,
-        arguments.stop_seed,
-        split=arguments.split,
-        include_path=arguments.include_path,
-        think_end_token=arguments.think_end_token,
-        reply_key=arguments.reply_key,
-    )
+    names = ("include_path", "think_end_token", "reply_key", "output_path")
+    options = {name: getattr(arguments, name) for name in names}
+    result = score(arguments.replies, arguments.task, **_settings(arguments) | options)
     return json.dumps(result, indent=2) if arguments.json else score_text(result)

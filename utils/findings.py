@@ -123,8 +123,8 @@ class Advisor:
             case "failed":
                 return (
                     f"{some} replies from the {finding.detail} are empty. Each may be a failed "
-                    "request, and is scored as an empty answer. Ask for them again: with "
-                    "--use_cache, a repeated command asks only for the empty replies."
+                    "request, and is scored as an empty answer. Ask for them again; under "
+                    "--use_cache, a repeated run of lm-eval asks only for these."
                 )
             case "cut_off":
                 token = self.think_end_token

@@ -9,7 +9,7 @@ from typing import Any
 # These are left out of the line where they do not apply.
 _IF_SET = (
     "forced", "think_end_token", "enable_thinking", "template_args", "template", "sampling",
-    "sampling_seed", "bos", "unhashed", "context", "budget",
+    "sampling_seed", "bos", "unhashed", "context", "budget", "made_by",
 )  # fmt: skip
 FIELDS = (
     "version", "data", "train", "origin", "docs", "stop_seed", "shots", "shot_seed", "window",

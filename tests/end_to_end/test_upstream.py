@@ -185,3 +185,17 @@ def test_contexts(tmp_path, expected, subset, context):
         found = {name: row[name] for name in ("evidence_recall", "context_tokens")}
         found["sha256"] = hashlib.sha256(row["doc"]["context"].encode()).hexdigest()
         assert found == pytest.approx(want[context])
+
+
+def test_a_real_batch_and_its_output(real_data, subset):
+    sent, path = (
+        real_data / "layouts" / f"openai_batch_{each}.jsonl" for each in ("input", "output")
+    )
+    *answered, failed = read_lines(sent)
+    ours = seekqa.export("qasper_full", **subset, openai_batch=SMOLLM2, context="abstract")
+    assert all(request in ours for request in answered)
+    result = seekqa.score(path, "qasper_full", **subset)
+    assert (result["n"], result["scores"]["empty"]) == (4, 0.25) and failed[
+        "custom_id"
+    ] not in result["missing"]
+    assert result["warnings"][0].startswith("1 of 4 replies from the API are empty")

@@ -1,32 +1,37 @@
 """`seekqa score`: score saved replies with a task's own definition, and no model."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from ..data.files import full_path
 from ..runs.outside import ScoredReplies, score_replies
+from ..runs.saving import save
 from .text import figure, grid, one_line
 
 _IDS_LISTED = 5
 
 
 def score(
-    replies: str | Path,
+    replies: str | Path | Iterable[Any],
     task: str,
     data: str | Path | None = None,
     stop_seed: int | None = None,
     *,
-    split: str | None = None,
     include_path: str | Path | None = None,
     think_end_token: str | None = None,
     reply_key: str | None = None,
+    output_path: str | Path | None = None,
+    **settings: Any,
 ) -> dict[str, Any]:
-    """What `seekqa score --json` prints. Only questions that have a reply are scored."""
-    given = {"data": data, "stop_seed": stop_seed, "split": split}
-    settings = {key: value for key, value in given.items() if value is not None}
-    scored = score_replies(
-        full_path(replies), task, settings, include_path, think_end_token, reply_key
-    )
+    """What `seekqa score --json` prints, for a file, a list of rows or a DataFrame.
+
+    Only questions that have a reply are scored. `settings` are others, such as `model_name`.
+    """
+    source = full_path(replies) if isinstance(replies, str | Path) else replies
+    settings |= {"data": data, "stop_seed": stop_seed}
+    scored = score_replies(source, task, settings, include_path, think_end_token, reply_key)
+    saved = {"saved": str(save(scored, full_path(output_path)))} if output_path else {}
     run, advisor = scored.run, scored.task.advisor(scored.task.generation(), think_end_token)
     return {
         "task": task,
@@ -44,7 +49,7 @@ def score(
         "missing": scored.missing,
         "unknown": scored.unknown,
         "warnings": [*scored.doubts, *advisor.warnings(run.findings)],
-    }
+    } | saved
 
 
 def _missing_as_zero(scored: ScoredReplies) -> dict[str, float]:
@@ -79,5 +84,6 @@ def score_text(result: dict[str, Any]) -> str:
         listed = f", {meaning} and not scored: {', '.join(ids[:_IDS_LISTED])}{more}" if ids else ""
         after.append(f"{len(ids)} {kind} ids{listed}")
     after += [f"Warning: {warning}" for warning in result["warnings"]]
+    after += [f"Saved as {result['saved']}"] if "saved" in result else []
     table = grid(rows, ["metric", "value", "stderr"], 1)
     return "\n".join([*map(one_line, lines), "", table, "", *map(one_line, after)])

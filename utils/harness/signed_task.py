@@ -12,6 +12,7 @@ from lm_eval.api.task import ConfigurableTask
 from lm_eval.defaults import DEFAULT_OTHER_SEED
 
 from ..description import Description
+from ..messages import log
 from ..protocols.scoring import Doc
 from ..signature import Signature
 from . import signing
@@ -138,6 +139,7 @@ class SignedTask(ConfigurableTask):
             **signing.measured_fields(definition, description, self.dataset, len(rows), total),
             **signing.model_fields(exchange, self.protocol_generation, options),
         )
+        log.info(f"Signature: {signature}")
         model = definition.settings.model_name or exchange.backend.model_name()
         metadata = signing.saved_metadata(signature, description, self.dataset, rows, model)
         metadata["bos_tokens"] = next(iter(signing.bos_tokens(exchange, options) or ()), None)

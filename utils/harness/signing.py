@@ -6,7 +6,6 @@ from typing import Any
 
 from ..description import RUN_FORMAT, Description
 from ..findings import REPLY_RULES
-from ..messages import log
 from ..signature import Signature, context_label, digest
 from .backends.base import PLAIN_DECODING, Generation
 from .definition import Config, Definition
@@ -92,7 +91,6 @@ def saved_metadata(
     rows: Sequence[int],
     model: str | None,
 ) -> Config:
-    log.info(f"Signature: {signature}")
     return {
         "signature": str(signature),
         "run_format": RUN_FORMAT,

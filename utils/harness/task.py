@@ -13,7 +13,7 @@ from ..protocols.scoring import Doc, Scores
 from . import keys, own_history
 from .backends import find_backend
 from .backends.base import Generation
-from .budget import context_counter
+from .budget import ContextCounter, context_counter
 from .counting import Prompt
 from .definition import Config
 from .docs import check_docs
@@ -106,12 +106,15 @@ class SeekqaTask(SignedTask):
             yield prompter.within_budget(doc), prompter.prompt(doc, assemble)
 
     def _prompter_without_model(self, num_fewshot: int) -> Prompter:
-        backend = find_backend(Evaluation(), self.definition.metadata)
-        counter = (
-            context_counter(backend, self.definition) if self.definition.settings.budget else None
-        )
+        counter = self.named_counter() if self.definition.settings.budget else None
         return Prompter(
             self.definition, self.doc_to_text, self._shots(num_fewshot), Limit(), counter
+        )
+
+    def named_counter(self) -> ContextCounter | None:
+        """Outside a run, only the settings can name a tokenizer."""
+        return context_counter(
+            find_backend(Evaluation(), self.definition.metadata), self.definition
         )
 
     def _assemble(self, options: dict[str, Any], doc: Doc, shots: list[Doc]) -> Prompt:

@@ -12,9 +12,10 @@ from dataclasses import asdict, fields
 from ..messages import SeekqaError
 from ..protocols.scoring import Metric
 from ..signature import FIELDS, UNKNOWN_SEED, as_word
-from .run import Draw, Run
+from .run import Draw, Run, Setup
 
 DRAW_FIELDS = [each.name for each in fields(Draw)]
+_MEASURED = ("version", "definition", "split", "data", "docs", "doc_choice")
 _ANY_WINDOW = dict.fromkeys(["window", "trim"], "any (nothing trimmed)")
 
 Words = dict[str, str]  # fields as the signature spells them
@@ -68,7 +69,11 @@ def protocol(run: Run) -> Words:
     measured = run.measured
     values = {"version": measured.version, "definition": measured.definition}
     values |= {"split": measured.split, **asdict(run.setup)}
-    if measured.origin == "unknown":
+    if run.is_outside:  # it knows only what its user declared
+        values = {
+            key: value for key, value in values.items() if value is not None and key != "train"
+        }
+    elif measured.origin == "unknown":
         del values["train"]
     return {key: as_word(value) for key, value in values.items()}
 
@@ -110,14 +115,50 @@ def ranking_keys(runs: Sequence[Run], swept: Collection[str] = ()) -> dict[Run, 
     keys = {run: _ranking_key(run) for run in runs}
     blank = dict.fromkeys(swept, "")
     cutting = [keys[run] | blank for run in runs if not run.cut_nothing]
-    return {
+    keys = {
         run: key if "window" in swept or key | blank in cutting else key | _ANY_WINDOW
+        for run, key in keys.items()
+    }
+    inside = [key for run, key in keys.items() if not run.is_outside]
+    return {
+        run: _placed(run, key, inside, swept) if run.is_outside else key
         for run, key in keys.items()
     }
 
 
+def _placed(run: Run, own: Words, inside: list[Words], swept: Collection[str]) -> Words:
+    """A run from outside joins the plainest of lm-eval's set-ups on the same questions.
+
+    It keeps a context or budget that its user declared, and has no value in a sweep otherwise.
+    """
+    measured = {name: own[name] for name in _MEASURED}
+    hosts = [key for key in inside if key | measured == key] or inside or [own]
+    declared = {name: own[name] for name in ("context", "budget") if own[name] != "none"}
+
+    def oddness(key: Words) -> tuple[int, int, int]:
+        unlike = sum(key[name] != declared.get(name, "none") for name in ("context", "budget"))
+        return (
+            unlike,
+            -hosts.count(key),
+            sum(value not in ("none", "no", "0") for value in key.values()),
+        )
+
+    return (
+        min(hosts, key=oddness)
+        | measured
+        | declared
+        | {name: own[name] for name in swept if name in own}
+    )
+
+
 def _ranking_key(run: Run) -> Words:
-    return dict(sorted(({"train": "unknown"} | protocol(run)).items())) | {
+    unknown = {each.name: "none" for each in fields(Setup)} | {
+        "version": "none",
+        "train": "unknown",
+    }
+    words = unknown | protocol(run)
+    del words["made_by"]
+    return dict(sorted(words.items())) | {
         "data": (run.measured.records_hash or "unknown")[:12],
         "docs": run.measured.share_asked,
         "doc_choice": run.measured.choice,

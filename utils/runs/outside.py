@@ -1,22 +1,25 @@
 """Make a `Run` of replies that were generated outside lm-eval, by scoring them with a task."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from ..data.context_files import context_texts
 from ..data.fields import require_unique
 from ..findings import CUT_OFF
+from ..harness.budget import ContextCounter
 from ..harness.loading import load_task
+from ..harness.prompts import measure
 from ..harness.scorecard import first_text
 from ..harness.signing import measured_fields
 from ..messages import SeekqaError
 from ..protocols.scoring import Doc, Scores
 from ..signature import Signature, digest
-from .reply_files import Reply, read_replies
+from .reply_files import Reply, name_of, read_replies
 from .results_files import task_of_samples
-from .run import Model, Question, Run, Source, Total, signed_measure, signed_parts
+from .run import OUTSIDE, Model, Question, Run, Source, Total, signed_measure, signed_parts
 from .samples import logged_prompt
 
 
@@ -30,20 +33,21 @@ class ScoredReplies:
 
 
 def score_replies(
-    path: Path,
+    source: Path | Iterable[Any],
     task_name: str,
     settings: dict[str, Any],
     include_path: str | Path | None,
     think_end_token: str | None,
     reply_key: str | None,
 ) -> ScoredReplies:
-    replies = read_replies(path, reply_key)
-    if sample := next((reply.row for reply in replies if reply.is_sample), None):
-        settings = {"stop_seed": sample.fields["doc"].get("stop_seed", 0)} | settings
+    replies, path = read_replies(source, reply_key), name_of(source)
+    sample = next((reply.row for reply in replies if reply.is_sample), None)
+    if sample and settings.get("stop_seed") is None:
+        settings = settings | {"stop_seed": sample.fields["doc"].get("stop_seed")}
     task = load_task(task_name, settings, include_path)
     docs, replies = task.eval_docs.to_list(), _under_one_filter(replies, task.description.filter)
     ids = [_id_of(reply, docs, path) for reply in replies]
-    require_unique(ids, "reply", str(path))
+    require_unique(ids, "reply", path)
     by_id, asked = dict(zip(ids, replies, strict=True)), {doc["id"] for doc in docs}
     answered = [(row, doc, by_id[doc["id"]]) for row, doc in enumerate(docs) if doc["id"] in by_id]
     if not answered:
@@ -53,9 +57,10 @@ def score_replies(
         )
     missing = [doc["id"] for doc in docs if doc["id"] not in by_id]
     _check_no_row_was_swallowed(replies, set(missing))
-    questions = [_question(task, *each, think_end_token) for each in answered]
+    counter = task.named_counter() if settings.get("tokenizer") else None
+    questions = [_question(task, *each, think_end_token, counter) for each in answered]
     return ScoredReplies(
-        run=_run(task, questions, Source(str(path)), think_end_token),
+        run=_run(task, questions, Source(path), think_end_token),
         task=task,
         missing=missing,
         unknown=[identifier for identifier in ids if identifier not in asked],
@@ -83,10 +88,18 @@ def _check_no_row_was_swallowed(replies: list[Reply], missing: set[str]) -> None
 
 
 def _question(
-    task: Any, number: int, doc: Doc, reply: Reply, think_end_token: str | None
+    task: Any,
+    number: int,
+    doc: Doc,
+    reply: Reply,
+    think_end_token: str | None,
+    counter: ContextCounter | None,
 ) -> Question:
     cluster, scoring, text = doc[task.description.cluster], task.scoring, reply.text
     own: Scores = {}
+    if task.definition.yaml.get("takes_context") and reply.row.fields.get("context") is not None:
+        doc = doc | {"context": "\n".join(context_texts(reply.row, "context"))}
+        own = measure(task.definition, doc, doc["context"], counter)
     if think_end_token:
         own[CUT_OFF] = float(bool(text) and think_end_token not in text)
         text = text.split(think_end_token)[-1].lstrip()
@@ -103,7 +116,16 @@ def _question(
         scores = task.config.process_results(doc, [scored])
         row, text = task.scorecard.row(scores, own, scored, cluster), first_text(scored)
     return Question(
-        number, doc["id"], str(cluster), doc, doc["context"], "", text, scoring.answer(text), row
+        number,
+        doc["id"],
+        str(cluster),
+        doc,
+        doc["context"],
+        "",
+        text,
+        scoring.answer(text),
+        row,
+        has_failed=reply.has_failed,
     )
 
 
@@ -115,13 +137,15 @@ def _run(task: Any, questions: list[Question], source: Source, think_end_token: 
         stop_seed=definition.settings.stop_seed if "stop_seed" in task.features else None,
         backend_cuts="unknown",
         think_end_token=think_end_token,
+        made_by=OUTSIDE,
+        **task.context_fields,
     )
     records = splits.files[definition.split].records_sha256
     measured = signed_measure(signature, task.description, records)
     if measured.is_partial:
         measured = replace(measured, choice=str(digest([each.number for each in questions])))
     return Run(
-        model=Model(definition.settings.model_name, "outside"),
+        model=Model(definition.settings.model_name, OUTSIDE),
         measured=measured,
         totals=_totals(task, [question.values for question in questions]),
         signature_text=str(signature),
@@ -147,10 +171,10 @@ def _totals(task: Any, rows: list[Scores]) -> dict[str, Total]:
     return totals
 
 
-def _doubts(task: Any, path: Path, answered: list[tuple[Doc, Reply]]) -> Iterator[str]:
+def _doubts(task: Any, path: str, answered: list[tuple[Doc, Reply]]) -> Iterator[str]:
     # Tasks share question ids, so only the file's name, docs and prompts can tell them apart.
     name = task.task_name
-    if (ran := task_of_samples(path)) not in (None, name):
+    if (ran := task_of_samples(Path(path))) not in (None, name):
         yield f"These are {ran}'s replies scored as {name}, not a {name} score."
     elif differing := sum(not _is_own_sample(task, doc, reply) for doc, reply in answered):
         yield (
@@ -180,7 +204,7 @@ def _is_own_sample(task: Any, doc: Doc, reply: Reply) -> bool:
     return all(part.strip() in prompt for part in frame)
 
 
-def _id_of(reply: Reply, docs: list[Doc], path: Path) -> str:
+def _id_of(reply: Reply, docs: list[Doc], path: str) -> str:
     if reply.position is None:
         return str(reply.id)
     if not 0 <= reply.position < len(docs):

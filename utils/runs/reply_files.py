@@ -1,11 +1,11 @@
-"""Read saved replies, from lm-eval, OpenCompass, the data sets' own scripts or a plain table."""
+"""Read saved replies, from lm-eval, OpenCompass, a batch API, the authors' scripts or a table."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..data.fields import Record
-from ..data.rows import ID_KEYS, KEYED_VALUE, read_rows, row_id
+from ..data.fields import Record, text_of
+from ..data.rows import ID_KEYS, KEYED_VALUE, given_rows, read_rows, row_id
 from ..messages import SeekqaError
 from ..settings import whole_number
 from .samples import logged_reply
@@ -24,14 +24,35 @@ class Reply(NamedTuple):
     is_whole_answer: bool = False
     is_sample: bool = False  # whether the row is a line of an lm-eval samples file
     is_authors: bool = False  # whether it is in the format of the data set authors' script
+    has_failed: bool = False
 
 
-def read_replies(path: Path, reply_key: str | None) -> list[Reply]:
+def read_replies(source: Path | Iterable[Any], reply_key: str | None) -> list[Reply]:
+    """From a file, a DataFrame or a list of rows."""
     keys = [reply_key] if reply_key else [*_REPLY_KEYS, *_SPAN_KEYS]
-    rows, _ = read_rows(path, [*keys, "filtered_resps"])
+    if isinstance(source, Path):
+        rows, _ = read_rows(source, [*keys, "filtered_resps", "custom_id"])
+    else:
+        rows = given_rows(source, name_of(source))
     if not rows:
-        raise SeekqaError(f"{path} has no rows. Give a file with a row for each reply.")
+        raise SeekqaError(f"{name_of(source)}: there are no rows. Give a row for each reply.")
     return [reply for row in rows for reply in _replies(row, keys, bool(reply_key))]
+
+
+def name_of(source: object) -> str:
+    return str(source) if isinstance(source, Path) else "the replies given"
+
+
+def _from_batch(row: Record) -> Reply:
+    """A line that OpenAI's batch API or vLLM's `run-batch` wrote."""
+    identifier = row.identify("custom_id")
+    match row.fields.get("response"):
+        case {
+            "status_code": 200,
+            "body": {"choices": [{"message": {"content": text}} | {"text": text}, *_]},
+        } if text is not None:
+            return Reply(text_of(text), row, identifier)
+    return Reply("", row, identifier, has_failed=True)
 
 
 def _replies(row: Record, keys: Sequence[str], is_named: bool) -> Iterator[Reply]:
@@ -43,6 +64,8 @@ def _replies(row: Record, keys: Sequence[str], is_named: bool) -> Iterator[Reply
     is_authors = not is_named and bool(fields.keys() & _AUTHORS_KEYS)
     if "filtered_resps" in fields and not is_named:
         yield Reply(logged_reply(row), row, row.child("doc").text("id"), is_sample=True)
+    elif "custom_id" in fields and fields.keys() & {"response", "error"}:
+        yield _from_batch(row)
     elif len(found) > 1:
         row.fail(
             f"either of {' and '.join(found)} could be the reply", "Name one with --reply_key."

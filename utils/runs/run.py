@@ -15,6 +15,8 @@ from ..protocols.scoring import Doc
 from ..signature import Signature, context_label
 from .results_files import NoSamplesError
 
+OUTSIDE = "outside"
+
 
 @dataclass(frozen=True)
 class Model:
@@ -79,6 +81,7 @@ class Setup:
     bos: int | None
     context: str | None  # None for the task's own
     budget: int | None
+    made_by: str  # "lm-eval", or "outside", which leaves most of the set-up unknown
 
 
 @dataclass(frozen=True)
@@ -172,6 +175,10 @@ class Run:
         return self.measured.description
 
     @property
+    def is_outside(self) -> bool:
+        return self.setup.made_by == OUTSIDE
+
+    @property
     def label(self) -> str | None:
         """What must stand beside its score."""
         context = context_label(self.setup.context, self.setup.budget)
@@ -198,8 +205,10 @@ def signed_parts(signature: Signature, **own: Any) -> dict[str, Any]:
     def typed(part: Any) -> dict[str, Any]:
         return {each.name: signature.value(each.name) for each in fields(part)}
 
+    setup = typed(Setup) | own
+    setup["made_by"] = setup["made_by"] or "lm-eval"
     return {
-        "setup": Setup(**typed(Setup) | own),
+        "setup": Setup(**setup),
         "draw": Draw(**typed(Draw)),
         "signature": signature,
         "backend_cuts": signature["backend_cuts"],

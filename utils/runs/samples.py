@@ -165,6 +165,9 @@ def _chosen_answer(row: Record, choices: list[str]) -> str:
 
 
 def logged_prompt(row: Record) -> str:
+    """Empty for a run that was made outside."""
+    if "arguments" not in row.fields:
+        return ""
     try:
         arguments = row.fields["arguments"]
         prompt = (

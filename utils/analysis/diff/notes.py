@@ -64,7 +64,8 @@ def run_notes(run: Run) -> Iterator[str]:
     elif origin != "official":
         yield f"On {origin} data: these are not benchmark scores."
     if run.measured.is_partial:
-        yield "Some tasks ran on a part of their questions (--limit or --samples)."
+        cause = "some have no reply" if run.is_outside else "--limit or --samples"
+        yield f"Some tasks ran on a part of their questions ({cause})."
     if trimmed := run.reported("trimmed"):
         yield (
             f"{trimmed:.1%} of {run.task}'s contexts were trimmed to fit {run.model}'s window of "

@@ -55,7 +55,7 @@ def write_report(result: Diff, path: Path, alone: list[Run]) -> None:
         wording=wording,
         breakdown=breakdown,
     )
-    write_output(path, page.encode())
+    write_output(path, [page.encode()])
 
 
 def _plot(comparisons: list[Comparison]) -> str:

@@ -28,7 +28,7 @@ def write_table_figure(table: Table, path: Path) -> None:
     if kind not in _FORMATS:
         raise SeekqaError(f"--plot {path}: the name must end in one of .{', .'.join(_FORMATS)}.")
     with matplotlib.rc_context(STYLE):
-        write_output(path, as_bytes(_table_figure(table), kind))
+        write_output(path, [as_bytes(_table_figure(table), kind)])
 
 
 def _table_figure(table: Table) -> Figure:
