@@ -28,6 +28,7 @@ _SETTING_FLAGS = {
     "stop_seed": "for quac (default: as logged, or 0)",
     "context": "for qasper_full: paper, title, abstract, evidence, bm25 or a file",
     "budget": "the most tokens of a context",
+    "step": "a label for a checkpoint",
     "tokenizer": "the model's, which counts the budget",
 }
 _A_RUN = "an lm-eval output folder or results file"
@@ -99,7 +100,14 @@ def _parser() -> argparse.ArgumentParser:
     table.add_argument("runs", metavar="RUN", nargs="+", help=f"{_A_RUN}, or a folder of them")
     table.add_argument("--tasks", metavar="X,Y", help="these tasks only, in this order")
     table.add_argument("--metric", metavar="M,N", help="in place of each task's headline")
-    table.add_argument("--by", choices=["window", "shots"], help="a column or point for each value")
+    table.add_argument(
+        "--by",
+        metavar="NAME",
+        help="a column for each value of a setting (budget, context, window, shots, step "
+        "and others), or for each group of questions "
+        "(answer_type, turn, length, evidence_position)",
+    )
+    table.add_argument("--rows", choices=["model", "setup"], default="model", help="what a row is")
     table.add_argument("--plot", metavar="FILE", help="also draw it, as .pdf, .svg or .png")
     _add_formats(table, "markdown", "latex", "csv", "json")
     table.set_defaults(command=_table)
@@ -179,7 +187,9 @@ def _table(arguments: argparse.Namespace) -> str:
     from .analysis.table.compute import build_table
     from .analysis.table.text import csv_table, latex_table, terminal_table
 
-    table = build_table(arguments.runs, arguments.tasks, arguments.metric, arguments.by)
+    table = build_table(
+        arguments.runs, arguments.tasks, arguments.metric, arguments.by, arguments.rows
+    )
     if arguments.plot:
         from .analysis.table.figure import write_table_figure
 

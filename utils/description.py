@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
@@ -47,6 +46,7 @@ class Description:
     covered_by: str | None = None  # a task that asks every question of this data set
     asks_only: str | None = None  # the kind of answer that a question must have
     filter: str = "none"  # the first of `filter_list`, which the commands read
+    takes_context: bool = False  # whether the `context` setting applies to it
     per_annotation: bool = False  # docs have no ids, and repeat a question for each annotator
     choices: list[str] = field(default_factory=list)  # answers chosen by log-likelihood
 
@@ -77,16 +77,6 @@ class Description:
     @cached_property
     def scoring(self) -> Scoring:
         return scoring_of(self.packs_scorer)
-
-
-def model_in(args: Mapping[str, Any]) -> str | None:
-    """The name of the model that a backend's arguments name, or hold as an object."""
-    for key in ("peft", "delta", "pretrained", "model", "path", "engine"):
-        value = args.get(key)
-        if name := value if isinstance(value, str | Path) else getattr(value, "name_or_path", None):
-            revision = args.get("revision")
-            return str(name) if revision in (None, "main") else f"{name}@{revision}"
-    return None
 
 
 def definition_parts(config: Mapping[str, Any], **others: object) -> dict[str, str]:

@@ -23,6 +23,7 @@ class Settings:
     model_name: str | None
     context: str | None
     budget: int | None
+    step: str | None
 
     @classmethod
     def from_metadata(cls, metadata: Mapping[str, Any]) -> "Settings":
@@ -42,6 +43,7 @@ class Settings:
             trim=trim,
             own_history=own_history,
             model_name=_optional_text(metadata.get("model_name")),
+            step=_optional_text(metadata.get("step")),
             context=_optional_text(metadata.get("context")),
             budget=None if budget is None else token_count("budget", budget),
         )
@@ -53,7 +55,7 @@ SETTING_NAMES = [field.name for field in fields(Settings)]
 def likely_typos(metadata: Mapping[str, Any]) -> Iterator[str]:
     """lm-eval mixes the model args into the metadata, so other keys are no error."""
     for key in metadata.keys() - SETTING_NAMES:
-        for meant in difflib.get_close_matches(str(key).lower(), SETTING_NAMES, n=1, cutoff=0.75):
+        for meant in difflib.get_close_matches(str(key).lower(), SETTING_NAMES, n=1, cutoff=0.76):
             yield f"The setting {key!r} is not used. Did you mean {meant!r}?"
 
 

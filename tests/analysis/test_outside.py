@@ -141,7 +141,7 @@ def test_a_saved_run_stands_beside_lm_evals_and_is_paired_with_it(tmp_path, task
     assert "made_by:outside" in frame.signature[0]
     [found] = seekqa.diff(inside, tmp_path / "b").comparisons
     assert (found.delta, found.differences) == (0, {"made_by": ("lm-eval", "outside")})
-    assert any("not for the prompt" in note for note in found.notes)
+    assert any("prompt is not vouched for" in note for note in found.notes)
     assert (
         main(["report", str(inside), str(tmp_path / "b"), "--html", str(tmp_path / "page.html")])
         == 0

@@ -13,10 +13,5 @@ def doubts(run: Run) -> Iterator[str]:
     # lm-eval's own tasks are never fitted to a window, and report no `trimmed`.
     if run.backend_cuts == "unknown" and "trimmed" in run.totals:
         yield f"It is not known whether {run.model}'s backend cut any prompt."
-    if run.is_outside:
-        yield (
-            f"{run.model.name_or_backend}'s set-up was made outside lm-eval: seekqa vouches for "
-            "the questions and the scorer, not for the prompt."
-        )
     if run.setup.forced:
         yield f"{run.model}'s backend overrode the protocol: {run.setup.forced}."

@@ -97,6 +97,7 @@ class Definition:
             compare_with=yaml.get("compare_with", []),
             covered_by=yaml.get("covered_by"),
             asks_only=yaml.get("asks_only"),
+            takes_context=bool(yaml.get("takes_context")),
             filter=yaml["filter_list"][0]["name"] if yaml.get("filter_list") else "none",
         )
         if itself.unhashed_parts:

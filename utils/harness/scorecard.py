@@ -52,7 +52,15 @@ class Scorecard:
             f"{name}_stderr": partial(self._stderr, name) if function is mean else _no_stderr
             for name, function in figures.items()
         }
-        return errors | dict(self.scoring.aggregations) | figures
+        by_cluster = {
+            f"{name}_stderr": partial(self._cluster_stderr, name)
+            for name in self.scoring.per_cluster
+        }
+        return errors | dict(self.scoring.aggregations) | figures | by_cluster
+
+    def _cluster_stderr(self, name: str, items: list[tuple[str, Any]]) -> Figure:
+        values = self.scoring.per_cluster[name](value for _, value in items)
+        return self._stderr(name, list(values.items()))
 
     def _stderr(self, name: str, items: list[tuple[str, float | None]]) -> Figure:
         clusters = [cluster for cluster, value in items if value is not None]

@@ -142,7 +142,7 @@ class SignedTask(ConfigurableTask):
         log.info(f"Signature: {signature}")
         model = definition.settings.model_name or exchange.backend.model_name()
         metadata = signing.saved_metadata(signature, description, self.dataset, rows, model)
-        metadata["bos_tokens"] = next(iter(signing.bos_tokens(exchange, options) or ()), None)
+        metadata |= signing.backend_metadata(exchange, options)
         return {
             "task_alias": signing.alias(definition, description, signature),
             "num_fewshot": fields["shots"],

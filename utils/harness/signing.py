@@ -6,6 +6,7 @@ from typing import Any
 
 from ..description import RUN_FORMAT, Description
 from ..findings import REPLY_RULES
+from ..model_names import server_in
 from ..signature import Signature, context_label, digest
 from .backends.base import PLAIN_DECODING, Generation
 from .definition import Config, Definition
@@ -65,7 +66,7 @@ def model_fields(
     }
 
 
-def bos_tokens(exchange: Exchange, options: dict[str, Any]) -> tuple[int, int] | None:
+def _bos_tokens(exchange: Exchange, options: dict[str, Any]) -> tuple[int, int] | None:
     """How many BOS tokens open each prompt, and how many the tokenizer alone would put there."""
     template = options.get("chat_template") if options.get("apply_chat_template") else None
     prompt = template([{"role": "user", "content": "?"}]) if template else "?"
@@ -73,7 +74,7 @@ def bos_tokens(exchange: Exchange, options: dict[str, Any]) -> tuple[int, int] |
 
 
 def _odd_bos(exchange: Exchange, options: dict[str, Any]) -> int | None:
-    sent, usual = bos_tokens(exchange, options) or (0, 0)
+    sent, usual = _bos_tokens(exchange, options) or (0, 0)
     if sent == usual:
         return None
     exchange.backend.warn(
@@ -100,6 +101,16 @@ def saved_metadata(
         "official": splits.origin == "official",
         "data_files": {split: asdict(file) for split, file in splits.files.items()},
         "doc_choice": digest(sorted(rows)),
+    }
+
+
+def backend_metadata(exchange: Exchange, options: dict[str, Any]) -> Config:
+    """What lm-eval does not save of a model that it is given as an object."""
+    backend = exchange.backend
+    return {
+        "backend_model": backend.model_name(),
+        "server": server_in({"base_url": backend.is_api and getattr(backend.lm, "base_url", None)}),
+        "bos_tokens": next(iter(_bos_tokens(exchange, options) or ()), None),
     }
 
 

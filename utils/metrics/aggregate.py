@@ -36,14 +36,15 @@ def clustered_stderr(items: Iterable[tuple[str, float | None]]) -> Figure:
 
 def heq_d(turns: Iterable[TurnOutcome]) -> Figure:
     """The share of whole dialogues in which every turn passed."""
-    return mean(_whole_dialogues(turns).values())
+    return mean(whole_dialogues(turns).values())
 
 
 def heq_d_stderr(items: Iterable[tuple[str, TurnOutcome]]) -> Figure:
-    return clustered_stderr(_whole_dialogues(turn for _, turn in items).items())
+    return clustered_stderr(whole_dialogues(turn for _, turn in items).items())
 
 
-def _whole_dialogues(turns: Iterable[TurnOutcome]) -> dict[str, float]:
+def whole_dialogues(turns: Iterable[TurnOutcome]) -> dict[str, float]:
+    """For each dialogue with all its turns, 1 if every one passed."""
     outcomes = defaultdict(list)
     for dialogue, num_turns, passed in turns:
         outcomes[dialogue, num_turns].append(passed)

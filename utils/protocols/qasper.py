@@ -53,13 +53,24 @@ def annotated_doc(paper: Paper, question: Question) -> Doc:
         "title": paper["title"],
         "question": question["question"],
         "annotator_answers": [answer for answer, _ in typed],
-        "answer_types": [kind for _, kind in typed],
     }
 
 
-def answer_type(doc: Doc) -> str:
-    kinds = set(doc.get("answer_types", ["unknown"]))
-    return kinds.pop() if len(kinds) == 1 else "annotators differ"
+def group_fields(paper: Paper) -> dict[str, Doc]:
+    """By question id, the doc fields from which `groups.py` tells a question's groups."""
+    text, paragraphs, fields = paper_text(paper), set(passages(paper)), {}
+    words = len(text.split())
+    for question in paper["questions"]:
+        annotations = question["annotations"]
+        found = [
+            text.find(each) for one in annotations for each in one["evidence"] if each in paragraphs
+        ]
+        fields[question["id"]] = {
+            "answer_types": [kind for answer, kind in map(_typed_answer, annotations) if answer],
+            "paper_words": words,
+            "evidence_start": min(found) / len(text) if found else None,
+        }
+    return fields
 
 
 def _typed_answer(annotation: Annotation) -> tuple[str, str]:

@@ -8,7 +8,7 @@ from ..data.fields import Record
 from ..data.papers import CaptionedPaper
 from ..metrics.answer import first_line
 from ..metrics.passage_numbers import lenient_numbers, numbers_are_settled
-from .qasper import annotated_doc, answer_type, title_and_abstract
+from .qasper import annotated_doc, group_fields, title_and_abstract
 from .scoring import Doc, Metric, Scores, scorer
 
 _CAPTION = "FLOAT SELECTED: "  # how the annotations quote a figure or table
@@ -30,6 +30,7 @@ def numbered_passages(papers: Iterable[CaptionedPaper]) -> list[Doc]:
     for paper in papers:
         context, items = _numbered(paper)
         numbers = {text: str(number) for number, text in enumerate(items, 1)}
+        groups = group_fields(paper)
         for question in paper["questions"]:
             evidence = [
                 [] if each["unanswerable"] else each["evidence"] for each in question["annotations"]
@@ -39,7 +40,7 @@ def numbered_passages(papers: Iterable[CaptionedPaper]) -> list[Doc]:
                 for texts in evidence
             ]
             own = {"answers": answers, "evidence": evidence, "items": items, "context": context}
-            docs.append(annotated_doc(paper, question) | own)
+            docs.append(annotated_doc(paper, question) | groups[question["id"]] | own)
     return docs
 
 
@@ -119,7 +120,6 @@ _lenient_answer = partial(lenient_numbers, abstention=_NONE)
     lenient_answer=_lenient_answer,
     version=2,
     abstention=_NONE,
-    answer_type=answer_type,
     gold_spans=lambda doc: [text for each in doc["evidence"] for text in _as_shown(each)],
     score_prediction=_score_prediction,
     prediction_text=_prediction_text,

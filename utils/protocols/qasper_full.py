@@ -14,8 +14,8 @@ from .qasper import (
     ANSWER_F1,
     UNANSWERABLE,
     annotated_doc,
-    answer_type,
     extractive_spans,
+    group_fields,
     passages,
 )
 from .scoring import Doc, Scores, scorer
@@ -28,8 +28,9 @@ def every_question(papers: Iterable[Paper]) -> list[Doc]:
     docs = []
     for paper in papers:
         context, is_passage = whole_paper(paper), set(passages(paper)).__contains__
+        groups = group_fields(paper)
         for question in paper["questions"]:
-            doc = annotated_doc(paper, question)
+            doc = annotated_doc(paper, question) | groups[question["id"]]
             doc |= {"answers": doc["annotator_answers"], "spans": extractive_spans(question)}
             evidence = [[*filter(is_passage, each["evidence"])] for each in question["annotations"]]
             docs.append(doc | {"evidence": evidence, "context": context})
@@ -65,7 +66,6 @@ def _score_prediction(doc: Doc, prediction: Record) -> Scores:
     has_lenient=True,
     lenient_answer=_lenient_answer,
     abstention=UNANSWERABLE,
-    answer_type=answer_type,
     gold_spans=lambda doc: doc.get("spans", []),
     score_prediction=_score_prediction,
 )

@@ -9,7 +9,14 @@ from ..metrics.lenient import is_settled, lenient_answer
 from ..metrics.opencompass import opencompass_acc
 from ..metrics.overlap import best_f1, exact_match, triviaqa_tokens
 from ..metrics.quac_official import NO_ANSWER
-from .qasper import ANSWER_F1, annotator_answers, extractive_spans, paper_text, title_and_abstract
+from .qasper import (
+    ANSWER_F1,
+    annotator_answers,
+    extractive_spans,
+    group_fields,
+    paper_text,
+    title_and_abstract,
+)
 from .scoring import Doc, Metric, Scores, scorer
 
 _F1 = Metric("f1", lambda doc, answer: best_f1(answer, doc["answers"], triviaqa_tokens))
@@ -58,7 +65,7 @@ def _docs(
 ) -> list[Doc]:
     docs = []
     for paper in papers:
-        text = text_of(paper)
+        text, groups = text_of(paper), group_fields(paper)
         for question in paper["questions"]:
             if not (spans := extractive_spans(question)):
                 continue
@@ -71,6 +78,7 @@ def _docs(
                     "question": question["question"],
                     "answers": spans,
                     "annotator_answers": annotator_answers(question),
+                    **groups[question["id"]],
                     "cut_offset": offset,
                     "cut_reason": reason,
                     "context": text[offset:],
@@ -86,6 +94,7 @@ def answer_visible(doc: Doc, shown: str) -> float:
 def _groups(doc: Doc) -> Iterator[tuple[int, str]]:
     if (reason := doc.get("cut_reason", _NOT_CUT)) != _NOT_CUT:
         yield 0, "cut at the evidence" if reason == "first_evidence" else "whole paper"
+    yield 1, "one span" if len(set(doc["answers"])) == 1 else "several spans"
 
 
 @scorer(
@@ -96,7 +105,6 @@ def _groups(doc: Doc) -> Iterator[tuple[int, str]]:
     has_lenient=True,
     lenient_answer=_lenient_answer,
     abstention=NO_ANSWER,
-    answer_type=lambda doc: "one span" if len(set(doc["answers"])) == 1 else "several spans",
     cut_offset=lambda doc: doc.get("cut_offset", 0),
     groups=_groups,
 )

@@ -7,11 +7,11 @@ from typing import TypeVar
 
 from ..data.dialogues import Dialogue
 from ..messages import log
-from ..metrics.aggregate import heq_d, heq_d_stderr
+from ..metrics.aggregate import heq_d, heq_d_stderr, whole_dialogues
 from ..metrics.answer import first_line
 from ..metrics.lenient import is_settled, lenient_answer
 from ..metrics.overlap import best_f1, exact_match, squad_tokens
-from ..metrics.quac_official import MIN_HUMAN_F1, NO_ANSWER, human_f1, is_unanswerable, system_f1
+from ..metrics.quac_official import MIN_HUMAN_F1, NO_ANSWER, human_f1, system_f1
 from .scoring import Doc, Metric, Scores, scorer
 
 AnyDialogue = TypeVar("AnyDialogue", bound=Dialogue)
@@ -83,10 +83,6 @@ def turn_doc(dialogue: Dialogue, turn: int, history_length: int) -> Doc:
     }
 
 
-def turn_group(doc: Doc) -> list[tuple[int, str]]:
-    return [(3 + doc["turn"], f"turn {doc['turn']}")] if "turn" in doc else []
-
-
 F1 = Metric("f1", lambda doc, answer: best_f1(answer, doc["answers"], squad_tokens))
 _OFFICIAL_F1 = Metric(
     "official_f1",
@@ -104,8 +100,6 @@ _quac_scorer = partial(
     has_lenient=True,
     lenient_answer=_lenient_answer,
     abstention=NO_ANSWER,
-    answer_type=lambda doc: "unanswerable" if is_unanswerable(doc["answers"]) else "answerable",
-    groups=turn_group,
 )
 
 
@@ -119,7 +113,11 @@ def score_quac(doc: Doc, replies: Sequence[str]) -> Scores:
     }
 
 
-@_quac_scorer(metric=_OFFICIAL_F1, aggregations={"heq_d": heq_d, "heq_d_stderr": heq_d_stderr})
+@_quac_scorer(
+    metric=_OFFICIAL_F1,
+    aggregations={"heq_d": heq_d, "heq_d_stderr": heq_d_stderr},
+    per_cluster={"heq_d": whole_dialogues},
+)
 def score_quac_official(doc: Doc, replies: Sequence[str]) -> Scores:
     """None marks a question that does not count, because the annotators disagree on it."""
     answer, lenient, references = _answer(replies[0]), _lenient_answer(replies[0]), doc["answers"]

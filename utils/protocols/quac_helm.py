@@ -6,8 +6,8 @@ from random import Random
 
 from ..data.dialogues import Dialogue
 from ..metrics.overlap import best_f1, exact_match, squad_tokens
-from ..metrics.quac_official import NO_ANSWER, is_unanswerable
-from .quac import F1, long_enough, turn_doc, turn_group
+from ..metrics.quac_official import NO_ANSWER
+from .quac import F1, long_enough, turn_doc
 from .scoring import Doc, Metric, Scores, scorer
 
 _MIN_TURNS = 3
@@ -71,11 +71,6 @@ def _answer(reply: str) -> str:
     return reply.partition("\n")[0].strip()
 
 
-def _answer_type(doc: Doc) -> str:
-    unanswerable = doc["answers"] == NO_ANSWER_REFERENCES or is_unanswerable(doc["answers"])
-    return "unanswerable" if unanswerable else "answerable"
-
-
 _HELM_F1 = Metric("helm_f1", lambda doc, answer: best_f1(answer, doc["answers"], _token_set))
 
 
@@ -86,8 +81,6 @@ _HELM_F1 = Metric("helm_f1", lambda doc, answer: best_f1(answer, doc["answers"],
     common_metric=F1,
     adds_references=True,
     abstention=NO_ANSWER,
-    answer_type=_answer_type,
-    groups=turn_group,
 )
 def score_helm(doc: Doc, replies: Sequence[str]) -> Scores:
     answer, references = _answer(replies[0]), doc["answers"]

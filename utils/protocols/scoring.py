@@ -37,13 +37,15 @@ class Scoring:
     metric: Metric | None = None  # the formula of the scorer's first metric
     common_metric: Metric | None = None  # for a comparison with another protocol
     aggregations: Mapping[str, Callable[..., Any]] = field(default_factory=dict)  # other than means
+    # For a metric that is a mean over clusters: each cluster's value, from its questions' values.
+    per_cluster: Mapping[str, Callable[..., dict[str, float]]] = field(default_factory=dict)
     adds_references: bool = False  # If true, a comparison uses the other side's references.
     has_lenient: bool = False  # whether the scorer gives `<metric>_lenient`
     lenient_answer: Callable[[str], str] | None = None  # the answer that it scores there
     # The task version in which its formula last changed. It counts if a YAML states a lower one.
     version: int = 0
     abstention: str | None = None
-    answer_type: Callable[[Doc], str] | None = None
+    answer_type: Callable[[Doc], str] | None = None  # accepted but unused: see groups.py
     gold_spans: Callable[[Doc], list[str]] = lambda doc: doc["answers"]  # to mark in a report
     cut_offset: Callable[[Doc], int] = lambda doc: 0  # characters of the text before the context
     # The (sort position, label) of each further group that a report splits scores by.

@@ -3,20 +3,21 @@
 - Two runs may be *paired* if they read the same records and have a metric in common.
 - They have one *protocol* if their task definition, split and set-up agree too.
 - They may be *ranked* if they also asked the same questions. A table gives them one column.
+  With `--rows setup`, set-ups of one task are ranked too, if their questions and scorer agree.
 - They are *pooled* if, beyond that, they are of one model. They then differ only in their draw.
 """
 
-from collections.abc import Collection, Sequence
-from dataclasses import asdict, fields
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import fields
 
 from ..messages import SeekqaError
 from ..protocols.scoring import Metric
-from ..signature import FIELDS, UNKNOWN_SEED, as_word
+from ..signature import FIELDS, UNKNOWN_SEED, as_word, digest
 from .run import Draw, Run, Setup
 
 DRAW_FIELDS = [each.name for each in fields(Draw)]
 _MEASURED = ("version", "definition", "split", "data", "docs", "doc_choice")
-_ANY_WINDOW = dict.fromkeys(["window", "trim"], "any (nothing trimmed)")
+ANY_WINDOW = dict.fromkeys(["window", "trim"], "any (nothing trimmed)")
 
 Words = dict[str, str]  # fields as the signature spells them
 
@@ -68,7 +69,9 @@ def protocol(run: Run) -> Words:
     """A field that the run does not know is left out."""
     measured = run.measured
     values = {"version": measured.version, "definition": measured.definition}
-    values |= {"split": measured.split, **asdict(run.setup)}
+    values |= {"split": measured.split, **vars(run.setup)}
+    if run.description.takes_context and not run.is_outside:
+        values["context"] = run.setup.context or "paper"
     if run.is_outside:  # it knows only what its user declared
         values = {
             key: value for key, value in values.items() if value is not None and key != "train"
@@ -79,7 +82,19 @@ def protocol(run: Run) -> Words:
 
 
 def draw(run: Run) -> Words:
-    return {key: as_word(value) for key, value in asdict(run.draw).items()}
+    return {key: as_word(value) for key, value in vars(run.draw).items()}
+
+
+def setting_of(run: Run, name: str) -> str:
+    """Any setting of a run, as the signature spells it."""
+    return (protocol(run) | draw(run) | {"step": as_word(run.model.step)}).get(name, "none")
+
+
+def declared(run: Run) -> Words:
+    """What the user said of a set-up that was made outside."""
+    return {
+        name: value for name in ("context", "budget") if (value := setting_of(run, name)) != "none"
+    }
 
 
 def differences(a: Run, b: Run) -> dict[str, tuple[str, str]]:
@@ -87,7 +102,7 @@ def differences(a: Run, b: Run) -> dict[str, tuple[str, str]]:
     first, second = (protocol(run) | draw(run) for run in (a, b))
     ignored = set() if a.task == b.task else {"version"}
     if a.cut_nothing and b.cut_nothing:
-        ignored |= _ANY_WINDOW.keys()
+        ignored |= ANY_WINDOW.keys()
     found = {
         key: (first[key], second[key])
         for key in FIELDS
@@ -116,7 +131,7 @@ def ranking_keys(runs: Sequence[Run], swept: Collection[str] = ()) -> dict[Run, 
     blank = dict.fromkeys(swept, "")
     cutting = [keys[run] | blank for run in runs if not run.cut_nothing]
     keys = {
-        run: key if "window" in swept or key | blank in cutting else key | _ANY_WINDOW
+        run: key if "window" in swept or key | blank in cutting else key | ANY_WINDOW
         for run, key in keys.items()
     }
     inside = [key for run, key in keys.items() if not run.is_outside]
@@ -133,10 +148,10 @@ def _placed(run: Run, own: Words, inside: list[Words], swept: Collection[str]) -
     """
     measured = {name: own[name] for name in _MEASURED}
     hosts = [key for key in inside if key | measured == key] or inside or [own]
-    declared = {name: own[name] for name in ("context", "budget") if own[name] != "none"}
+    wanted = {"context": "paper", "budget": "none"} | declared(run)
 
     def oddness(key: Words) -> tuple[int, int, int]:
-        unlike = sum(key[name] != declared.get(name, "none") for name in ("context", "budget"))
+        unlike = sum(key[name] != value for name, value in wanted.items())
         return (
             unlike,
             -hosts.count(key),
@@ -146,7 +161,7 @@ def _placed(run: Run, own: Words, inside: list[Words], swept: Collection[str]) -
     return (
         min(hosts, key=oddness)
         | measured
-        | declared
+        | declared(run)
         | {name: own[name] for name in swept if name in own}
     )
 
@@ -162,6 +177,25 @@ def _ranking_key(run: Run) -> Words:
         "data": (run.measured.records_hash or "unknown")[:12],
         "docs": run.measured.share_asked,
         "doc_choice": run.measured.choice,
+    }
+
+
+def study_keys(runs: Sequence[Run], questions_of: Callable[[Run], str]) -> dict[Run, Words]:
+    """For runs of a task and its variants: set-ups with equal keys may be ranked.
+
+    That needs the same questions and scorer. `questions_of` gives a hash of a run's questions and
+    references, which is asked for only if some variant makes its own docs.
+    """
+
+    def parts(run: Run, names: Sequence[str]) -> str:
+        return str(digest([run.description.parts.get(name) for name in names]))
+
+    own_docs = len({parts(run, ["custom_dataset", "process_docs"]) for run in runs}) > 1
+    return {
+        run: {name: _ranking_key(run)[name] for name in ("split", "data", "docs", "doc_choice")}
+        | {"scorer": parts(run, ["process_results", "version", "metric_list", "cluster"])}
+        | ({"questions": questions_of(run)} if own_docs else {})
+        for run in runs
     }
 
 

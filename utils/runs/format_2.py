@@ -16,6 +16,8 @@ def upgraded(
     description: Description, signature: Signature, results: Results
 ) -> tuple[Description, Signature]:
     signature = signature.with_values(**_sampling(signature, results))
+    if (description.parent or signature.task) == "qasper_full":
+        description = replace(description, takes_context=True)
     is_unscored = any(key.startswith("bypass,") for key in results["results"][signature.task])
     if is_unscored and (version := description.scoring.version):
         # Today's scorer will score its replies, so it is a run of today's version.

@@ -1,43 +1,86 @@
 """Which model made a run, from all that lm-eval's results record of it."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
-from ..description import model_in
-from ..signature import Signature
+from ..model_names import model_in, server_in, without_credentials
+from ..settings import SETTING_NAMES
+from ..signature import Signature, digest
 from .run import Model
 
-_WEIGHT_ARGS = ("subfolder", "gguf_file", "quantization", "load_in_4bit", "load_in_8bit")
+# Model args that cannot make it another model, or that the signature or another trait covers.
+_NOT_TRAITS = {
+    *SETTING_NAMES,
+    "batch_size", "max_batch_size", "max_batch_tokens", "max_num_seqs", "device", "device_map",
+    "parallelize", "tp_plan", "max_memory_per_gpu", "max_cpu_memory", "gpu_memory_utilization",
+    "mem_fraction_static", "swap_space", "offload_folder", "low_cpu_mem_usage", "enforce_eager",
+    "enable_prefix_caching", "tensor_parallel_size", "data_parallel_size",
+    "pipeline_parallel_size", "tp_size", "dp_size", "trust_remote_code", "cache_dir",
+    "download_dir", "local_files_only", "num_concurrent", "max_retries", "timeout",
+    "verify_certificate", "ca_cert_path", "max_length", "max_model_len", "context_length",
+    "max_gen_toks", "seed", "random_seed", "enable_thinking", "chat_template_args", "eos_string",
+    "base_url", "dtype", "revision", "pretrained", "model", "path", "engine",
+}  # fmt: skip
+# "token" also covers the tokenizer's arguments, which serve to count tokens.
+_CREDENTIAL = re.compile(r"key|token|secret|passw|auth|credential|header|cookie", re.IGNORECASE)
+# The text of any other argument is shown only as a hash, since it might be a credential too.
+_SAFE_TO_SHOW = {
+    "peft", "delta", "lora_local_path", "subfolder", "gguf_file", "quantization", "autogptq",
+    "kv_cache_dtype", "attn_implementation", "bnb_4bit_quant_type",
+}  # fmt: skip
 
 
 def model_args(results: Mapping[str, Any]) -> dict[str, Any]:
     args = (results.get("config") or {}).get("model_args") or {}
     if isinstance(args, str):
-        return dict(part.partition("=")[::2] for part in args.split(","))
+        return dict(part.strip().partition("=")[::2] for part in args.split(","))
     return dict(args)
 
 
 def uses_an_api(results: Mapping[str, Any]) -> bool:
     backend = str((results.get("config") or {}).get("model")).lower()
-    return "base_url" in model_args(results) or any(
-        word in backend for word in ("completion", "anthropic")
-    )
+    return "base_url" in model_args(results) or "completion" in backend or "anthropic" in backend
 
 
 def model_of(
     results: Mapping[str, Any], metadata: Mapping[str, Any], signature: Signature
 ) -> Model:
     flags, args = results.get("config") or {}, model_args(results)
+    backend = str(flags.get("model") or results.get("model_source") or "unknown")
     # Given an `hf` model object, lm-eval records the model's name in place of the backend's.
     is_hf_object = "model_sha" in flags and flags.get("model_args") is None
-    name = metadata.get("model") or model_in(args) or (flags.get("model") if is_hf_object else None)
+    loaded = model_in(args | {"peft": None, "delta": None, "revision": None})
+    weights = metadata.get("backend_model") or model_in(args) or (backend if is_hf_object else None)
+    name = metadata.get("model") or weights
     dtype = flags.get("model_dtype") or args.get("dtype")
+    revision = str(args.get("revision") or flags.get("model_revision") or "main")
     traits = {
-        "base": args.get("pretrained") if args.keys() & {"peft", "delta"} else None,
+        "backend": None if is_hf_object else backend,
+        "server": metadata.get("server") or server_in(args),
+        "revision": revision,
+        "base": loaded if args.keys() & {"peft", "delta"} else None,
+        "weights": weights and without_credentials(str(weights).removesuffix(f"@{revision}")),
         "dtype": None if dtype in (None, "auto") else str(dtype).removeprefix("torch."),
-        **{key: str(args.get(key) or "none") for key in _WEIGHT_ARGS},
+        "commit": str(flags.get("model_sha") or "")[:12] or None,
         "template": signature.value("template"),
     }
+    step = metadata.get("step")
     return Model(
-        name or None, str(flags.get("model") or results.get("model_source") or "unknown"), traits
+        name=without_credentials(str(name)) if name else None,
+        backend=without_credentials(backend),
+        traits=traits,
+        args={key: _shown(key, args[key]) for key in sorted(args) if _is_trait(key, args[key])},
+        step=None if step is None else str(step),
     )
+
+
+def _is_trait(key: str, value: object) -> bool:
+    is_set = value not in (None, False, "", "False", "false", "None")
+    return is_set and key not in _NOT_TRAITS and not _CREDENTIAL.search(key)
+
+
+def _shown(key: str, value: object) -> str:
+    if key in _SAFE_TO_SHOW or re.fullmatch(r"True|true|-?\d{1,6}(\.\d+)?", str(value)):
+        return without_credentials(str(value))
+    return f"#{digest(value)}"

@@ -145,7 +145,7 @@ def _run(task: Any, questions: list[Question], source: Source, think_end_token: 
     if measured.is_partial:
         measured = replace(measured, choice=str(digest([each.number for each in questions])))
     return Run(
-        model=Model(definition.settings.model_name, OUTSIDE),
+        model=Model(definition.settings.model_name, OUTSIDE, step=definition.settings.step),
         measured=measured,
         totals=_totals(task, [question.values for question in questions]),
         signature_text=str(signature),

@@ -24,6 +24,8 @@ class Model:
     backend: str
     # What else may tell apart two models of one name. A trait that a run does not record is None.
     traits: Mapping[str, str | None] = field(default_factory=dict)
+    args: Mapping[str, str] = field(default_factory=dict)  # its other model args, safe to print
+    step: str | None = None  # the user's label for a checkpoint
 
     @property
     def name_or_backend(self) -> str:
@@ -51,6 +53,7 @@ class Measured:
     choice: str = "all"  # otherwise a hash of which docs were asked
     # lm-eval 0.4.9 to 0.4.11 record a --samples run as complete, so without samples we cannot tell.
     may_be_partial: bool = False
+    data_path: str | None = None  # on the machine where it ran
 
     @property
     def is_partial(self) -> bool:

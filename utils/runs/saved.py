@@ -128,6 +128,10 @@ def _run(
         split: str(file["records_sha256"]) for split, file in metadata.get("data_files", {}).items()
     }
     measured = signed_measure(signature, description, records.pop(signature["split"], None))
+    if path := metadata.get("data_files", {}).get(measured.split, {}).get("path"):
+        measured = replace(
+            measured, data_path=re.sub(r" \([^/]+\.json\)$", "", path)
+        )  # of an archive
     measured = _with_choice(measured, results, metadata.get("doc_choice"), reader, source)
     signature = signature.with_values(docs=measured.share_asked)
     # Two files of the same train records give the same shots, so the records' hash counts.

@@ -34,7 +34,11 @@ def _results(scored: ScoredReplies, now: datetime) -> dict[str, Any]:
     run, task = scored.run, scored.task
     rows = [question.number for question in run.questions]
     metadata = saved_metadata(run.signature, run.description, task.dataset, rows, run.model.name)
-    metadata |= {"counts": task.scorecard.counts, "findings": [*map(asdict, run.findings)]}
+    metadata |= {
+        "counts": task.scorecard.counts,
+        "findings": [*map(asdict, run.findings)],
+        "step": run.model.step,
+    }
     by_task = {
         "results": dict(_figures(run)),
         "configs": {"task": run.task, "metadata": metadata},

@@ -6,10 +6,14 @@ from statistics import fmean
 from typing import Any
 
 from ..messages import SeekqaError
+from ..metrics.lenient import lenient_answer
+from ..metrics.quac_official import NO_ANSWER
 from ..metrics.significance import Items
+from ..protocols.scoring import Scoring
 from .run import Question, Run, Total
 
-_ALWAYS_MEANS = ("trimmed", "empty", "shots_shown", "answer_visible")
+ABSTAINED = "abstained"
+_ALWAYS_MEANS = (ABSTAINED, "trimmed", "empty", "shots_shown", "answer_visible")
 
 
 class NotScoredError(SeekqaError):
@@ -18,18 +22,25 @@ class NotScoredError(SeekqaError):
 
 def metrics_of(run: Run) -> list[str]:
     """Those that it reports, and those that follow from its replies, as after --predict_only."""
-    return list(dict.fromkeys([*_computable(run), *run.totals]))
+    return list(dict.fromkeys([*_computable(run), *run.totals, ABSTAINED]))
 
 
 def _computable(run: Run) -> list[str]:
     about = run.description
     if about.per_annotation or not about.packs_scorer:
         return []
-    return [about.headline, *about.averaged, *filter(None, [about.lenient_metric])]
+    return [
+        about.headline,
+        *about.averaged,
+        *filter(None, [about.lenient_metric]),
+        *about.scoring.per_cluster,
+    ]
 
 
 def is_mean(run: Run, metric: str) -> bool:
     """Whether the run's total is the mean of its questions' values."""
+    if metric in run.description.scoring.per_cluster:
+        return False
     is_counted = metric in run.totals and run.totals[metric].n is not None
     return is_counted or metric in (
         *run.description.averaged,
@@ -40,6 +51,10 @@ def is_mean(run: Run, metric: str) -> bool:
 
 def clustered_values(run: Run, questions: Sequence[Question], metric: str) -> Items | None:
     """The cluster and value of each question that counts. None if the metric is not a mean."""
+    if (per_cluster := run.description.scoring.per_cluster.get(metric)) and metric in questions[
+        0
+    ].values:
+        return list(per_cluster(question.values[metric] for question in questions).items())
     if not is_mean(run, metric):
         return None
     values = ((question.cluster, value_of(run, question, metric)) for question in questions)
@@ -56,6 +71,8 @@ def total_of(run: Run, metric: str, values: Items | None) -> Total:
 
 def value_of(run: Run, question: Question, metric: str) -> Any:
     """None if the question does not count."""
+    if metric == ABSTAINED:
+        return float(_abstains(run.description.scoring, question.reply))
     # The commands never run code that a saved run names, so a user's scorer is not called again.
     if run.description.headline not in question.values and not run.description.per_annotation:
         raise NotScoredError(
@@ -63,3 +80,9 @@ def value_of(run: Run, question: Question, metric: str) -> Any:
             "scores. Run it without --predict_only, or use `seekqa score --include_path`."
         )
     return question.values.get(metric)
+
+
+def _abstains(scoring: Scoring, reply: str) -> bool:
+    if scoring.lenient_answer:
+        return scoring.lenient_answer(reply) == scoring.abstention
+    return lenient_answer(reply, NO_ANSWER) == NO_ANSWER

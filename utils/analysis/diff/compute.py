@@ -14,7 +14,8 @@ from ...runs.pairing import Pair, count_questions, paired
 from ...runs.run import Run
 from ...runs.saved import RunSource, read_runs
 from ...runs.values import clustered_values, metrics_of, total_of
-from ..names import listed
+from ..cautions import as_text, cautions_of
+from ..names import listed, model_names
 from .notes import overlap_notes, protocol_notes, run_notes, size_notes
 
 Side = dict[str, Run]  # the runs of one results file, by task
@@ -30,6 +31,7 @@ class Headline:
     metric: str
     score: float | None
     n: int
+    cautions: str
     run: Run = field(repr=False)
 
 
@@ -198,13 +200,15 @@ def _compare(a: Run, b: Run, present: set[str]) -> Comparison:
 
 def _labels(a: Run, b: Run, differences: dict[str, tuple[str, str]]) -> Iterator[str]:
     """Each side's task, and whatever else tells it from the other."""
-    models_differ = a.model.name_or_backend != b.model.name_or_backend
+    models = (
+        model_names([a, b], [])
+        if a.model.name and b.model.name
+        else {side: side.model.name_or_backend for side in (a, b)}
+    )
     for index, side in enumerate((a, b)):
-        marks = [side.model.name_or_backend] if models_differ else []
+        marks = [models[side]] if models[a] != models[b] else []
         if a.task == b.task:
             marks += [f"{key} {values[index]}" for key, values in differences.items()]
-            if not marks and a.model.backend != b.model.backend:
-                marks = [side.model.backend]
             marks = marks or [f"run {'AB'[index]}"]
         yield ", ".join([side.task, *marks])
 
@@ -220,6 +224,7 @@ def _headline(run: Run) -> Headline:
         metric=description.headline,
         score=total_of(run, description.headline, values).value,
         n=count_questions(run) if description.per_annotation else run.measured.asked or 0,
+        cautions=as_text(cautions_of([(run, run.findings)])),
         run=run,
     )
 

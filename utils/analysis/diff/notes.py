@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from ...protocols.scoring import Metric
 from ...runs.pairing import count_questions
 from ...runs.run import Run
+from ..cautions import as_text, cautions_of
 from ..notes import doubts
 
 _FEW_CLUSTERS = 20
@@ -66,9 +67,7 @@ def run_notes(run: Run) -> Iterator[str]:
     if run.measured.is_partial:
         cause = "some have no reply" if run.is_outside else "--limit or --samples"
         yield f"Some tasks ran on a part of their questions ({cause})."
-    if trimmed := run.reported("trimmed"):
-        yield (
-            f"{trimmed:.1%} of {run.task}'s contexts were trimmed to fit {run.model}'s window of "
-            f"{run.setup.window} tokens."
-        )
+    if cautions := [each for each in cautions_of([(run, run.findings)]) if each.kind != "partial"]:
+        window = f" (window {run.setup.window})" if "trimmed" in dict(cautions) else ""
+        yield f"Caution for {run.task}, {run.model.name_or_backend}{window}: {as_text(cautions)}."
     yield from doubts(run)

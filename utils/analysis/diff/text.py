@@ -29,7 +29,7 @@ def _markdown_tables(result: Diff) -> Iterator[str]:
 
 def _terminal_tables(result: Diff) -> Iterator[str]:
     rows = [
-        [each.task, each.model, each.metric, figure(each.score), str(each.n)]
+        [each.task, each.model, each.metric, wording.marked_score(each), str(each.n)]
         for each in result.headlines
     ]
     yield wrapped(wording.HEADLINE_CAPTION)

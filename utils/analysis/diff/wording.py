@@ -29,9 +29,13 @@ def group_rows(groups: Iterable[tuple[str, int, list[float]]]) -> list[list[str]
     return [[label, str(size), *map(figure, scores)] for label, size, scores in groups]
 
 
+def marked_score(each: Headline) -> str:
+    return figure(each.score) + ("!" if each.cautions else "")
+
+
 def _headline_row(each: Headline) -> list[str]:
     task = f"{each.task} ({each.label})" if each.label else each.task
-    return [task, each.model, each.metric, figure(each.score), str(each.n)]
+    return [task, each.model, each.metric, marked_score(each), str(each.n)]
 
 
 def _summary_row(each: Comparison) -> list[str]:
@@ -70,6 +74,8 @@ def remarks(result: Diff) -> tuple[list[str], list[list[str]]]:
             if remark not in result.notes:
                 places[remark].append(place)
     general = [*result.notes]
+    if any(each.cautions for each in result.headlines):
+        general.insert(0, "!: read this score with the cautions below.")
     own: list[list[str]] = [[] for _ in result.comparisons]
     for remark, found in places.items():
         if len(found) == 1:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import NamedTuple
 
+from ...protocols.groups import GROUPINGS
 from ...protocols.scoring import Doc, Metric
 from ...runs.comparable import common_metric
 from ...runs.run import Question, Run
@@ -70,8 +71,10 @@ class Row(NamedTuple):
 
 
 def answer_type(run: Run, doc: Doc) -> str:
-    kind = run.description.scoring.answer_type
-    return kind(doc) if kind and "id" in doc else ""
+    try:
+        return GROUPINGS["answer_type"][run.description.corpus](doc)
+    except KeyError:
+        return ""
 
 
 def splits(section: Section) -> list[Row]:

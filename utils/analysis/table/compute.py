@@ -1,255 +1,239 @@
-"""`seekqa table`: a row for each model, a column for each task and protocol."""
+"""Compute a table's cells from runs."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
-from statistics import fmean, stdev
+from dataclasses import replace
+from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 from ...messages import SeekqaError
-from ...metrics.aggregate import clustered_stderr
-from ...metrics.significance import (
-    UNBOUNDED,
-    Items,
-    holm_rejected,
-    interval,
-    paired_p_value,
-    varies,
-)
-from ...runs.comparable import pooled
-from ...runs.results_files import NoSamplesError
+from ...metrics.significance import Items
+from ...protocols.groups import GROUPINGS
+from ...runs.comparable import pooled, setting_of
 from ...runs.run import Run, Total, reading_order
 from ...runs.saved import RunSource, read_all
-from ...runs.values import NotScoredError, clustered_values, is_mean, metrics_of, total_of
+from ...runs.values import ABSTAINED, metrics_of, total_of
 from ...signature import Signature
-from ..names import listed, model_names
+from ..cautions import cautions_of
+from ..names import listed, model_names, natural_order
 from ..notes import doubts
-from .layout import SWEEPS, Column, columns_of
+from . import layout
+from .cells import Cell, ScoredColumn, Table
+from .estimates import estimate, ranks
+from .extracts import Extracts
+from .layout import Column, RowName
 
 if TYPE_CHECKING:
     import pandas
 
-
-@dataclass(frozen=True)
-class Cell:
-    model: str
-    task: str
-    setting: str  # what tells its column from the task's others
-    metric: str
-    score: float | None
-    low: float | None
-    high: float | None
-    varies: bool
-    n: int
-    runs: int
-    spread: float | None  # the standard deviation between seeds
-    rank: str  # "best", "tied", "worse", "untested", or empty if it has no rival
-    window: str
-    shots: str
-    split: str
-    docs: str
-    partial: bool
-    origin: str
-    label: str
-    signature: str
-
-
-@dataclass(frozen=True)
-class Table:
-    columns: list[tuple[Column, dict[str, Cell]]]  # each with its cells, by model
-    by: str | None
-    notes: list[str]
-
-    @property
-    def cells(self) -> list[Cell]:
-        return [cell for _, cells in self.columns for cell in cells.values()]
-
-    @property
-    def models(self) -> list[str]:
-        return sorted({cell.model for cell in self.cells})
-
-    def to_dict(self) -> dict[str, Any]:
-        """What `--json` prints."""
-        return {"cells": [asdict(cell) for cell in self.cells], "notes": self.notes}
-
-    def to_frame(self) -> "pandas.DataFrame":
-        import pandas
-
-        frame = pandas.DataFrame(self.to_dict()["cells"])
-        frame = frame.astype(dict.fromkeys(["score", "low", "high", "spread"], float))
-        frame.attrs["notes"] = self.notes
-        return frame
+Names = str | Sequence[str] | None
 
 
 def table(
     *runs: RunSource | Sequence[RunSource],
-    tasks: str | Sequence[str] | None = None,
-    metric: str | Sequence[str] | None = None,
+    tasks: Names = None,
+    metric: Names = None,
     by: str | None = None,
+    rows: str = "model",
 ) -> "pandas.DataFrame":
     """One row for each cell, as `seekqa table --csv` has. The notes are in `attrs["notes"]`."""
-    return build_table(runs, tasks, metric, by).to_frame()
+    return build_table(runs, tasks, metric, by, rows).to_frame()
 
 
 def build_table(
-    sources: Sequence[Any],
-    tasks: str | Sequence[str] | None,
-    metrics: str | Sequence[str] | None,
-    by: str | None,
+    sources: Sequence[Any], tasks: Names, metrics: Names, by: str | None, rows: str
 ) -> Table:
-    if by not in (None, *SWEEPS):
-        raise SeekqaError(f"by={by} is not valid. Use one of: {', '.join(SWEEPS)}.")
+    if by not in (None, *layout.SETTINGS, *GROUPINGS):
+        raise SeekqaError(
+            f"by={by} is not valid. Use a setting ({', '.join(layout.SETTINGS)}) or a group of "
+            f"questions ({', '.join(GROUPINGS)})."
+        )
+    if rows not in ("model", "setup"):
+        raise SeekqaError(f"rows={rows} is not valid. Use model or setup.")
     notes: list[str] = []
-    runs = read_all(sources, notes)
+    runs = _of_tasks(read_all(sources, notes), tasks)
+    wanted: Sequence[str | None] = list(dict.fromkeys(listed(metrics))) if metrics else [None]
+    grouping, swept = (by, None) if by in GROUPINGS else (None, by)
+    extracts, names = Extracts(wanted, grouping, notes), model_names(runs, notes, by == "step")
+    scorer = _Scorer(extracts, by, notes)
+    columns: list[tuple[Run, ScoredColumn]] = []
+    for metric in wanted:
+        for name, scored in scorer.runs_by_metric(runs, metric).items():
+            if rows == "setup":
+                laid_out = layout.by_setup(scored, names, swept, extracts.questions)
+            else:
+                laid_out = layout.by_model(scored, names, swept)
+            for column in laid_out:
+                first = min((own[0] for own in column.rows.values()), key=reading_order)
+                columns += ((first, each) for each in scorer.scored(column, name))
+    order = listed(tasks) if tasks else None
+    columns.sort(key=lambda each: order.index(each[0].task) if order else reading_order(each[0]))
+    notes += (note for run in runs for note in doubts(run))
+    return Table([column for _, column in columns], by, list(dict.fromkeys(notes)))
+
+
+def _of_tasks(runs: list[Run], tasks: Names) -> list[Run]:
     held = list(dict.fromkeys(run.task for run in runs))
     wanted = listed(tasks) if tasks else held
     if absent := [name for name in wanted if name not in held]:
         raise SeekqaError(f"No run has the task {absent[0]}. Pick from: {', '.join(held)}.")
-    runs = [run for run in runs if run.task in wanted]
-    labels, columns = model_names(runs, notes), []
-    for metric in listed(metrics) if metrics else [None]:
-        scored = [run for run in runs if _is_scored(run, metric, notes)]
-        if not scored:
+    return [run for run in runs if run.task in wanted]
+
+
+class _Scorer:
+    def __init__(self, extracts: Extracts, by: str | None, notes: list[str]) -> None:
+        self._extracts, self._by, self._notes = extracts, by, notes
+
+    def runs_by_metric(self, runs: list[Run], metric: str | None) -> dict[str, list[Run]]:
+        """The runs that have the metric, or each its own headline. A note names the others."""
+        found: dict[str, list[Run]] = {}
+        reasons = []
+        for run in runs:
+            name = metric or run.description.headline
+            if reason := self._why_left_out(run, name):
+                reasons.append(reason)
+            else:
+                found.setdefault(name, []).append(run)
+        if not found:
             names = ", ".join(dict.fromkeys(name for run in runs for name in metrics_of(run)))
             raise SeekqaError(
-                f"No run has a score for {metric or 'its headline'}. They have: {names}."
+                f"No run has a score for {metric or 'its headline'}. {reasons[0]} "
+                f"They have: {names}."
             )
-        for name in dict.fromkeys(metric or run.description.headline for run in scored):
-            alike = [run for run in scored if name == (metric or run.description.headline)]
-            columns += [(each, _cells(each, name, labels, notes)) for each in columns_of(alike, by)]
-    columns.sort(
-        key=lambda each: wanted.index(each[0].task) if tasks else reading_order(each[0].runs[0])
-    )
-    notes += [note for column, _ in columns for note in _split_notes(column, by)]
-    return Table(columns, by, list(dict.fromkeys(notes)))
+        self._notes += reasons
+        return found
 
+    def _why_left_out(self, run: Run, metric: str) -> str | None:
+        where = f"{run.task} in {run.source.where}"
+        if metric not in metrics_of(run):
+            if run.description.headline not in metrics_of(run):
+                return f"{where} is left out: it ran with --predict_only. See `seekqa score`."
+            return f"Runs of {run.task} that report no {metric} are left out."
+        if self._by in GROUPINGS:
+            if run.description.corpus not in GROUPINGS[self._by]:
+                return f"{run.task} is left out: its questions have no {self._by}."
+            groups = self._extracts.groups(run)
+            if not groups or self._extracts.values(run, metric, groups[0]) is None:
+                return (
+                    f"{where} is left out: --by {self._by} needs its samples and a metric that is "
+                    "a mean, and for a run of an older release also the data file that it read."
+                )
+        elif metric not in run.totals and self._extracts.values(run, metric, None) is None:
+            return f"{where} is left out: its {metric} needs samples (--log_samples)."
+        return None
 
-def _is_scored(run: Run, metric: str | None, notes: list[str]) -> bool:
-    name = metric or run.description.headline
-    if name not in metrics_of(run):
-        notes.append(f"Runs of {run.task} that report no {name} are left out.")
-    if run.description.headline not in metrics_of(run):
-        notes.append(f"{run.source.where} ran with --predict_only. Use `seekqa score` on it.")
-    return name in metrics_of(run)
+    def scored(self, column: Column, metric: str) -> Iterator[ScoredColumn]:
+        """The column, or under a grouping of questions one for each group."""
+        if split_by := [name for name in column.setting if name != self._by]:
+            self._notes.append(
+                f"{column.task} is split by {', '.join(split_by)}: "
+                "those columns are not comparable."
+            )
+        rows = {}
+        for row in sorted(column.rows, key=lambda row: natural_order(str(row))):
+            rows[row], repeats = pooled(column.rows[row])
+            self._notes += (
+                f"{row} repeated a run: {later.source.where} counts, not {earlier.source.where}."
+                for earlier, later in repeats
+            )
+        column = replace(column, rows=rows)
+        if self._by not in GROUPINGS:
+            yield self._scored(column, metric, None)
+            return
+        groups = {
+            group for runs in rows.values() for run in runs for group in self._extracts.groups(run)
+        }
+        for group in sorted(groups, key=natural_order):
+            yield self._scored(
+                replace(column, setting=column.setting | {self._by: group}), metric, group
+            )
 
-
-def _split_notes(column: Column, by: str | None) -> Iterator[str]:
-    if fields := [name for name in column.setting if name != by]:
-        yield f"{column.task} is split by {', '.join(fields)}: those columns are not comparable."
-    for run in column.runs:
-        yield from doubts(run)
-
-
-def _cells(
-    column: Column, metric: str, labels: dict[Run, str], notes: list[str]
-) -> dict[str, Cell]:
-    by_model = defaultdict(list)
-    for run in column.runs:
-        by_model[labels[run]].append(run)
-    cells: dict[str, Cell] = {}
-    values: dict[str, Items | None] = {}
-    for model, own in sorted(by_model.items()):
-        runs, repeats = pooled(own)
-        notes += (
-            f"{model} repeated a run: {later.source.where} counts, not {earlier.source.where}."
-            for earlier, later in repeats
+    def _scored(self, column: Column, metric: str, group: str | None) -> ScoredColumn:
+        cells, values = {}, {}
+        for row, runs in column.rows.items():
+            totals, values[row] = self._totals(runs, metric, group, has_rival=len(column.rows) > 1)
+            if totals:
+                cells[row] = self._cell(column, metric, row, totals, values[row])
+        scores = {row: cell.score for row, cell in cells.items() if cell.score is not None}
+        directions = (
+            run.totals[metric]
+            for runs in column.rows.values()
+            for run in runs
+            if metric in run.totals
         )
-        # Samples are slow to read, and a lone run that records its counts needs none.
+        higher = next(directions, Total(None)).higher_is_better
+        # To abstain is right on some questions and wrong on others.
+        found = {} if metric == ABSTAINED else ranks(scores, values, higher)
+        ranked = {row: replace(cell, rank=found.get(row, "")) for row, cell in cells.items()}
+        return ScoredColumn(column.task, metric, column.setting, ranked)
+
+    def _totals(
+        self, runs: list[Run], metric: str, group: str | None, has_rival: bool
+    ) -> tuple[list[Total], Items | None]:
+        """Each draw's total, and the questions of all draws if every one has its samples."""
         reported = total_of(runs[0], metric, None)
-        is_lone = len(runs) == len(by_model) == 1 and reported.n and not reported.is_outdated
-        each = [None if is_lone else _values(run, metric) for run in runs]
-        totals = [total_of(run, metric, own) for run, own in zip(runs, each, strict=True)]
-        values[model] = [item for own in each if own for item in own] if all(each) else None
-        cells[model] = _cell(column, metric, model, runs, totals, values[model], notes)
-    ranks = _ranks(cells, values, totals[0].higher_is_better)
-    return {model: replace(cell, rank=ranks.get(model, "")) for model, cell in cells.items()}
+        if (
+            group is None
+            and len(runs) == 1
+            and reported.n
+            and not (has_rival or reported.is_outdated)
+        ):
+            return [reported], None  # samples are slow to read, and would add nothing
+        each = [self._extracts.values(run, metric, group) for run in runs]
+        if group is None:
+            totals = [total_of(run, metric, own) for run, own in zip(runs, each, strict=True)]
+        else:  # a draw may have no question in the group
+            each = [own for own in each if own is not None]
+            totals = [Total(fmean(value for _, value in own) if own else None) for own in each]
+        if None not in each:
+            return totals, [item for own in each for item in own or []]
+        self._note_missing_samples(runs[0].task, metric, totals)
+        return totals, None
 
+    def _note_missing_samples(self, task: str, metric: str, totals: list[Total]) -> None:
+        if any(total.is_outdated for total in totals):
+            self._notes.append(
+                f"{task} {metric}: an older run without samples keeps its own, older rule."
+            )
+        if any(total.stderr is None for total in totals):
+            return
+        if len(totals) > 1:
+            self._notes.append(
+                "Without samples, a mean over seeds has one run's interval, which is wider."
+            )
+        if totals[0].clusters is None:
+            self._notes.append(
+                f"{task} {metric}: a run does not record its number of clusters, so its interval "
+                "takes the normal law. With few clusters that is too narrow."
+            )
 
-def _values(run: Run, metric: str) -> Items | None:
-    try:
-        return clustered_values(run, run.read_questions(), metric) if is_mean(run, metric) else None
-    except (NoSamplesError, NotScoredError):
-        return None
-
-
-def _cell(
-    column: Column,
-    metric: str,
-    model: str,
-    runs: list[Run],
-    totals: list[Total],
-    values: Items | None,
-    notes: list[str],
-) -> Cell:
-    scores = [total.value for total in totals if total.value is not None]
-    score, first = fmean(scores) if scores else None, runs[0]
-    stderr: float | str | None
-    clusters: int | None
-    if values:
-        stderr, clusters = clustered_stderr(values), len(dict(values))
-        n = round(len(values) / len(runs))
-    else:
-        stderr, clusters = _reported_stderr(first.task, metric, totals, notes), totals[0].clusters
-        n = (first.measured.asked or 0) if totals[0].n is None else totals[0].n
-    low = high = None
-    if score is not None and isinstance(stderr, float) and varies(stderr):
-        figures = [value for _, value in values] if values else [score]
-        bounds = (0.0, 1.0) if all(0 <= each <= 1 for each in figures) else UNBOUNDED
-        low, high = interval(score, stderr, clusters, bounds)
-
-    fields = {
-        key: ",".join(dict.fromkeys(run.signature[key] for run in runs))
-        for key in first.signature.fields
-    }
-    return Cell(
-        model=model,
-        task=column.task,
-        setting=", ".join(f"{key} {value}" for key, value in column.setting.items()),
-        metric=metric,
-        score=score,
-        low=low,
-        high=high,
-        varies=varies(stderr),
-        n=n,
-        runs=len(runs),
-        spread=stdev(scores) if len(scores) > 1 else None,
-        rank="",
-        **{key: fields[key] for key in ("window", "shots", "split", "docs", "origin")},
-        partial=first.measured.is_partial,
-        label=first.label or "",
-        signature=first.signature_text if len(runs) == 1 else str(Signature(first.task, fields)),
-    )
-
-
-def _reported_stderr(task: str, metric: str, totals: list[Total], notes: list[str]) -> float | None:
-    errors = [total.stderr for total in totals if total.stderr is not None]
-    if len(errors) < len(totals):
-        return None
-    if len(totals) > 1:
-        notes.append("Without samples, a mean over seeds has one run's interval, which is wider.")
-    if totals[0].clusters is None:
-        notes.append(
-            f"{task} {metric}: a run does not record its number of clusters, so its interval "
-            "takes the normal law. With few clusters that is too narrow."
+    def _cell(
+        self, column: Column, metric: str, row: RowName, totals: list[Total], values: Items | None
+    ) -> Cell:
+        runs = column.rows[row]
+        first = runs[0]
+        signed = {
+            key: ",".join(dict.fromkeys(run.signature[key] for run in runs))
+            for key in first.signature.fields
+        }
+        settings: dict[str, Any] = {
+            **{key: signed[key] for key in ("window", "shots", "split", "docs", "origin")},
+            **{key: setting_of(first, key) for key in ("context", "budget", "step")},
+        }
+        return Cell(
+            model=str(row),
+            task=first.task,
+            setting=", ".join(f"{key} {value}" for key, value in column.setting.items()),
+            metric=metric,
+            **estimate(totals, values, first.measured.asked or 0)._asdict(),
+            runs=len(totals),
+            rank="",
+            partial=first.measured.is_partial,
+            label=first.label or "",
+            signature=first.signature_text
+            if len(runs) == 1
+            else str(Signature(first.task, signed)),
+            by=column.setting[self._by] if self._by else "",
+            **settings,
+            cautions=cautions_of([(run, self._extracts.findings(run)) for run in runs]),
+            remarks=first.description.remarks or "",
         )
-    return fmean(errors)
-
-
-def _ranks(cells: dict[str, Cell], values: dict[str, Items | None], higher: bool) -> dict[str, str]:
-    scores = {model: cell.score for model, cell in cells.items() if cell.score is not None}
-    if len(scores) < 2:
-        return {}
-    top = (max if higher else min)(scores.values())
-    leaders = [model for model in scores if scores[model] == top]
-    best = next(filter(None, map(values.get, leaders)), None)
-    p_values = {
-        model: p
-        for model in scores
-        if model not in leaders
-        and best
-        and (own := values[model])
-        and (p := paired_p_value(best, own)) is not None
-    }
-    worse = holm_rejected(p_values)
-    tested = {model: "worse" if model in worse else "tied" for model in p_values}
-    return dict.fromkeys(scores, "untested") | tested | dict.fromkeys(leaders, "best")

@@ -1,10 +1,12 @@
 """A table for a terminal, Markdown, LaTeX or a spreadsheet. Names stay text in each."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
+from ...protocols.groups import GROUPINGS
 from ..text import as_markdown, grid, one_line
-from .compute import Cell, Table
+from .cells import Cell, Table
+from .legend import Legend
 
 RANK_SIGNS = {"best": "*", "tied": "=", "untested": "?"}
 _RANK_MEANINGS = {
@@ -22,30 +24,6 @@ _LATEX_TEXT = {
 _FORMULA_START = re.compile(r"^(?=[=+\-@\t\r])")
 
 
-def data_marks(cell: Cell) -> list[str]:
-    marks = [] if cell.split == "validation" else [f"{cell.split} split"]
-    marks += [] if cell.origin == "official" else [f"{cell.origin} data"]
-    return marks + ([f"partial: {cell.docs}"] if cell.partial else [])
-
-
-def shared_marks(cells: Iterable[Cell]) -> list[str]:
-    first, *others = map(data_marks, cells)
-    return [mark for mark in first if all(mark in marks for marks in others)]
-
-
-def caveats(cells: list[Cell]) -> list[str]:
-    """What must stand under any table or figure of these cells."""
-    by_label: dict[str, dict[str, None]] = {}
-    for cell in cells:
-        by_label.setdefault(cell.label, {})[cell.task] = None
-    lines = [f"{', '.join(tasks)}: {label}." for label, tasks in by_label.items() if label]
-    if any(cell.partial or cell.origin != "official" for cell in cells):
-        lines.append(
-            "Scores marked partial, or on other than official data, are not benchmark scores."
-        )
-    return lines
-
-
 def terminal_table(table: Table, markdown: bool = False) -> str:
     escape = as_markdown if markdown else one_line
 
@@ -54,10 +32,16 @@ def terminal_table(table: Table, markdown: bool = False) -> str:
             return f"**{score}**"
         return score + RANK_SIGNS.get(cell.rank, "")
 
+    legend = Legend(table)
     headers = [(", " if markdown else "\n").join(map(escape, lines)) for lines in _headers(table)]
-    rows = _rows(table, escape, rank)
-    legend = _legend(table, RANK_SIGNS | ({"best": "Bold"} if markdown else {}))
-    notes = "\n".join(f"- {escape(line)}" for line in [*legend, *table.notes])
+    rows = _rows(table, legend, escape, rank, "(%s)")
+    lines = [
+        *_key(table, RANK_SIGNS | ({"best": "Bold"} if markdown else {})),
+        *(f"({mark}) {text}" for mark, text in legend.footnotes()),
+        *legend.caveats(),
+        *table.notes,
+    ]
+    notes = "\n".join(f"- {escape(line)}" for line in lines)
     return f"{grid(rows, ['model', *headers], len(headers) + 1, markdown)}\n\n{notes}"
 
 
@@ -69,7 +53,9 @@ def latex_table(table: Table) -> str:
         # Braced, since `\\` would read a leading [ or * as its own argument.
         return " & ".join([f"{{{cells[0]}}}", *cells[1:]]) + r" \\"
 
-    headers = _headers(table)
+    headers, legend = _headers(table), Legend(table)
+    footnotes = [f"$^{{\\mathrm{{{mark}}}}}${_latex(text)}" for mark, text in legend.footnotes()]
+    caption = [*map(_latex, _key(table, _LATEX_SIGNS)), *footnotes, *map(_latex, legend.caveats())]
     depth = max(map(len, headers))
     header_rows = [
         row(
@@ -88,10 +74,10 @@ def latex_table(table: Table) -> str:
             r"\toprule",
             *header_rows,
             r"\midrule",
-            *map(row, _rows(table, _latex, rank)),
+            *map(row, _rows(table, legend, _latex, rank, r"$^{\mathrm{%s}}$")),
             r"\bottomrule",
             r"\end{tabular}",
-            rf"\caption{{{_latex(' '.join(_legend(table, _LATEX_SIGNS)))}}}",
+            rf"\caption{{{' '.join(caption)}}}",
             r"\end{table}",
         ]
     )
@@ -109,50 +95,42 @@ def csv_table(table: Table) -> str:
 
 
 def _headers(table: Table) -> list[list[str]]:
-    headers = []
-    for column, cells in table.columns:
-        first = next(iter(cells.values()))
-        marked = "docs" if first.partial else None
-        settings = [f"{key} {value}" for key, value in column.setting.items() if key != marked]
-        headers.append([column.task, first.metric, *settings, *shared_marks(cells.values())])
-    return headers
+    return [
+        [column.task, column.metric, *(f"{key} {value}" for key, value in column.setting.items())]
+        for column in table.columns
+    ]
 
 
 def _rows(
-    table: Table, escape: Callable[[str], str], rank: Callable[[str, Cell], str]
+    table: Table,
+    legend: Legend,
+    escape: Callable[[str], str],
+    rank: Callable[[str, Cell], str],
+    footnote: str,
 ) -> list[list[str]]:
-    def text(cell: Cell, in_header: list[str]) -> str:
+    def text(cell: Cell | None) -> str:
+        if cell is None:
+            return "-"
         parts = ["N/A" if cell.score is None else rank(f"{cell.score:.3f}", cell)]
         if cell.low is not None:
             parts.append(f"[{cell.low:.3f}, {cell.high:.3f}]")
-        remarks = [] if cell.varies else ["no variation"]
+        remarks = [f"n={cell.n}"] if table.by in GROUPINGS else []
+        remarks += [] if cell.varies else ["no variation"]
         remarks += [] if cell.spread is None else [f"{cell.runs} runs, sd {cell.spread:.3f}"]
-        remarks += [mark for mark in data_marks(cell) if mark not in in_header]
-        return " ".join(parts) + (f" ({escape('; '.join(remarks))})" if remarks else "")
+        if remarks := remarks + legend.own_remarks(cell):
+            parts.append(f"({escape('; '.join(remarks))})")
+        return " ".join([*parts, footnote % legend.marks(cell)] if cell.cautions else parts)
 
     return [
-        [
-            escape(model),
-            *(
-                text(cells[model], shared_marks(cells.values())) if model in cells else "-"
-                for _, cells in table.columns
-            ),
-        ]
-        for model in table.models
+        [escape(str(row)), *(text(column.cells.get(row)) for column in table.columns)]
+        for row in table.rows
     ]
 
 
-def _legend(table: Table, signs: dict[str, str]) -> list[str]:
+def _key(table: Table, signs: dict[str, str]) -> list[str]:
     ranks = {cell.rank for cell in table.cells}
-    return [
-        "Scores with 95% intervals, clustered by paper or dialogue.",
-        *(
-            f"{signs[rank]}: {meaning}."
-            for rank, meaning in _RANK_MEANINGS.items()
-            if rank in ranks
-        ),
-        *caveats(table.cells),
-    ]
+    meanings = (f"{signs[rank]}: {text}." for rank, text in _RANK_MEANINGS.items() if rank in ranks)
+    return ["Scores with 95% intervals, clustered by paper or dialogue.", *meanings]
 
 
 def _latex(text: str) -> str:

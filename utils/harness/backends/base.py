@@ -9,8 +9,8 @@ from lm_eval.defaults import DEFAULT_MAX_LENGTH
 from lm_eval.models.utils import postprocess_generated_text
 
 from ...data.fields import text_of
-from ...description import model_in
 from ...messages import without_surrogates
+from ...model_names import model_in
 from ...signature import UNKNOWN_SEED
 from ..counting import TokenCounter
 from ..evaluation import Evaluation

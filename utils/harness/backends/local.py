@@ -9,7 +9,7 @@ from unittest.mock import patch
 
 from lm_eval.models.utils import normalize_gen_kwargs
 
-from ...description import model_in
+from ...model_names import model_in
 from ...signature import joined_seeds
 from ..counting import TokenCounter
 from .base import PLAIN_DECODING, Backend, Generation, Sampling, Window, count_bos

@@ -6,7 +6,7 @@ from typing import Any
 from lm_eval.defaults import DEFAULT_MAX_LENGTH, DEFAULT_OTHER_SEED
 from lm_eval.models.utils import normalize_gen_kwargs, postprocess_generated_text
 
-from ...description import model_in
+from ...model_names import model_in
 from ...signature import joined_seeds
 from ..counting import TokenCounter
 from ..internals import request_body

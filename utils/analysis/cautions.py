@@ -1,0 +1,86 @@
+"""What must stand beside a score, for a reader who never saw the run's log."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import count, product
+from statistics import fmean
+from string import ascii_lowercase
+from typing import NamedTuple
+
+from ..findings import Finding
+from ..runs.run import Run
+
+# A kind is shown if its share in any one run is above this, as docs/tables.md states. "format" is
+# found only above a gap in score.
+_THRESHOLDS = {
+    "failed": 0.0,
+    "empty": 0.05,
+    "cut_off": 0.01,
+    "reasoning": 0.01,
+    "format": 0.0,
+    "trimmed": 0.01,
+}
+_WORDS = {
+    "failed": "of requests failed or came back empty",
+    "empty": "of answers are empty",
+    "cut_off": "of replies were cut off in their reasoning",
+    "reasoning": "of replies had their reasoning scored as the answer",
+    "format": "of replies lost score to their format",
+    "trimmed": "of contexts were trimmed",
+}
+
+
+class Caution(NamedTuple):
+    kind: str
+    text: str
+
+
+def cautions_of(runs: Sequence[tuple[Run, Sequence[Finding]]]) -> list[Caution]:
+    """For one run or several draws of it, each with its findings. A share is their mean."""
+    first, found = runs[0][0], []
+    shares = [
+        {each.kind: each.share for each in findings} | {"trimmed": run.reported("trimmed") or 0.0}
+        for run, findings in runs
+    ]
+    for kind, threshold in _THRESHOLDS.items():
+        if max(own := [each.get(kind, 0.0) for each in shares]) > threshold:
+            text = f"{percent(fmean(own))} {_WORDS[kind]}"
+            found.append(Caution(kind, text + (_lenient(runs) if kind == "format" else "")))
+    if (measured := first.measured).is_partial:
+        share = percent((measured.asked or 0) / (measured.total or 1))
+        found.append(
+            Caution("partial", f"partial run on {share} of the questions ({measured.share_asked})")
+        )
+    if first.is_outside:
+        found.append(
+            Caution("outside", "set-up made outside lm-eval, so its prompt is not vouched for")
+        )
+    return found
+
+
+def _lenient(runs: Sequence[tuple[Run, Sequence[Finding]]]) -> str:
+    gap = max(each.gap or 0.0 for _, findings in runs for each in findings)
+    run = runs[0][0]
+    if len(runs) > 1 or (strict := run.reported(run.description.headline)) is None:
+        return f" (the lenient score is up to {gap:.3f} higher)"
+    return f" (the lenient score is {strict + gap:.3f})"
+
+
+def percent(share: float) -> str:
+    """Never 0% or 100% for a share that is not."""
+    if 0 < share < 0.0095:
+        return f"{100 * share:.1g}%"
+    return f"{min(share, 0.99) if share < 1 else share:.0%}"
+
+
+def as_text(cautions: Iterable[Caution]) -> str:
+    return "; ".join(each.text for each in cautions)
+
+
+def footnote_marks(cautions: Iterable[Caution]) -> dict[str, str]:
+    """A letter for each distinct caution, by its text."""
+    return dict(zip(dict.fromkeys(each.text for each in cautions), _letters(), strict=False))
+
+
+def _letters() -> Iterator[str]:
+    for length in count(1):
+        yield from map("".join, product(ascii_lowercase, repeat=length))

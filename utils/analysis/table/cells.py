@@ -1,0 +1,89 @@
+"""A computed table, ready to be rendered."""
+
+from dataclasses import dataclass, field, fields
+from typing import TYPE_CHECKING, Any
+
+from ..cautions import Caution, as_text, footnote_marks
+from ..names import natural_order
+from .layout import RowName
+
+if TYPE_CHECKING:
+    import pandas
+
+
+@dataclass(frozen=True)
+class Cell:
+    """Its fields are the columns of the CSV, except those with `repr=False`."""
+
+    model: str  # the row's name
+    task: str
+    setting: str  # what tells its column from the task's others
+    metric: str
+    score: float | None
+    low: float | None
+    high: float | None
+    varies: bool
+    n: int
+    runs: int
+    spread: float | None  # the standard deviation between draws
+    rank: str  # "best", "tied", "worse", "untested", or empty if there is nothing to rank
+    window: str
+    shots: str
+    split: str
+    docs: str
+    partial: bool
+    origin: str
+    label: str
+    signature: str
+    by: str  # the value of the swept setting, or the group of questions
+    context: str
+    budget: str
+    step: str
+    cautions: list[Caution]
+    remarks: str = field(repr=False)  # the part of the label that is the task's own
+
+    def to_dict(self) -> dict[str, Any]:
+        public = {each.name: getattr(self, each.name) for each in fields(self) if each.repr}
+        return public | {"cautions": as_text(self.cautions)}
+
+
+@dataclass(frozen=True)
+class ScoredColumn:
+    task: str
+    metric: str
+    setting: dict[str, str]  # the fields that tell it from the task's others, the swept one last
+    cells: dict[RowName, Cell]
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: list[ScoredColumn]
+    by: str | None
+    notes: list[str]
+
+    @property
+    def cells(self) -> list[Cell]:
+        return [cell for column in self.columns for cell in column.cells.values()]
+
+    @property
+    def rows(self) -> list[RowName]:
+        names = {row for column in self.columns for row in column.cells}
+        return sorted(names, key=lambda row: natural_order(str(row)))
+
+    @property
+    def footnotes(self) -> dict[str, str]:
+        """The mark of each caution, by its text, in reading order."""
+        cells = (column.cells.get(row) for row in self.rows for column in self.columns)
+        return footnote_marks(each for cell in cells if cell for each in cell.cautions)
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        return {"cells": [cell.to_dict() for cell in self.cells], "notes": self.notes}
+
+    def to_frame(self) -> "pandas.DataFrame":
+        import pandas
+
+        frame = pandas.DataFrame(self.to_dict()["cells"])
+        frame = frame.astype(dict.fromkeys(["score", "low", "high", "spread"], float))
+        frame.attrs["notes"] = self.notes
+        return frame

@@ -1,0 +1,73 @@
+"""Read each run's samples at most once, and keep only the little that a table needs."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from ...findings import Finding
+from ...messages import SeekqaError
+from ...metrics.significance import Items
+from ...runs.groups import groups_of
+from ...runs.results_files import NoSamplesError
+from ...runs.run import Question, Run
+from ...runs.values import NotScoredError, clustered_values
+from ...signature import digest
+
+
+@dataclass
+class _Extract:
+    findings: list[Finding]
+    questions: str  # a hash of their ids and references
+    groups: list[str] = field(default_factory=list)
+    values: dict[tuple[str, str | None], Items | None] = field(default_factory=dict)
+
+
+class Extracts:
+    def __init__(
+        self, metrics: Sequence[str | None], grouping: str | None, notes: list[str]
+    ) -> None:
+        """A metric of None stands for each run's headline."""
+        self._metrics, self._grouping, self._notes = metrics, grouping, notes
+        self._extracts: dict[Run, _Extract] = {}
+
+    def values(self, run: Run, metric: str, group: str | None) -> Items | None:
+        """None if the run has no samples, or the metric is not a mean."""
+        return self._extract(run).values.get((metric, group))
+
+    def groups(self, run: Run) -> list[str]:
+        return self._extract(run).groups
+
+    def questions(self, run: Run) -> str:
+        return self._extract(run).questions
+
+    def findings(self, run: Run) -> list[Finding]:
+        return self._extract(run).findings if run.saved_findings is None else run.saved_findings
+
+    def _extract(self, run: Run) -> _Extract:
+        if run not in self._extracts:
+            self._extracts[run] = self._read(run)
+        return self._extracts[run]
+
+    def _read(self, run: Run) -> _Extract:
+        try:
+            questions = run.read_questions()
+        except SeekqaError as error:
+            if not isinstance(error, NoSamplesError):
+                self._notes.append(f"A run counts as one without samples: {error}")
+            return _Extract(run.findings_in([]), f"unknown, in {run.source.where}")
+        asked = sorted((each.id or "", each.doc["answers"]) for each in questions)
+        extract = _Extract(run.findings_in(questions), str(digest(asked)))
+        members: dict[str | None, list[Question]] = {None: questions}
+        if self._grouping:
+            members = defaultdict(list)
+            for group, question in zip(
+                groups_of(run, questions, self._grouping) or [], questions, strict=False
+            ):
+                members[group].append(question)
+            extract.groups = [group for group in members if group]
+        for metric in (each or run.description.headline for each in self._metrics):
+            for key, own in members.items():
+                with suppress(NotScoredError):
+                    extract.values[metric, key] = clustered_values(run, own, metric)
+        return extract

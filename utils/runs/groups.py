@@ -1,0 +1,44 @@
+"""The group that each of a run's questions is in."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+from ..data.corpora import QASPER
+from ..data.sources import load
+from ..messages import SeekqaError
+from ..protocols.groups import GROUPINGS
+from ..protocols.qasper import group_fields
+from ..protocols.scoring import Doc
+from .run import Measured, Question, Run
+
+
+def groups_of(run: Run, questions: Sequence[Question], by: str) -> list[str] | None:
+    """None if this grouping does not apply to the run, or the run's groups cannot be known."""
+    if (group := GROUPINGS[by].get(run.description.corpus)) is None or not questions[0].id:
+        return None
+    try:
+        return [group(question.doc) for question in questions]
+    except KeyError:  # older runs and users' own docs lack the fields
+        fields = _fields_from_data(run.measured)
+    try:
+        return [group(fields[question.id or ""]) for question in questions]
+    except KeyError:
+        return None
+
+
+def _fields_from_data(measured: Measured) -> dict[str, Doc]:
+    if measured.description.corpus != QASPER.name or not measured.data_path:
+        return {}
+    data = "sample" if measured.origin == "sample" else measured.data_path
+    return _read_fields(data, measured.split, measured.file_hash or "")
+
+
+@lru_cache(maxsize=1)
+def _read_fields(data: str, split: str, file_hash: str) -> dict[str, Doc]:
+    """Empty unless the file that the run read is still there, unchanged."""
+    try:
+        loaded = load(QASPER, split, data)
+    except SeekqaError:
+        return {}
+    papers = loaded.records if loaded.file.sha256.startswith(file_hash) else []
+    return {key: each for paper in papers for key, each in group_fields(paper).items()}
