@@ -7,7 +7,7 @@
 - They are *pooled* if, beyond that, they are of one model. They then differ only in their draw.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import fields
 
 from ..messages import SeekqaError
@@ -180,11 +180,11 @@ def _ranking_key(run: Run) -> Words:
     }
 
 
-def study_keys(runs: Sequence[Run], questions_of: Callable[[Run], str]) -> dict[Run, Words]:
+def study_keys(runs: Sequence[Run]) -> dict[Run, Words]:
     """For runs of a task and its variants: set-ups with equal keys may be ranked.
 
-    That needs the same questions and scorer. `questions_of` gives a hash of a run's questions and
-    references, which is asked for only if some variant makes its own docs.
+    That needs the same questions and scorer. If a variant makes its own docs, only the samples can
+    tell whether its questions and references are the same.
     """
 
     def parts(run: Run, names: Sequence[str]) -> str:
@@ -194,9 +194,18 @@ def study_keys(runs: Sequence[Run], questions_of: Callable[[Run], str]) -> dict[
     return {
         run: {name: _ranking_key(run)[name] for name in ("split", "data", "docs", "doc_choice")}
         | {"scorer": parts(run, ["process_results", "version", "metric_list", "cluster"])}
-        | ({"questions": questions_of(run)} if own_docs else {})
+        | ({"questions": _questions_hash(run)} if own_docs else {})
         for run in runs
     }
+
+
+def _questions_hash(run: Run) -> str:
+    try:
+        return str(
+            digest(sorted((each.id or "", each.doc["answers"]) for each in run.read_questions()))
+        )
+    except SeekqaError:
+        return f"unknown, in {run.source.where}"
 
 
 def pooled(runs: Sequence[Run]) -> tuple[list[Run], list[tuple[Run, Run]]]:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterable, Mapping
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,7 +18,7 @@ from .models import uses_an_api
 from .results_files import RERUN, NoSamplesError, read_samples, samples_path
 from .run import Question
 
-_NUMBER_OR_NULL = int | float | None
+_NUMBER_OR_NULL, _TEXT_OR_NUMBER = int | float | None, str | int
 
 
 class _Reading(NamedTuple):
@@ -74,8 +74,8 @@ def _parse_all(rows: Iterable[Any], where: str, reading: _Reading) -> tuple[list
     contexts: dict[str, str] = {}  # one copy of each, since the questions on a text all repeat it
     for number, fields in enumerate(rows, 1):
         row = Record(fields, f"{where}: line {number}")
-        for key in ("doc_hash", "prompt_hash", "target_hash"):
-            hashes.update(str(fields.get(key)).encode(errors="replace"))
+        hashed = f"{fields.get('doc_hash')}{fields.get('prompt_hash')}{fields.get('target_hash')}"
+        hashes.update(hashed.encode(errors="replace"))
         if fields.get("filter", description.filter) == description.filter:
             questions.append(question := _parse(row, reading))
             _complete(question, row, reading)
@@ -86,10 +86,10 @@ def _parse_all(rows: Iterable[Any], where: str, reading: _Reading) -> tuple[list
 def _parse(row: Record, reading: _Reading) -> Question:
     description, keeps_text = reading.description, reading.keeps_text
     doc = row.child("doc")
-    doc.fields = {"title": "", "question": ""} | doc.fields  # a user's docs may do without
-    for name in ("title", "question"):
-        doc.get(name, str, "text")
-    cluster = str(doc.get(description.cluster, str | int, "text"))
+    doc.fields = {"title": "", "question": "", **doc.fields}  # a user's docs may do without
+    doc.get("title", str, "text")
+    doc.get("question", str, "text")
+    cluster = str(doc.get(description.cluster, _TEXT_OR_NUMBER, "text"))
     if description.per_annotation:
         identifier, context = None, doc.get("abstract", str, "text")
         doc.fields["answers"] = [doc.get("answer", str, "text")]
@@ -99,12 +99,8 @@ def _parse(row: Record, reading: _Reading) -> Question:
     for name in ("context", "background", *(() if keeps_text else ("history",))):
         doc.fields.pop(name, None)
 
-    names = row.fields.get("metrics") or description.averaged
-    values = {
-        name: row.fields[name]
-        for name in names
-        if name in row.fields and not name.endswith("_stderr")
-    }
+    names = _without_errors(*row.fields.get("metrics") or description.averaged)
+    values = {name: row.fields[name] for name in names if name in row.fields}
     for name in (*description.averaged, "trimmed"):
         if not isinstance(values.get(name), _NUMBER_OR_NULL):
             row.fail(f"the field {name!r} must be a number, but is {values[name]!r}")
@@ -122,6 +118,11 @@ def _parse(row: Record, reading: _Reading) -> Question:
         target=str(row.fields.get("target")),
         has_failed=bool(row.fields.get("failed", reading.uses_an_api and not reply)),
     )
+
+
+@cache
+def _without_errors(*metrics: str) -> list[str]:
+    return [name for name in metrics if not name.endswith("_stderr")]
 
 
 def _complete(question: Question, row: Record, reading: _Reading) -> None:
@@ -153,6 +154,8 @@ def logged_reply(row: Record) -> str:
     if len(replies) != 1:
         row.fail(f"'filtered_resps' holds {len(replies)} replies, not 1")
     first = next(iter(replies[0]), "") if isinstance(replies[0], list) else replies[0]  # of repeats
+    if isinstance(first, str):
+        return first
     return Record({"filtered_resps": first}, row.where).reply("filtered_resps")
 
 

@@ -59,7 +59,7 @@ def build_table(
     for metric in wanted:
         for name, scored in scorer.runs_by_metric(runs, metric).items():
             if rows == "setup":
-                laid_out = layout.by_setup(scored, names, swept, extracts.questions)
+                laid_out = layout.by_setup(scored, names, swept)
             else:
                 laid_out = layout.by_model(scored, names, swept)
             for column in laid_out:

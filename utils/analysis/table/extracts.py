@@ -12,13 +12,11 @@ from ...runs.groups import groups_of
 from ...runs.results_files import NoSamplesError
 from ...runs.run import Question, Run
 from ...runs.values import NotScoredError, clustered_values
-from ...signature import digest
 
 
 @dataclass
 class _Extract:
     findings: list[Finding]
-    questions: str  # a hash of their ids and references
     groups: list[str] = field(default_factory=list)
     values: dict[tuple[str, str | None], Items | None] = field(default_factory=dict)
 
@@ -38,9 +36,6 @@ class Extracts:
     def groups(self, run: Run) -> list[str]:
         return self._extract(run).groups
 
-    def questions(self, run: Run) -> str:
-        return self._extract(run).questions
-
     def findings(self, run: Run) -> list[Finding]:
         return self._extract(run).findings if run.saved_findings is None else run.saved_findings
 
@@ -55,9 +50,8 @@ class Extracts:
         except SeekqaError as error:
             if not isinstance(error, NoSamplesError):
                 self._notes.append(f"A run counts as one without samples: {error}")
-            return _Extract(run.findings_in([]), f"unknown, in {run.source.where}")
-        asked = sorted((each.id or "", each.doc["answers"]) for each in questions)
-        extract = _Extract(run.findings_in(questions), str(digest(asked)))
+            return _Extract(run.findings_in([]))
+        extract = _Extract(run.findings_in(questions))
         members: dict[str | None, list[Question]] = {None: questions}
         if self._grouping:
             members = defaultdict(list)

@@ -45,17 +45,12 @@ def by_model(runs: Sequence[Run], names: Mapping[Run, str], by: str | None) -> I
         yield from _columns(task, keys, {run: RowName(names[run]) for run in alike}, by)
 
 
-def by_setup(
-    runs: Sequence[Run],
-    names: Mapping[Run, str],
-    by: str | None,
-    questions_of: Callable[[Run], str],
-) -> Iterator[Column]:
+def by_setup(runs: Sequence[Run], names: Mapping[Run, str], by: str | None) -> Iterator[Column]:
     """A row for each set-up of a model, and a column for each task together with its variants."""
     for task, alike in _grouped(runs, lambda run: run.description.parent or run.task):
         setups = _setup_names(alike, by)
         rows = {run: RowName(names[run], setups[run]) for run in alike}
-        yield from _columns(task, study_keys(alike, questions_of), rows, by)
+        yield from _columns(task, study_keys(alike), rows, by)
 
 
 def _grouped(runs: Sequence[Run], key: Callable[[Run], str]) -> list[tuple[str, list[Run]]]:
