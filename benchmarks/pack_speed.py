@@ -173,6 +173,54 @@ def command_table(folder: Path, repeats: int) -> str:
     return tabulate(rows, ["command", "median s"], tablefmt="github", floatfmt=".2f")
 
 
+def time_and_memory(*command: object) -> tuple[float, float]:
+    """Seconds and peak GB of one `seekqa` command."""
+    start = time.perf_counter()
+    arguments = [sys.executable, "-m", "seekqa", *map(str, command)]
+    process = subprocess.Popen(arguments, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise RuntimeError(f"{arguments} failed")
+    return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9
+
+
+def many_models(folder: Path, task: str, size: int) -> Path:
+    """One run under `size` names. Their samples files are links to one file."""
+    flags = ["--model", "dummy", "--tasks", task, "--metadata", f"data={folder / '1'}"]
+    wall_time("seekqa", "run", *flags, "--log_samples", "--output_path", folder / task, repeats=1)
+    [results_file], [samples] = (
+        list((folder / task).rglob(f"{kind}_*")) for kind in ("results", "samples")
+    )
+    results = json.loads(results_file.read_bytes())
+    for number in range(size):
+        (own := folder / f"{task} runs" / str(number)).mkdir(parents=True)
+        results["configs"][task]["metadata"]["model"] = f"model {number}"
+        for key in ("answer_f1,none", "official_f1,none"):  # or there would be nothing to rank
+            results["results"][task][key] = number / size
+        (own / results_file.name).write_text(json.dumps(results))
+        os.link(samples, own / samples.name)
+    return folder / f"{task} runs"
+
+
+def study_table(folder: Path, repeats: int) -> str:
+    export = ["export", "--task", "qasper_full", "--data"]
+    commands: dict[str, list[object]] = {
+        f"export{label}, {scale}x": [*export, folder / str(scale), *flags]
+        for label, flags in (("", []), (" --context bm25", ["--context", "bm25"]))
+        for scale in (1, 10)
+    }
+    for task in ("qasper_full", "quac_all_turns"):
+        commands[f"table, 100 runs of {task}"] = ["table", many_models(folder, task, 100)]
+    rows = [
+        [
+            label,
+            *map(median, zip(*(time_and_memory(*command) for _ in range(repeats)), strict=True)),
+        ]
+        for label, command in commands.items()
+    ]
+    return tabulate(rows, ["command", "median s", "peak GB"], tablefmt="github", floatfmt=".2f")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="a folder of JSON files under the official names")
@@ -180,6 +228,7 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--tasks", nargs="*", choices=TASKS, default=TASKS, help="for own work")
     parser.add_argument("--no-commands", action="store_true")
+    parser.add_argument("--only-study", action="store_true", help="of the commands")
     arguments = parser.parse_args()
 
     from transformers import AutoTokenizer
@@ -191,7 +240,8 @@ def main() -> None:
         for scale in (1,) if arguments.no_commands else (1, 10):
             in_new_process(write_repeated, arguments.data, folder / str(scale), scale)
         if not arguments.no_commands:
-            print(command_table(folder, arguments.repeats), end="\n\n", flush=True)
+            for table in [study_table] if arguments.only_study else [command_table, study_table]:
+                print(table(folder, arguments.repeats), end="\n\n", flush=True)
         print(own_work_table(folder, arguments))
 
 
