@@ -141,7 +141,7 @@ def opening_time(page: Path, repeats: int) -> float:
         for _ in range(repeats):
             tab, start = browser.new_page(), time.perf_counter()
             tab.goto(page.as_uri())
-            tab.locator(".questions tbody tr").first.wait_for()
+            tab.locator("#list a").first.wait_for()
             times.append(time.perf_counter() - start)
             tab.close()
     return median(times)

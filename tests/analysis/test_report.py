@@ -1,21 +1,37 @@
 """The HTML page, in a real browser."""
 
 import json
+import re
 import shutil
 from contextlib import contextmanager
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 import seekqa
-from seekqa.analysis.report.sections import Section, checks, splits
+from seekqa.analysis.report.breakdown import baselines, by_group
+from seekqa.analysis.report.sections import Section
 from seekqa.cli import main
+from seekqa.runs.saved import read_runs
 from support.records import DEV, VAL, data_folder, long_data, sample
-from support.running import DISTILGPT2, Scripted, gold, mixed, read_lines, samples_file, save_run
+from support.running import (
+    DISTILGPT2,
+    Scripted,
+    evaluate,
+    gold,
+    load_task,
+    mixed,
+    read_lines,
+    samples_file,
+    save_run,
+)
 
 MARKUP = (
     "<!--</td><script>window.ran=1</script><img src=x onerror='window.ran=1'>{{ 7*7 }}[red]\x1b[2J"
 )
+WIDE, NARROW = 1280, 390
+WIDTHS = pytest.mark.parametrize("width", [WIDE, NARROW])
+TURNS = "quac_all_turns"
 
 
 @pytest.fixture(scope="module")
@@ -24,11 +40,21 @@ def runs(tmp_path_factory):
     paper = papers["sample-notices"]
     paper["title"] = paper["qas"][0]["question"] = MARKUP
     paper["qas"][0]["answers"][0]["answer"]["extractive_spans"] = [MARKUP]
-    settings = {"data": data_folder(folder / "data", {DEV: papers})}
-    tasks = "qaspercut,quac_all_turns"
+    settings, tasks = {"data": data_folder(folder / "data", {DEV: papers})}, f"qaspercut,{TURNS}"
     a = save_run(folder / "a", tasks, Scripted(gold), settings, model_args={"engine": MARKUP})
     small = settings | {"pretrained": DISTILGPT2, "window": 250}
     return a, save_run(folder / "b", tasks, Scripted(mixed), small)
+
+
+@pytest.fixture(scope="module")
+def many(tmp_path_factory):
+    """114 turns, on three pages."""
+    folder, entries = tmp_path_factory.mktemp("many"), json.dumps(sample(VAL)["data"])
+    copies = [
+        json.loads(entries.replace('"sample-', f'"{n}-').replace("?", f" {n}?")) for n in range(6)
+    ]
+    data = data_folder(folder / "data", {VAL: {"data": [each for copy in copies for each in copy]}})
+    return save_run(folder / "run", TURNS, Scripted(mixed), {"data": data})
 
 
 @pytest.fixture(scope="module")
@@ -41,149 +67,294 @@ def browser():
 
 
 @pytest.fixture
-def page(browser, runs, tmp_path):
-    with opened(browser, tmp_path, "diff", *runs) as page:
+def opened(browser, tmp_path):
+    @contextmanager
+    def open_page(*arguments, width=WIDE, **options):
+        path = tmp_path / "new folder" / "report.html"
+        assert main([*map(str, arguments), "--html", str(path)]) == 0
+        page = browser.new_page(offline=True, viewport={"width": width, "height": 700}, **options)
+        events = []
+        page.on("request", lambda request: events.append(request.url.partition("#")[0]))
+        page.on("console", lambda message: events.append(message.text))
+        page.on("pageerror", events.append)
+        page.goto(path.as_uri())
         yield page
+        assert set(events) == {path.as_uri()}
+        page.close()
+
+    return open_page
 
 
-@contextmanager
-def opened(browser, folder, *arguments):
-    path = folder / "new folder" / "report.html"
-    assert main([*map(str, arguments), "--html", str(path)]) == 0
-    page, events = browser.new_page(offline=True), []
-    page.on("request", lambda request: events.append(request.url))
-    page.on("console", lambda message: events.append(message.text))
-    page.on("pageerror", events.append)
-    page.goto(path.as_uri())
-    yield page
-    assert events == [path.as_uri()]
+def listed(page):
+    return page.locator("#list a").evaluate_all("links => links.map(a => a.firstChild.data)")
 
 
-def column(page, number):
-    section = page.locator("section").first
-    return section.locator(f".questions tbody tr:visible td:nth-child({number})").all_inner_texts()
+def questions(run, task=TURNS):
+    return [row["doc"]["question"] for row in read_lines(samples_file(run, task))]
 
 
-def test_markup_stays_text(page):
-    page.locator(".questions tbody").first.locator("tr").last.click()
-    assert MARKUP.replace("\x1b", "\\x1b") in page.locator(".detail").first.inner_text()
-    assert page.evaluate("window.ran") is None
-    assert (page.locator("script").count(), page.locator("img").count()) == (3, 0)
-    for number in (1, 2, 3):
-        assert MARKUP.replace("\x1b", "\\x1b") in column(page, number)[-1]
+def heading(page):
+    return page.locator("#question h2")
 
 
-def test_the_plot_and_the_splits_are_shown(page):
-    assert f" - qaspercut, {DISTILGPT2}" in " ".join(page.locator("svg").text_content().split())
-    text = page.inner_text("body")
-    for label in ("whole paper", "trimmed on either side", "turn 4", "unanswerable", "baseline"):
-        assert label in text
+def status(page):
+    return page.get_by_role("status").inner_text()
 
 
-def test_sorting(page):
-    scores = [float(cell) for cell in column(page, 7)]
-    assert scores != sorted(scores)
-    for descending in (False, True):
-        page.get_by_role("button", name="A - B").first.click()
-        assert [float(cell) for cell in column(page, 7)] == sorted(scores, reverse=descending)
+def test_markup_stays_text(opened, runs):
+    with opened("diff", *runs) as page:
+        page.locator("#list a").last.click()
+        expect(heading(page)).to_have_text(MARKUP.replace("\x1b", "\\x1b"))
+        assert page.evaluate("window.ran") is None
+        assert (page.locator("script").count(), page.locator("img").count()) == (3, 0)
 
 
-def test_search(page):
-    page.get_by_role("searchbox").first.fill("WELSH")
-    assert len(column(page, 1)) == 2
-    assert page.locator("output").first.inner_text() == "2 of 10 questions"
+@WIDTHS
+def test_the_keyboard_alone_reads_questions_across_pages(opened, many, width):
+    wanted = questions(many)
+    with opened("report", many, width=width) as page:
+        for _ in range(20):
+            page.keyboard.press("Tab")
+            if page.locator("#list a:focus").count():
+                break
+        for key in [*["ArrowDown"] * 49, "Enter"]:
+            page.keyboard.press(key)
+        for key, place in (("ArrowDown", 50), ("ArrowDown", 51), ("ArrowUp", 50)):
+            expect(heading(page)).to_be_in_viewport()
+            page.keyboard.press(key)
+            expect(heading(page)).to_have_text(wanted[place])
+        assert page.locator("#list").is_visible() == (width == WIDE)
+        page.keyboard.press("Escape")
+        expect(page.locator("#list a:focus")).to_contain_text(wanted[50])
+        expect(page.locator("#list a:focus")).to_be_in_viewport()
+        assert heading(page).is_hidden() and listed(page) == wanted[50:100]
 
 
-def test_filters_on_a_single_task(browser, tmp_path):
+@WIDTHS
+def test_tab_passes_through_the_page_with_a_visible_focus(opened, many, width):
+    outline = "(getComputedStyle(document.activeElement).outlineStyle)"
+    with opened("report", many, width=width) as page:
+        for _ in range(2):
+            page.get_by_label("Task").focus()
+            for _ in range(40):
+                page.keyboard.press("Tab")
+                if page.evaluate("document.activeElement === document.body"):
+                    break
+                assert page.evaluate(outline) == "solid"
+            else:
+                pytest.fail("Tab never left the page")
+            page.keyboard.press("ArrowDown")
+            page.keyboard.press("Enter")
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_nothing_is_cut_off_on_a_narrow_screen_in_either_theme(opened, runs, scheme):
+    with opened("report", *runs, width=NARROW, color_scheme=scheme) as page:
+        red = page.evaluate("parseInt(getComputedStyle(document.body).backgroundColor.slice(4))")
+        assert (red < 128) == (scheme == "dark")
+        assert page.evaluate("document.documentElement.scrollWidth") == NARROW
+        page.locator("#list a").last.click()
+        expect(heading(page)).to_be_in_viewport()
+        assert page.evaluate("document.documentElement.scrollWidth") == NARROW
+        page.get_by_role("link", name="Back to the list").click()
+        expect(page.locator("#list")).to_be_visible()
+
+
+def test_the_view_is_in_the_url_for_reload_and_back(opened, runs):
+    with opened("diff", *runs) as page:
+        page.get_by_label("Task").select_option(index=1)
+        page.get_by_label("Search").fill("the")
+        page.get_by_label("wrong").check()
+        page.get_by_label("Sort").select_option("-difference")
+        before = listed(page)
+        page.locator("#list a").nth(1).click()
+        expect(heading(page)).to_have_text(before[1])
+        page.reload()
+        expect(heading(page)).to_have_text(before[1])
+        assert listed(page) == before and 1 < len(before) < 19
+        assert (
+            page.get_by_label("Search").input_value() == "the"
+            and page.get_by_label("wrong").is_checked()
+        )
+        page.go_back()
+        expect(heading(page)).to_be_hidden()
+        for _ in range(4):
+            page.go_back()
+        expect(page.get_by_role("status")).to_have_text("10 of 10 questions")
+
+
+def test_search_and_sort(opened, runs):
+    with opened("diff", *runs) as page:
+        for value, descending in (("score2", False), ("-score2", True)):
+            page.get_by_label("Sort").select_option(value)
+            scores = page.locator("#list .line:last-child .score").all_inner_texts()
+            assert scores == sorted(scores, reverse=descending) and len(set(scores)) > 2
+        page.get_by_label("Search").fill("  WHICH   languages ")
+        assert listed(page) == ["Which languages are covered?"]
+        page.get_by_label("Search").fill("zebra")
+        assert status(page).startswith("No question matches") and not listed(page)
+
+
+def test_filters(opened, tmp_path):
     def reply(doc):
         return ["", f"Sure!\n\n{gold(doc)}", "zebra"][doc["turn"]] if doc["turn"] < 3 else gold(doc)
 
-    settings = {"pretrained": DISTILGPT2, "window": 250}
-    run = save_run(tmp_path, "quac_all_turns", Scripted(reply), settings)
-    rows = read_lines(samples_file(run, "quac_all_turns"))
+    run = save_run(tmp_path, TURNS, Scripted(reply), {"pretrained": DISTILGPT2, "window": 250})
+    rows = read_lines(samples_file(run, TURNS))
     counted = [row for row in rows if row["official_f1"] is not None]
     expected = {
         "wrong": [row for row in counted if row["official_f1"] < 0.5],
         "empty": [row for row in rows if row["doc"]["turn"] == 0],
         "trimmed": [row for row in rows if row["trimmed"]],
+        "not counted": [row for row in rows if row not in counted],
         "lost to format": [row for row in counted if row["doc"]["turn"] == 1],
     }
-    with opened(browser, tmp_path, "report", run) as page:
+    with opened("report", run) as page:
         for name, wanted in expected.items():
             page.get_by_label(name).check()
-            assert wanted and column(page, 1) == [row["doc"]["question"] for row in wanted]
+            assert wanted and listed(page) == [row["doc"]["question"] for row in wanted]
             page.get_by_label(name).uncheck()
-        page.get_by_label("Answer type").select_option("unanswerable")
-        assert page.locator("output").inner_text() == "4 of 19 questions"
+        page.get_by_label("Group").select_option("answer type: unanswerable")
+        assert status(page) == "4 of 19 questions"
+        page.get_by_label("Group").select_option("turn: 1")
+        page.locator("#list a").first.click()
+        lenient, doc = wanted[0]["official_f1_lenient"], wanted[0]["doc"]
+        expect(page.locator("#question")).to_contain_text(
+            f"Lenient answer (official_f1_lenient: {lenient:.3f}){doc['answers'][0]}"
+        )
+        expect(page.locator("#question .cautions")).to_contain_text("26% of answers are empty")
+
+
+def test_a_pair_lists_every_turn_names_its_sides_and_reads_as_a_dialogue(opened, tmp_path):
+    task = "quac_own_history"
+    runs = [
+        save_run(tmp_path / name, task, Scripted(reply), {"model_name": name})
+        for name, reply in (("terse", gold), ("stubborn", lambda doc: f"reply {doc['turn']}"))
+    ]
+    with opened("report", *runs) as page:
+        assert status(page) == "19 of 19 questions, 1 not counted in official_f1"
+        assert page.locator("#list .badge", has_text="not counted").count() == 1
+        overview = page.inner_text("body")
+        page.locator("#list a").nth(2).click()
+        turns = page.locator(".dialogue > li")
+        expect(turns).to_have_count(5)
+        assert turns.locator("a").all_inner_texts() == [
+            f"Turn {n}: {each}" for n, each in enumerate(questions(runs[0], task)[:5])
+        ]
+        assert "stubborn, 0.000: reply 3" in turns.nth(3).inner_text()
+        assert (
+            "A: reply 1" in page.locator("article", has_text="What stubborn was given").inner_text()
+        )
+        for text in (overview, page.inner_text("body")):
+            assert "terse" in text and not re.search(
+                r"\bB\b|\b(run|score|answer) A\b|A has|A's", text
+            )
+
+
+def test_two_runs_of_one_model_are_named_by_their_folders(tmp_path):
+    [found] = seekqa.diff(
+        *(save_run(tmp_path / each, "quac", "dummy") for each in ("monday", "friday"))
+    ).comparisons
+    assert Section.of_comparison(found).names == ("dummy (monday)", "dummy (friday)")
 
 
 @pytest.mark.parametrize(
-    ("task", "trim"), [("quac", "end"), ("quac", "start"), ("qaspercut", "end")]
+    ("task", "trim"), [("quac", "end"), ("quac", "start"), ("quac", "middle"), ("qaspercut", "end")]
 )
-def test_a_question_shows_its_passage_cut_history_prompt_and_reply(browser, tmp_path, task, trim):
+def test_a_question_shows_what_was_cut_and_why(opened, tmp_path, task, trim):
     settings = {"data": long_data(tmp_path / "data", 40), "pretrained": DISTILGPT2, "window": 400}
     model = Scripted(lambda doc: f"{gold(doc)}\nand more")
     run = save_run(tmp_path / "run", task, model, settings | {"trim": trim})
     row = read_lines(samples_file(run, task))[0]
     doc, prompt = row["doc"], row["arguments"]["gen_args_0"]["arg_0"]
-    with opened(browser, tmp_path, "report", run) as page:
-        page.locator(".questions tbody tr").first.press("Enter")
-        answer, reply, *history, _, sent = page.locator("article .text").all_text_contents()
-        assert (answer, reply, sent) == (doc["answers"][0], model.reply(doc), prompt)
-        assert all(pair["answer"] in history[0] for pair in doc.get("history", []))
-        parts = page.locator("article .text > :not(.cut)")
-        assert "".join(parts.all_text_contents()) == doc["context"]
-        kept = "".join(page.locator("article .text > :not(.cut, .unseen)").all_text_contents())
-        assert kept in prompt and 100 < len(kept) < len(doc["context"])
-        longer = (
-            doc["context"][: len(kept) + 1] if trim == "end" else doc["context"][-len(kept) - 1 :]
+    with opened("report", run) as page:
+        page.locator("#list a").first.press("Enter")
+        expect(heading(page)).to_be_visible()
+        answer, reply, *history, context, sent = page.locator("article .text").all_text_contents()
+        assert (answer, reply, context, sent) == (
+            doc["answers"][0],
+            model.reply(doc),
+            doc["context"],
+            prompt,
         )
-        assert longer not in prompt
-        marks = "".join(page.locator("mark").all_text_contents())
-        assert marks == "" if doc["answers"][0] == "CANNOTANSWER" else doc["answers"][0] in marks
-        assert page.locator(".cut").count() == 1 + bool(doc.get("cut_offset"))
+        assert all(pair["answer"] in history[0] for pair in doc.get("history", []))
+        kept = "".join(page.locator(".context > :not(.unseen)").all_text_contents())
+        whole = load_task(task, **settings).doc_to_text(doc)
+        assert whole.replace(doc["context"], kept) == prompt
+        words = page.inner_text("#question")
+        assert f"window of 400 tokens, so the {trim} of the context was trimmed" in words
+        assert "is trimmed, so the model never saw it" in words
+        assert (f"first {doc.get('cut_offset')} characters" in words) == (task == "qaspercut")
 
 
-def test_a_passage_is_stored_once_and_only_the_rows_in_view_are_drawn(browser, tmp_path):
-    entries = json.dumps(sample(VAL)["data"])
-    copies = [
-        json.loads(entries.replace('"sample-', f'"{n}-').replace("?", f" {n}?")) for n in range(20)
-    ]
-    data = data_folder(
-        tmp_path / "data", {VAL: {"data": [each for copy in copies for each in copy]}}
-    )
-    run = save_run(tmp_path / "run", "quac_all_turns", settings={"data": data})
-    questions = [row["doc"]["question"] for row in read_lines(samples_file(run, "quac_all_turns"))]
-    with opened(browser, tmp_path, "report", run) as page:
+def test_evidence_is_marked_for_the_model_and_the_annotators(opened, tmp_path):
+    run = save_run(tmp_path, "qasper_evidence", Scripted(lambda doc: "2, 3"), {"split": "test"})
+    items = load_task("qasper_evidence", split="test").eval_docs[0]["items"]
+    with opened("report", run) as page:
+        page.locator("#list a").first.click()
+        expect(page.locator("mark.evidence")).to_have_text(items[:2])
+        chosen = "".join(page.locator("mark.chosen").all_text_contents())
+        assert chosen == f"[2] {items[1]}[3] Figure 1: A page of a notebook."
+        expect(page.locator("#question")).to_contain_text("is a passage that the model chose")
+
+
+def test_a_chosen_context_shows_the_evidence_that_it_lacked(opened, tmp_path):
+    settings = {"split": "test", "context": "bm25", "budget": 25, "tokenizer": DISTILGPT2}
+    run = save_run(tmp_path, "qasper_full", settings=settings)
+    doc = read_lines(samples_file(run, "qasper_full"))[0]["doc"]
+    with opened("report", run) as page:
+        page.locator("#list a").first.click()
+        expect(page.locator(".context")).to_have_text(doc["context"])
+        expect(page.locator("h4:has-text('not shown whole') + .text")).to_have_text(
+            doc["evidence"][1][1]
+        )
+        assert "BM25's order" in page.inner_text("#question") and "budget of 25" in page.inner_text(
+            "#question"
+        )
+
+
+def test_a_passage_is_stored_once(opened, many):
+    with opened("report", many) as page:
         assert page.content().count("The album sold slowly at first. Radio play") == 1
-        assert column(page, 1) == questions[:24]
-        page.locator(".list").evaluate("list => list.scrollTop = list.scrollHeight")
-        page.get_by_text(questions[-1]).wait_for()
-        assert column(page, 1) == questions[-24:]
+        for _ in range(3):
+            page.get_by_role("button", name="Next page").click(force=True)
+        assert listed(page) == questions(many)[100:]
 
 
-def test_the_figures_behind_the_page(runs):
+@pytest.mark.parametrize(("task", "by"), [("qasper_full", "answer_type"), (TURNS, "turn")])
+def test_the_groups_are_the_tables(task, by):
+    results = evaluate(task, Scripted(mixed))
+    ours = dict(by_group(Section.of_task(read_runs(results)[task], "m")))
+    for cell in seekqa.table(results, by=by).fillna(-1).itertuples():
+        [found] = ours[f"{by.replace('_', ' ')}: {cell.by}"]
+        assert (found.score, found.n, -1 if found.low is None else found.low) == (
+            cell.score,
+            cell.n,
+            cell.low,
+        )
+
+
+def test_the_reports_own_groups_and_baselines(runs):
     papers, dialogues = map(Section.of_comparison, seekqa.diff(*runs).comparisons)
-    assert {row.label: row.n for row in splits(papers)} == {
+    sizes = {label: sides[0].n for label, sides in by_group(papers) if ":" not in label}
+    assert sizes == {
+        "all that count": 10,
         "cut at the evidence": 7,
         "whole paper": 3,
         "not trimmed": 10,
         "one span": 7,
         "several spans": 3,
     }
-    assert {row.label: row.n for row in splits(dialogues)}["unanswerable"] == 4
-    empty, abstaining, _ = checks(dialogues)
+    empty, abstaining, _ = baselines(dialogues)
     assert (empty.scores[0], abstaining.scores[0]) == (0, 4 / 18)
-    assert empty.scores[1] == sum(mixed(each.doc) == "" for each in dialogues.questions) / 18 > 0
+    assert empty.scores[1] == sum(mixed(each.doc) == "" for each in dialogues.counted) / 18 > 0
 
 
 def test_the_first_sentence_baseline_is_what_such_a_model_scores(tmp_path):
     model = Scripted(lambda doc: doc["context"].partition(". ")[0])
-    [comparison] = seekqa.diff(save_run(tmp_path, "quac_all_turns", model), tmp_path).comparisons
-    assert list(checks(Section.of_comparison(comparison)))[2].scores[0] == pytest.approx(
-        comparison.score_a
-    )
-    assert comparison.score_a > 0
+    [comparison] = seekqa.diff(save_run(tmp_path, TURNS, model), tmp_path).comparisons
+    *_, first_sentence = baselines(Section.of_comparison(comparison))
+    assert 0 < comparison.score_a == pytest.approx(first_sentence.scores[0])
 
 
 def test_the_page_never_replaces_a_saved_run(runs, capsys):

@@ -4,6 +4,11 @@ from collections.abc import Iterator
 
 from ..runs.run import Run
 
+ANSWER_TYPE_NOTE = (
+    "An answer type is the one that all annotators gave. The authors' answer_f1_<type> groups by "
+    "the best-matching reference instead, and so has other figures."
+)
+
 
 def doubts(run: Run) -> Iterator[str]:
     if run.measured.may_be_partial:

@@ -97,6 +97,11 @@ def _evidence_f1(doc: Doc, answer: str) -> float:
     return _best_f1(doc, *_named(answer, doc["items"]))
 
 
+def _chosen_lines(doc: Doc, answer: str) -> list[str]:
+    lines = [f"[{number}] {text}" for number, text in enumerate(_as_shown(doc["items"]), 1)]
+    return sorted(_named(answer, lines)[0])
+
+
 def _score_prediction(doc: Doc, prediction: Record) -> Scores:
     score = _best_f1(doc, prediction.texts("predicted_evidence"))
     return {"evidence_f1": score, "evidence_f1_lenient": score}
@@ -120,7 +125,9 @@ _lenient_answer = partial(lenient_numbers, abstention=_NONE)
     lenient_answer=_lenient_answer,
     version=2,
     abstention=_NONE,
-    gold_spans=lambda doc: [text for each in doc["evidence"] for text in _as_shown(each)],
+    gold_spans=lambda doc: [],
+    chosen_spans=_chosen_lines,
+    evidence=lambda doc: [text for each in doc["evidence"] for text in _as_shown(each)],
     score_prediction=_score_prediction,
     prediction_text=_prediction_text,
 )

@@ -67,6 +67,7 @@ def _score_prediction(doc: Doc, prediction: Record) -> Scores:
     lenient_answer=_lenient_answer,
     abstention=UNANSWERABLE,
     gold_spans=lambda doc: doc.get("spans", []),
+    evidence=lambda doc: [text for each in doc.get("evidence", []) for text in each],
     score_prediction=_score_prediction,
 )
 def score_qasper_full(doc: Doc, replies: Sequence[str]) -> Scores:

@@ -22,6 +22,14 @@ from .scoring import Doc, Metric, Scores, scorer
 _F1 = Metric("f1", lambda doc, answer: best_f1(answer, doc["answers"], triviaqa_tokens))
 _lenient_answer = partial(lenient_answer, abstention=NO_ANSWER)
 _NOT_CUT = "task_does_not_cut"
+_WHY_CUT = {
+    "first_evidence": "The protocol starts the context at the first gold evidence, and so leaves "
+    "out the paper's first {cut_offset} characters.",
+    "evidence_at_start": "The paper is whole, since its first gold evidence is at its start.",
+    "no_evidence": "The paper is whole, since the question has no gold evidence to cut at.",
+    "evidence_not_found": "The paper is whole, since some gold evidence is not in its text. That "
+    "is usually a table or figure.",
+}
 
 
 def cut_at_evidence(papers: Iterable[Paper]) -> list[Doc]:
@@ -105,7 +113,7 @@ def _groups(doc: Doc) -> Iterator[tuple[int, str]]:
     has_lenient=True,
     lenient_answer=_lenient_answer,
     abstention=NO_ANSWER,
-    cut_offset=lambda doc: doc.get("cut_offset", 0),
+    why_cut=lambda doc: _WHY_CUT.get(doc.get("cut_reason", ""), "").format_map(doc) or None,
     groups=_groups,
 )
 def score_qasper(doc: Doc, replies: Sequence[str]) -> Scores:

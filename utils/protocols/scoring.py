@@ -45,9 +45,12 @@ class Scoring:
     # The task version in which its formula last changed. It counts if a YAML states a lower one.
     version: int = 0
     abstention: str | None = None
-    answer_type: Callable[[Doc], str] | None = None  # accepted but unused: see groups.py
-    gold_spans: Callable[[Doc], list[str]] = lambda doc: doc["answers"]  # to mark in a report
-    cut_offset: Callable[[Doc], int] = lambda doc: 0  # characters of the text before the context
+    # What a report marks in a context: the gold answers, the annotators' evidence, and the passages
+    # that an answer chose.
+    gold_spans: Callable[[Doc], list[str]] = lambda doc: doc["answers"]
+    evidence: Callable[[Doc], list[str]] = lambda doc: []
+    chosen_spans: Callable[[Doc, str], list[str]] = lambda doc, answer: []
+    why_cut: Callable[[Doc], str | None] = lambda doc: None  # why the context starts where it does
     # The (sort position, label) of each further group that a report splits scores by.
     groups: Callable[[Doc], Iterable[tuple[int, str]]] = lambda doc: ()
     # Scores a row of the data set authors' prediction file.
@@ -58,6 +61,8 @@ class Scoring:
 
 def scorer(**declared: Any) -> Callable[[AnyScorer], AnyScorer]:
     """Decorate a `process_results` hook with the fields of a `Scoring`."""
+    # Users' scorers may still declare these two, which only the pack's own ever made use of.
+    declared = {key: declared[key] for key in declared.keys() - {"answer_type", "cut_offset"}}
 
     def declare(function: AnyScorer) -> AnyScorer:
         vars(function)["scoring"] = function, Scoring(**declared)

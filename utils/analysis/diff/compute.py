@@ -1,6 +1,6 @@
 """`seekqa diff`: choose which tasks to compare, and compare them on their shared questions."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, fields
 from statistics import fmean
 from typing import Any
@@ -61,6 +61,11 @@ class Comparison:
     notes: list[str]
     pairs: list[Pair] = field(repr=False)  # all shared questions, whether they count or not
     runs: tuple[Run, Run] = field(repr=False)
+    marks: list[list[str]] = field(
+        repr=False
+    )  # what tells each side from the other, beside its task
+    # The notes with names for the two sides, in place of A and B.
+    notes_naming: Callable[[Sequence[str]], list[str]] = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -164,7 +169,20 @@ def _compare(a: Run, b: Run, present: set[str]) -> Comparison:
     clusters, does_vary = len(dict(deltas)), varies(clustered_stderr(deltas))
     are_shares = all(0 <= x <= 1 and 0 <= y <= 1 for _, x, y in scores)
     differences = comparable.differences(a, b)
-    label_a, label_b = _labels(a, b, differences)
+    marks = list(_marks(a, b, differences))
+    label_a, label_b = (
+        ", ".join([side.task, *(own or [f"run {letter}"] * (a.task == b.task))])
+        for side, own, letter in zip((a, b), marks, "AB", strict=True)
+    )
+
+    def notes_naming(names: Sequence[str]) -> list[str]:
+        return [
+            *size_notes(a.unit, metric, len(shared), len(scores), clusters, does_vary),
+            *overlap_notes(a, b, len(shared), present, names),
+            *protocol_notes(a, b),
+            *dict.fromkeys([*run_notes(a), *run_notes(b)]),
+        ]
+
     return Comparison(
         a=a.task,
         b=b.task,
@@ -187,19 +205,15 @@ def _compare(a: Run, b: Run, present: set[str]) -> Comparison:
         signature_a=a.signature_text,
         signature_b=b.signature_text,
         differences=differences,
-        notes=[
-            *size_notes(a.unit, metric, len(shared), len(scores), clusters, does_vary),
-            *overlap_notes(a, b, len(shared), present),
-            *protocol_notes(a, b),
-            *dict.fromkeys([*run_notes(a), *run_notes(b)]),
-        ],
+        notes=notes_naming("AB"),
         pairs=shared,
         runs=(a, b),
+        marks=marks,
+        notes_naming=notes_naming,
     )
 
 
-def _labels(a: Run, b: Run, differences: dict[str, tuple[str, str]]) -> Iterator[str]:
-    """Each side's task, and whatever else tells it from the other."""
+def _marks(a: Run, b: Run, differences: dict[str, tuple[str, str]]) -> Iterator[list[str]]:
     models = (
         model_names([a, b], [])
         if a.model.name and b.model.name
@@ -209,8 +223,7 @@ def _labels(a: Run, b: Run, differences: dict[str, tuple[str, str]]) -> Iterator
         marks = [models[side]] if models[a] != models[b] else []
         if a.task == b.task:
             marks += [f"{key} {values[index]}" for key, values in differences.items()]
-            marks = marks or [f"run {'AB'[index]}"]
-        yield ", ".join([side.task, *marks])
+        yield marks
 
 
 def _headline(run: Run) -> Headline:

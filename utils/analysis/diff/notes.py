@@ -1,6 +1,6 @@
 """What a reader must know before trusting a comparison."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from ...protocols.scoring import Metric
 from ...runs.pairing import count_questions
@@ -28,13 +28,18 @@ def size_notes(
         yield f"An interval that rests on fewer than {_FEW_CLUSTERS} {unit}s may be too narrow."
 
 
-def overlap_notes(a: Run, b: Run, shared: int, present: set[str]) -> Iterator[str]:
+def overlap_notes(
+    a: Run, b: Run, shared: int, present: set[str], names: Sequence[str]
+) -> Iterator[str]:
     """Whether the shared questions can stand for the two tasks."""
     shares = {side: shared / count_questions(side) for side in (a, b)}
     kinds = dict.fromkeys(side.description.asks_only for side in (a, b))
     is_selected = len(kinds) > 1 and min(shares.values()) < 1
     if shared and (is_selected or min(shares.values()) < _SMALL_PART):
-        note = f"The shared questions are {shares[a]:.0%} of A's and {shares[b]:.0%} of B's"
+        note = (
+            f"The shared questions are {shares[a]:.0%} of {names[0]}'s "
+            f"and {shares[b]:.0%} of {names[1]}'s"
+        )
         if is_selected:
             note += f", and unusual: each has {' and '.join(filter(None, kinds))}"
         yield f"{note}."

@@ -1,7 +1,7 @@
 """The words and figures of a diff, which the terminal, Markdown and HTML outputs share."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 
 from ..text import figure
 from .compute import Comparison, Diff, Headline, YesNo
@@ -23,10 +23,6 @@ def headline_rows(result: Diff) -> list[list[str]]:
 
 def summary_rows(result: Diff) -> list[list[str]]:
     return [[str(number), *_summary_row(each)] for number, each in enumerate(result.comparisons, 1)]
-
-
-def group_rows(groups: Iterable[tuple[str, int, list[float]]]) -> list[list[str]]:
-    return [[label, str(size), *map(figure, scores)] for label, size, scores in groups]
 
 
 def marked_score(each: Headline) -> str:
@@ -70,12 +66,10 @@ def remarks(result: Diff) -> tuple[list[str], list[list[str]]]:
     """Each thing once: what holds for the runs or for several pairs, then each pair's own."""
     places = defaultdict(list)
     for place, each in enumerate(result.comparisons):
-        for remark in (*_changes(each), *each.notes):
+        for remark in pair_remarks(each, "AB"):
             if remark not in result.notes:
                 places[remark].append(place)
-    general = [*result.notes]
-    if any(each.cautions for each in result.headlines):
-        general.insert(0, "!: read this score with the cautions below.")
+    general = general_remarks(result)
     own: list[list[str]] = [[] for _ in result.comparisons]
     for remark, found in places.items():
         if len(found) == 1:
@@ -84,16 +78,22 @@ def remarks(result: Diff) -> tuple[list[str], list[list[str]]]:
             general.append(f"Every pair: {remark}")
         else:
             general.append(f"Pairs {', '.join(str(place + 1) for place in found)}: {remark}")
-    general += dict.fromkeys(line for each in result.yes_no for line in _yes_no_remarks(each))
     return general, own
 
 
-def _changes(each: Comparison) -> Iterator[str]:
+def general_remarks(result: Diff) -> list[str]:
+    is_marked = any(each.cautions for each in result.headlines)
+    yes_no = dict.fromkeys(line for each in result.yes_no for line in _yes_no_remarks(each))
+    return ["!: read this score with the cautions below."] * is_marked + [*result.notes, *yes_no]
+
+
+def pair_remarks(each: Comparison, names: Sequence[str]) -> Iterator[str]:
     for key, (a, b) in each.differences.items():
         if key == "shows":
-            yield from (f"A shows {a}.", f"B shows {b}.")
+            yield from (f"{names[0]} shows {a}.", f"{names[1]} shows {b}.")
         else:
-            yield f"{key}: A has {a}; B has {b}"
+            yield f"{key}: {names[0]} has {a}; {names[1]} has {b}"
+    yield from each.notes_naming(names)
 
 
 def _yes_no_remarks(result: YesNo) -> list[str]:

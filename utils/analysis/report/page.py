@@ -10,10 +10,13 @@ from markupsafe import Markup
 from ...messages import SeekqaError, visible
 from ...output import write_output
 from ...runs.run import Run
+from ..cautions import cautions_of
 from ..diff import wording
-from ..diff.compute import Comparison, Diff, Side, diff_runs
-from ..names import listed
-from . import sections as breakdown
+from ..diff.compute import Diff, Side, diff_runs
+from ..names import listed, model_names
+from ..notes import ANSWER_TYPE_NOTE
+from ..text import figure
+from . import breakdown
 from .page_data import PageData
 from .sections import Section
 
@@ -44,26 +47,34 @@ def write_report(result: Diff, path: Path, alone: list[Run]) -> None:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    sections = [*map(Section.of_comparison, result.comparisons), *map(Section.of_task, alone)]
+    names = model_names(alone, [])
+    sections = [
+        *map(Section.of_comparison, result.comparisons),
+        *(Section.of_task(run, names[run]) for run in alone),
+    ]
     data = PageData(sections)
+    ends = (end for each in result.comparisons for end in each.ci95 or [each.delta or 0.0])
     page = environment.get_template("report.html").render(
         result=result,
         sections=sections,
-        plot=_plot([each for each in result.comparisons if each.delta is not None]),
+        scale=100 / (max(map(abs, ends), default=0.0) or 1.0),  # of the bars that show differences
         lists=_as_script(data.lists),
         details=_as_script(data.details),
+        answer_type_note=ANSWER_TYPE_NOTE,
+        cautions=_cautions,
+        figure=figure,
         wording=wording,
         breakdown=breakdown,
     )
     write_output(path, [page.encode()])
 
 
-def _plot(comparisons: list[Comparison]) -> str:
-    if not comparisons:
-        return ""
-    from .figure import differences_svg  # matplotlib takes a second to import
-
-    return Markup(differences_svg(comparisons))  # it escapes its text
+def _cautions(section: Section) -> list[str]:
+    return [
+        f"{name}: {each.text}."
+        for run, name in zip(section.runs, section.names, strict=True)
+        for each in cautions_of([(run, run.findings)])
+    ]
 
 
 def _as_script(data: object) -> Markup:

@@ -1,110 +1,151 @@
-"""A report's questions as compact JSON, which `report.js` reads.
+"""A report's questions as compact JSON, which `data.js` reads.
 
 A long text is a list of numbered lines, so that each passage, paragraph and turn is stored once.
 """
 
-from bisect import bisect_left
+from collections.abc import Iterable
 from typing import Any
 
+from ...findings import CUT_OFF
 from ...runs.run import Question, Run
-from ...runs.values import value_of
-from .sections import Section, answer_type
+from ..cautions import cautions_of
+from .breakdown import in_order
+from .sections import Section
+from .shown import explanations, is_context_known, trimmed_range
 
-_EMPTY, _TRIMMED, _LOST_TO_FORMAT = 1, 2, 4
+_FLAGS = ("empty", "trimmed", "lost to format", "failed", "reasoning cut off")  # a bit for each
 
 
 class PageData:
     def __init__(self, sections: list[Section]) -> None:
+        self._strings: dict[str, int] = {}
         self._lines: dict[str, int] = {}
         self._texts: dict[str, int] = {}
         self._split_texts: list[list[int]] = []
-        self._samples: dict[int, int] = {}  # by identity
-        self._rows: list[list[Any]] = []
+        self._numbers: dict[int, int] = {}  # of the replies, by their questions' identity
+        self._replies: list[list[Any]] = []
         self._details: list[list[Any]] = []
-        self._short: dict[str, int] = {}
+        self._keys: set[str] = set()
         self._sections = [self._section(section) for section in sections]
 
     @property
     def lists(self) -> dict[str, Any]:
         """What the page needs in order to open."""
-        return {"strings": list(self._short), "samples": self._rows, "sections": self._sections}
+        return {
+            "flags": _FLAGS,
+            "strings": list(self._strings),
+            "replies": self._replies,
+            "sections": self._sections,
+        }
 
     @property
     def details(self) -> dict[str, Any]:
         """What it parses only when a question is first opened."""
-        return {"lines": list(self._lines), "texts": self._split_texts, "samples": self._details}
+        return {"lines": list(self._lines), "texts": self._split_texts, "replies": self._details}
 
-    def _section(self, section: Section) -> list[list[Any]]:
+    def _section(self, section: Section) -> dict[str, Any]:
         field = section.formula.references if section.formula else "answers"
-        return [
+        groups = in_order({group for own in section.groups for group in own})
+        places = {group: place for place, group in enumerate(groups)}
+        entries = [
             [
-                [self._string(each) for each in dict.fromkeys(doc.get(field) or doc["answers"])],
-                list(map(self._sample, section.runs, samples)),
-                [score and round(score, 6) for score in scores],
+                [*map(self._string, dict.fromkeys(entry.doc.get(field) or entry.doc["answers"]))],
+                [*map(self._reply, section.runs, entry.questions)],
+                [score and round(score, 6) for score in entry.scores],
+                [places[group] for group in own],
+                self._string(entry.cluster),
+                entry.doc.get("turn"),
             ]
-            for doc, samples, scores in section.questions
+            for entry, own in zip(section.entries, section.groups, strict=True)
         ]
+        sides = [
+            {
+                "name": name,
+                "lenientMetric": run.description.lenient_metric,
+                "cautions": [each.text for each in cautions_of([(run, run.findings)])],
+            }
+            for run, name in zip(section.runs, section.names, strict=True)
+        ]
+        return {
+            "key": self._key(section),
+            "metric": section.metric,
+            "whyUncounted": section.why_uncounted,
+            "sides": sides,
+            "groups": list(map(str, groups)),
+            "entries": entries,
+        }
 
-    def _sample(self, run: Run, sample: Question) -> int:
-        if id(sample) not in self._samples:
-            self._samples[id(sample)], doc = len(self._rows), sample.doc
-            flags = _EMPTY * (not sample.answer) + _TRIMMED * bool(sample.values.get("trimmed"))
-            texts = (doc.get("id", ""), doc["title"], doc["question"], sample.answer, sample.reply)
-            row = [*map(self._string, texts), self._string(answer_type(run, doc))]
-            self._rows.append([*row, flags + _LOST_TO_FORMAT * _is_lost_to_format(run, sample)])
-            self._details.append(self._detail(run, sample))
-        return self._samples[id(sample)]
+    def _key(self, section: Section) -> str:
+        """Names the section in a link."""
+        key = ".".join(run.task for run in section.runs)
+        while key in self._keys:
+            key += "_"
+        self._keys.add(key)
+        return key
 
-    def _detail(self, run: Run, sample: Question) -> list[Any]:
-        context, scoring = sample.context, run.description.scoring
-        start, end = _shown_part(sample, run.setup.trim or "none")
-        before, found, after = sample.prompt.rpartition(context[start:end] or sample.prompt + " ")
-        history = "\n".join(
-            f"Q: {pair['question']}\nA: {pair['answer']}"
-            for pair in sample.doc.get("history") or []
+    def _reply(self, run: Run, question: Question) -> int:
+        if id(question) not in self._numbers:
+            self._numbers[id(question)], doc = len(self._replies), question.doc
+            values, about = question.values, run.description
+            lenient = values.get(about.lenient_metric or "")
+            strict = values.get(about.scoring.metric.name) if about.scoring.metric else None
+            flags = (
+                not question.answer,
+                values.get("trimmed"),
+                lenient is not None and strict is not None and lenient > strict,
+                question.has_failed,
+                values.get(CUT_OFF),
+            )
+            identifier = question.id or f"doc {question.number}"
+            texts = (identifier, doc["title"], doc["question"], question.answer, question.reply)
+            bits = sum(1 << bit for bit, flag in enumerate(flags) if flag)
+            self._replies.append([*map(self._string, texts), bits])
+            self._details.append(self._detail(run, question, lenient))
+        return self._numbers[id(question)]
+
+    def _detail(self, run: Run, question: Question, lenient_score: float | None) -> list[Any]:
+        context, doc, scoring = question.context, question.doc, run.description.scoring
+        start, end = trimmed_range(question, run.setup.trim)
+        before, found, after = question.prompt.rpartition(context[:start] + context[end:] or "\0")
+        pairs = doc.get("history") or []
+        history = "\n".join(f"Q: {pair['question']}\nA: {pair['answer']}" for pair in pairs)
+        lenient = (
+            scoring.lenient_answer(question.reply)
+            if scoring.lenient_answer and question.id
+            else question.answer
         )
-        spans = scoring.gold_spans(sample.doc)
         return [
             *map(self._text, (context, before, after, history)),
             _utf16_length(context[:start]),
-            _utf16_length(context[:end]) if found else 0,
-            [self._line(str(span)) for span in dict.fromkeys(spans)],
-            scoring.cut_offset(sample.doc),
+            _utf16_length(context[:end]),
+            # Whether the prompt holds the context, and whether the model is known to have had it.
+            int(bool(found)),
+            int(
+                bool(found or not question.prompt or not context[:start])
+                and is_context_known(run, question)
+            ),
+            self._line_numbers(scoring.gold_spans(doc)),
+            self._line_numbers(scoring.evidence(doc)),
+            self._line_numbers(scoring.chosen_spans(doc, question.answer)),
+            self._line_numbers(explanations(run, question)),
+            0 if lenient == question.answer else [lenient, lenient_score],
         ]
 
     def _string(self, text: object) -> int:
-        return self._short.setdefault(str(text), len(self._short))
+        return self._strings.setdefault(str(text), len(self._strings))
 
-    def _line(self, line: str) -> int:
-        return self._lines.setdefault(line, len(self._lines))
+    def _line_numbers(self, lines: Iterable[object]) -> list[int]:
+        return [
+            self._lines.setdefault(str(each), len(self._lines)) for each in dict.fromkeys(lines)
+        ]
 
     def _text(self, text: str) -> int:
         if text not in self._texts:
-            self._texts[text] = len(self._texts)
-            lines = self._lines
+            self._texts[text], lines = len(self._texts), self._lines
             self._split_texts.append(
                 [lines.setdefault(each, len(lines)) for each in text.split("\n")]
             )
         return self._texts[text]
-
-
-def _is_lost_to_format(run: Run, sample: Question) -> bool:
-    scoring = run.description.scoring
-    if not (scoring.has_lenient and scoring.metric) or sample.id is None:
-        return False
-    name = scoring.metric.name
-    strict, lenient = value_of(run, sample, name), value_of(run, sample, f"{name}_lenient")
-    return lenient is not None and lenient > strict
-
-
-def _shown_part(sample: Question, trim: str) -> tuple[int, int]:
-    """A sample holds its whole context, so the prompt must tell how much of it was kept."""
-    context, prompt, size = sample.context, sample.prompt, len(sample.context)
-    if not sample.values.get("trimmed") or context in prompt:
-        return 0, size
-    if trim == "start":
-        return bisect_left(range(size), True, key=lambda start: context[start:] in prompt), size
-    return 0, bisect_left(range(size), True, key=lambda end: context[: end + 1] not in prompt)
 
 
 def _utf16_length(text: str) -> int:

@@ -1,166 +1,189 @@
-// Draws the questions that page_data.py lays out. All their text goes in as text nodes.
-"use strict";
-const parsed = (id) => JSON.parse(document.getElementById(id).textContent);
-const { strings, samples, sections } = parsed("lists");
-const [ID, TITLE, QUESTION, ANSWER, REPLY, TYPE, FLAGS] = [0, 1, 2, 3, 4, 5, 6];
-const FLAG = { empty: 1, trimmed: 2, format: 4 };
+// The list of questions. The whole view stands in the URL's fragment, and is drawn from it.
+const PAGE_SIZE = 50;
 const WRONG_BELOW = 0.5;
-const ROWS_DRAWN = 24;
-let details, height; // of a row, measured once, since that lays out the whole page
+const FILTERS = ["wrong", ...flags, "not counted"];
+const find = (selector) => document.querySelector(selector);
+const [form, list, pane, tasks] = ["form", "#list", "#question", "[name=task]"].map(find);
+let view, section, matching, page, drawn;
 
-// As `visible` in messages.py.
-const UNPRINTABLE = /[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]/gu;
-function spelledOut(mark) {
-  const code = mark.charCodeAt(0);
-  return code < 256 ? "\\x" + code.toString(16).padStart(2, "0") : "\\u" + code.toString(16);
+const currentView = () => new URLSearchParams(location.hash.slice(1));
+const links = () => [...list.querySelectorAll("a")];
+
+function linkTo(changes) {
+  const next = new URLSearchParams({ task: section.key, ...Object.fromEntries(view), ...changes });
+  return "#" + new URLSearchParams([...next].filter(([, value]) => value));
+}
+const linkToEntry = (entry) => linkTo({ open: entry.id, page: "" });
+
+// Typing and stepping replace the last entry of the history, so that Back skips over them.
+function go(link, replaces = false) {
+  history[replaces ? "replaceState" : "pushState"](null, "", link);
+  draw();
 }
 
-function element(tag, className, ...children) {
-  const node = document.createElement(tag);
-  if (className) node.className = className;
-  for (const child of children) {
-    node.append(typeof child === "string" ? child.replace(UNPRINTABLE, spelledOut) : child);
+function sortsOf({ sides }) {
+  const by = (key, label, value) => [
+    [key, [`${label}, lowest first`, value]],
+    [`-${key}`, [`${label}, highest first`, (entry) => -value(entry)]],
+  ];
+  return new Map([
+    ["", ["in the order of the data"]],
+    ...sides.flatMap(({ name }, place) =>
+      by(`score${place + 1}`, sides.length > 1 ? `score of ${name}` : "score", (entry) => entry.scores[place])),
+    ...(sides.length > 1
+      ? by("difference", `${sides[0].name} minus ${sides[1].name}`, ({ scores }) => scores[0] - scores[1])
+      : []),
+  ]);
+}
+
+function hasFilter(entry, place, name) {
+  if (name === "not counted") return !entry.counts;
+  return name === "wrong" ? entry.counts && entry.scores[place] < WRONG_BELOW : entry.sides[place].flags.includes(name);
+}
+
+function matchingEntries(ticked) {
+  const [query, group] = [squeezed(view.get("search") ?? "").toLowerCase(), view.get("group")];
+  const searched = (entry) => (entry.searched ??= [
+    ...entry.sides.flatMap((side) => [side.id, side.title, side.question, side.reply]), ...entry.gold,
+  ].map(squeezed).join("\n").toLowerCase());
+  const found = entriesOf(section).filter((entry) =>
+    entry.sides.some((_, place) => ticked.every((name) => hasFilter(entry, place, name))) &&
+    (!group || entry.groups.includes(group)) &&
+    (!query || searched(entry).includes(query)));
+  const value = sortsOf(section).get(view.get("sort"))?.[1];
+  // Questions that do not count have no score, and come last.
+  return value ? found.sort((x, y) => y.counts - x.counts || (x.counts && value(x) - value(y))) : found;
+}
+
+function drawControls(ticked) {
+  const option = (value, label) => element("option", { value }, label);
+  if (drawn?.section !== section) {
+    tasks.selectedIndex = sections.indexOf(section);
+    document.querySelectorAll(".of-section").forEach((block, place) => (block.hidden = place !== tasks.selectedIndex));
+    form.group.replaceChildren(option("", "all groups"), ...section.groups.map((each) => option(each, each)));
+    form.sort.replaceChildren(...[...sortsOf(section)].map(([key, [label]]) => option(key, label)));
   }
-  return node;
+  for (const name of ["search", "group", "sort"]) {
+    if (form[name].value !== (view.get(name) ?? "")) form[name].value = view.get(name) ?? "";
+  }
+  for (const box of form.only) box.checked = ticked.includes(box.value);
 }
 
-const field = (sample, name) => strings[samples[sample][name]];
-const gold = (row) => row[0].map((index) => strings[index]);
-const typeOf = (row) => row[1].map((sample) => field(sample, TYPE)).find(Boolean) ?? "";
-
-function cellValues(row) {
-  const [, sides, scores] = row;
-  const texts = [field(sides[0], QUESTION), gold(row).join(" | ")];
-  const difference = scores.length > 1 ? [scores[0] - scores[1]] : [];
-  return [...texts, ...sides.map((sample) => field(sample, ANSWER)), ...scores, ...difference];
+function listItem(entry) {
+  const lines = entry.sides.map((side, place) => element("span", { className: "line" },
+    element("span", { className: "score" }, asScore(entry.scores[place])),
+    entry.sides.length > 1 && element("span", { className: "name" }, section.sides[place].name),
+    element("span", {}, side.answer)));
+  const marks = badges([...(entry.counts ? [] : ["not counted"]), ...entry.sides.flatMap((side) => side.flags)]);
+  const link = element("a", { href: linkToEntry(entry), tabIndex: -1 }, entry.sides[0].question || entry.id, marks, lines);
+  link.entry = entry;
+  return element("li", {}, link);
 }
 
-function searchText(row) {
-  const own = row[1].flatMap((sample) => [ID, TITLE, QUESTION, REPLY].map((name) => field(sample, name)));
-  return [...own, ...gold(row)].join("\n").toLowerCase();
+function drawList() {
+  const [total, pages] = [entriesOf(section).length, Math.ceil(matching.length / PAGE_SIZE)];
+  list.replaceChildren(...matching.slice((page - 1) * PAGE_SIZE, page * PAGE_SIZE).map(listItem));
+  list.scrollTop = 0;
+  const uncounted = matching.filter((entry) => !entry.counts).length;
+  find("[role=status]").textContent = !matching.length
+    ? `No question matches, of ${total}.${total ? " Clear the search or a filter." : ""}`
+    : `${matching.length} of ${total} questions${uncounted ? `, ${uncounted} not counted in ${section.metric}` : ""}`;
+  const [previous, label, next] = find("#browse nav").children;
+  label.textContent = `Page ${page} of ${pages}`;
+  [previous.ariaDisabled, next.ariaDisabled, label.parentNode.hidden] = [page === 1, page >= pages, pages < 2];
 }
 
-function passage(text, start, end, spans, cutOffset) {
-  const isGold = new Uint8Array(text.length);
-  for (const span of spans.filter(Boolean)) {
-    for (let at = text.indexOf(span); at >= 0; at = text.indexOf(span, at + span.length)) {
-      isGold.fill(1, at, at + span.length);
+// One question of the list is a stop for Tab, so that Tab leaves the list at once.
+function makeTabStop(entry) {
+  const stop = links().find((link) => link.entry === entry) ?? links()[0];
+  for (const link of links()) link.tabIndex = link === stop ? 0 : -1;
+  return stop;
+}
+
+function drawQuestion(open) {
+  [pane.hidden, find("#figures").hidden] = [!open, Boolean(open)];
+  for (const link of links()) link.ariaCurrent = link.entry === open ? "true" : null;
+  const stop = makeTabStop(open ?? drawn?.open);
+  if (open) {
+    const place = matching.indexOf(open);
+    const step = (label, entry) => entry && element("a", { href: linkToEntry(entry) }, label);
+    const moves = element("nav", { ariaLabel: "Other questions" },
+      element("a", { href: linkTo({ open: "", page }) }, "Back to the list"),
+      step("Previous question", matching[place - 1]), step("Next question", matching[place + 1]));
+    pane.replaceChildren(moves, ...questionView(section, open, linkToEntry));
+    if (open !== drawn?.open) {
+      stop?.scrollIntoView({ block: "nearest" });
+      pane.querySelector("h2").focus({ preventScroll: true });
+      for (const scroller of [pane, window]) scroller.scrollTo(0, 0);
     }
-  }
-  const box = element("div", "text");
-  const cut = (words) => box.append(element("span", "cut", `\u2702 ${words} \u2702`));
-  if (cutOffset) cut(`the protocol cuts the first ${cutOffset} characters`);
-  for (let from = 0, at = 1; at <= text.length; at++) {
-    if (at < text.length && at !== start && at !== end && isGold[at] === isGold[from]) continue;
-    const unseen = from < start || from >= end;
-    if (from === end) cut(end ? "trimmed from here on" : "the prompt does not hold this text whole");
-    if (from === start && start) cut("trimmed up to here");
-    box.append(element(isGold[from] ? "mark" : "span", unseen ? "unseen" : "", text.slice(from, at)));
-    from = at;
-  }
-  return box;
-}
-
-function sideView(sample, title) {
-  details ??= parsed("details");
-  const whole = (index) => details.texts[index].map((line) => details.lines[line]).join("\n");
-  const detail = details.samples[sample];
-  const [context, before, after, history] = detail.slice(0, 4).map(whole);
-  const [start, end, spans, cutOffset] = detail.slice(4);
-  const view = element("article", "");
-  const add = (heading, content) => view.append(element("h4", "", title + heading), content);
-  add("answer taken", element("div", "text", field(sample, ANSWER)));
-  add("whole reply", element("div", "text", field(sample, REPLY)));
-  if (history) add("history", element("div", "text", history));
-  const marked = spans.map((line) => details.lines[line]);
-  add("passage, with gold spans marked", passage(context, start, end, marked, cutOffset));
-  const prompt = element("div", "text", before + context.slice(start, end) + after);
-  view.append(element("details", "", element("summary", "", title + "prompt as sent"), prompt));
-  return view;
-}
-
-function showDetail(place, row) {
-  const [first] = row[1];
-  const source = element("small", "", ` ${field(first, TITLE)} ${field(first, ID)}`);
-  const golds = element("div", "text", gold(row).join("\n"));
-  const views = row[1].map((sample, side) => sideView(sample, row[1].length > 1 ? "AB"[side] + ": " : ""));
-  const heading = element("h3", "", field(first, QUESTION), source);
-  place.replaceChildren(heading, element("div", "gold", element("h4", "", "gold answers"), golds), ...views);
-  for (const view of views) {
-    const mark = view.querySelector("mark");
-    if (mark) mark.parentNode.scrollTop = mark.offsetTop - 60;
+  } else if (drawn?.open && drawn.section === section && !form.contains(document.activeElement)) {
+    stop?.focus();
   }
 }
 
-function setUp(section, rows) {
-  const list = section.querySelector(".list");
-  const body = list.querySelector("tbody");
-  const headers = [...list.querySelectorAll("th")];
-  const search = section.querySelector("input[type=search]");
-  const types = section.querySelector("select");
-  let shown = rows, chosen, drawnFrom, searchTexts;
+function draw() {
+  view = currentView();
+  section = sections.find((each) => each.key === view.get("task")) ?? sections[0];
+  const ticked = (view.get("only") ?? "").split(",").filter((name) => FILTERS.includes(name));
+  const choice = JSON.stringify([section.key, ticked, ...["search", "group", "sort"].map((name) => view.get(name))]);
+  drawControls(ticked);
+  if (choice !== drawn?.choice) matching = matchingEntries(ticked);
+  const open = view.has("open") ? entriesOf(section).find((entry) => entry.id === view.get("open")) : undefined;
+  const ownPage = Math.floor(matching.indexOf(open) / PAGE_SIZE) + 1;
+  const wanted = Math.trunc(Number(view.get("page"))) || ownPage;
+  page = Math.max(1, Math.min(wanted, Math.ceil(matching.length / PAGE_SIZE)));
+  if (choice !== drawn?.choice || page !== drawn.page) drawList();
+  drawQuestion(open);
+  drawn = { section, choice, page, open };
+}
 
-  function draw(force) {
-    const top = force === true ? 0 : list.scrollTop;
-    const from = Math.max(0, Math.min(Math.floor(top / (height ?? 1)) - 6, shown.length - ROWS_DRAWN));
-    if (from === drawnFrom && force !== true) return;
-    drawnFrom = from;
-    const inView = shown.slice(from, from + ROWS_DRAWN);
-    body.replaceChildren(...inView.map(tableRow));
-    height ??= body.rows[1]?.getBoundingClientRect().height;
-    body.style.setProperty("--above", `${from * (height ?? 0)}px`);
-    body.style.setProperty("--below", `${(shown.length - from - inView.length) * (height ?? 0)}px`);
+function moveBy(step) {
+  const focused = document.activeElement.entry;
+  const from = drawn.open ?? focused;
+  const entry = from ? matching[matching.indexOf(from) + step] : links().find((link) => !link.tabIndex)?.entry;
+  if (!entry) return;
+  if (drawn.open) return go(linkToEntry(entry), true);
+  const wanted = Math.floor(matching.indexOf(entry) / PAGE_SIZE) + 1;
+  if (wanted !== page) go(linkTo({ page: wanted }), true);
+  makeTabStop(entry).focus();
+}
+
+function onKey(event) {
+  const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
+  if (event.altKey || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  if (event.key === "Escape" && drawn.open) {
+    event.preventDefault();
+    document.activeElement.blur();
+    go(linkTo({ open: "", page }));
+  } else if (step && !event.target.closest("select, #figures")) { // there the arrows do their usual work
+    event.preventDefault();
+    moveBy(step);
   }
+}
 
-  function tableRow(row) {
-    const cells = cellValues(row).map((value) => {
-      const isText = typeof value === "string";
-      return element("td", isText ? "" : "number", element("div", "", isText ? value : value?.toFixed(4) ?? "N/A"));
+function onInput(event) {
+  const only = [...form.only].filter((box) => box.checked).map((box) => box.value).join(",");
+  const [search, group, sort] = [form.search.value, form.group.value, form.sort.value];
+  const goesOnTyping = event.target === form.search && view.has("search");
+  go(linkTo({ search, group, sort, only, page: "", open: "" }), goesOnTyping);
+}
+
+function start() {
+  find("fieldset").append(...FILTERS.map((value) => element("label", {},
+    element("input", { type: "checkbox", name: "only", value }),
+    value === "wrong" ? ` wrong (below ${WRONG_BELOW})` : ` ${value}`)));
+  form.addEventListener("input", onInput);
+  form.addEventListener("submit", (event) => event.preventDefault());
+  tasks.addEventListener("change", () => go("#" + new URLSearchParams({ task: sections[tasks.selectedIndex].key })));
+  for (const button of document.querySelectorAll("[data-step]")) {
+    button.addEventListener("click", () => {
+      if (button.ariaDisabled !== "true") go(linkTo({ page: page + Number(button.dataset.step) }));
     });
-    const node = element("tr", "", ...cells);
-    node.tabIndex = 0;
-    node.setAttribute("aria-selected", row === chosen);
-    node.onclick = () => {
-      chosen = row;
-      for (const other of body.rows) other.setAttribute("aria-selected", other === node);
-      showDetail(section.querySelector(".detail"), row);
-    };
-    node.onkeydown = (event) => event.key === "Enter" && node.click();
-    return node;
   }
-
-  function filter() {
-    const ticked = [...section.querySelectorAll("input:checked")].map((box) => box.name);
-    const flags = ticked.reduce((all, name) => all | (FLAG[name] ?? 0), 0);
-    const query = search.value.toLowerCase();
-    if (query) searchTexts ??= new Map(rows.map((row) => [row, searchText(row)]));
-    const matches = (row, sample, side) =>
-      (samples[sample][FLAGS] & flags) === flags &&
-      (!ticked.includes("wrong") || (row[2][side] ?? 1) < WRONG_BELOW);
-    shown = rows.filter((row) =>
-      row[1].some((sample, side) => matches(row, sample, side)) &&
-      (!types.value || typeOf(row) === types.value) &&
-      (!query || searchTexts.get(row).includes(query)));
-    section.querySelector("output").textContent = `${shown.length} of ${rows.length} questions`;
-    if (drawnFrom !== undefined) list.scrollTop = 0;
-    draw(true);
-  }
-
-  headers.forEach((header, column) => header.addEventListener("click", () => {
-    const direction = header.getAttribute("aria-sort") === "ascending" ? -1 : 1;
-    for (const other of headers) other.removeAttribute("aria-sort");
-    header.setAttribute("aria-sort", direction > 0 ? "ascending" : "descending");
-    const compare = header.className === "number" ? (x, y) => x - y : new Intl.Collator().compare;
-    const keys = new Map(rows.map((row) => [row, cellValues(row)[column]]));
-    rows.sort((x, y) => direction * compare(keys.get(x), keys.get(y)));
-    filter();
-  }));
-  for (const type of [...new Set(rows.map(typeOf))].filter(Boolean).sort()) types.add(new Option(type));
-  section.querySelector(".filters").addEventListener("input", filter);
-  list.addEventListener("scroll", draw);
-  filter();
+  document.addEventListener("keydown", onKey);
+  window.addEventListener("popstate", draw);
+  draw();
 }
 
-document.querySelectorAll("section").forEach((section, index) => {
-  if (sections[index].length) setUp(section, sections[index]);
-});
+if (sections.length) start();
+else find("#browse").hidden = find("header label").hidden = true;

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from ..notes import ANSWER_TYPE_NOTE
 from .cells import Cell, Table
 
 
@@ -51,10 +52,7 @@ class Legend:
         if self._table.by == "answer_type" and any(
             cell.metric.startswith("answer_f1") for cell in cells
         ):
-            yield (
-                "An answer type is the one that all annotators gave. The authors' answer_f1_<type> "
-                "groups by the best-matching reference instead, and has other figures."
-            )
+            yield ANSWER_TYPE_NOTE
         if any(cell.partial or cell.origin != "official" for cell in cells):
             yield "Scores on a part of the data, or on unofficial data, are not benchmark scores."
 

@@ -1,0 +1,129 @@
+// Draws one open question.
+const MARKS = {
+  gold: { meaning: "a gold answer" },
+  evidence: { meaning: "evidence that an annotator chose", tag: "annotators" },
+  chosen: { meaning: "a passage that the model chose", tag: "model" },
+  unseen: { meaning: "trimmed, so the model never saw it" },
+};
+const KINDS = Object.keys(MARKS);
+const FOLD_OVER = 1200; // characters in a row without a mark
+
+const text = (content) => element("div", { className: "text" }, content);
+const hint = (...content) => element("p", { className: "hint" }, ...content);
+const titled = (title, ...content) => [element("h4", {}, title), ...content.flat()];
+const folded = (title, content) => element("details", {}, element("summary", {}, title), content);
+
+// For each character of the context, a bit for each kind of mark that it is in.
+function markBits({ context, marks, trimStart, trimEnd }) {
+  const bits = new Uint8Array(context.length);
+  const set = (kind, from, to) => {
+    for (let at = from; at < to; at++) bits[at] |= 1 << KINDS.indexOf(kind);
+  };
+  for (const [kind, spans] of Object.entries(marks)) {
+    for (const span of spans.filter(Boolean)) {
+      for (let at = context.indexOf(span); at >= 0; at = context.indexOf(span, at + span.length)) {
+        set(kind, at, at + span.length);
+      }
+    }
+  }
+  set("unseen", trimStart, trimEnd);
+  return bits;
+}
+
+// A long stretch without a mark keeps its first and last paragraph, and folds the rest away.
+function stretch(content, className) {
+  const span = (part) => element("span", { className }, part);
+  const [from, to] = [content.indexOf("\n", 200) + 1, content.lastIndexOf("\n", content.length - 200) + 1];
+  if (!from || to - from < FOLD_OVER) return [span(content)];
+  const middle = content.slice(from, to);
+  const title = `${middle.trim().split(/\s+/).length} more words${className ? ", trimmed" : ""}`;
+  return [span(content.slice(0, from)), folded(title, span(middle)), span(content.slice(to))];
+}
+
+function passage(detail) {
+  const [bits, parts, used] = [markBits(detail), [], new Set()];
+  let previous = [];
+  for (let from = 0, at = 1; at <= bits.length; at++) {
+    if (at < bits.length && bits[at] === bits[from]) continue;
+    const kinds = KINDS.filter((_, bit) => bits[from] & (1 << bit));
+    const [content, className] = [detail.context.slice(from, at), kinds.join(" ")];
+    if (kinds.some((kind) => kind !== "unseen")) {
+      const mark = element("mark", { className }, content);
+      const tags = kinds.filter((kind) => MARKS[kind].tag && !previous.includes(kind));
+      if (tags.length) mark.dataset.starts = tags.map((kind) => MARKS[kind].tag).join(" + ");
+      parts.push(mark);
+    } else {
+      parts.push(...stretch(content, className));
+    }
+    kinds.forEach((kind) => used.add(kind));
+    [previous, from] = [kinds, at];
+  }
+  const key = KINDS.filter((kind) => used.has(kind)).flatMap((kind) => [
+    element("span", { className: kind }, "Text like this"), ` is ${MARKS[kind].meaning}. `,
+  ]);
+  return [key.length && hint(key), element("div", { className: "text context" }, parts)];
+}
+
+function lackedEvidence({ shown, isShown, marks }) {
+  if (!isShown || !marks.evidence.length) return [];
+  const seen = squeezed(shown);
+  const lacked = marks.evidence.filter((each) => !seen.includes(squeezed(each)));
+  if (!lacked.length) return [hint("The model was shown all of the annotators' evidence.")];
+  return titled("Evidence that the model was not shown whole", lacked.map(text));
+}
+
+function replyView(section, entry, place) {
+  const [side, about] = [entry.sides[place], section.sides[place]];
+  const { lenient } = detailOf(side);
+  const score = entry.counts ? asScore(entry.scores[place]) : `not counted, since ${section.whyUncounted}`;
+  return element("article", {},
+    element("h3", {}, about.name, badges(side.flags)),
+    element("p", {}, `${section.metric}: `, element("strong", {}, score)),
+    about.cautions.length && element("ul", { className: "cautions" },
+      about.cautions.map((each) => element("li", {}, `This run: ${each}.`))),
+    titled("Answer that was scored", text(side.answer)),
+    lenient && titled(`Lenient answer (${about.lenientMetric}: ${asScore(lenient[1])})`, text(lenient[0])),
+    side.reply.trim() !== side.answer && titled("Whole reply", text(side.reply)));
+}
+
+function inputView(section, entry, place) {
+  const detail = detailOf(entry.sides[place]);
+  return element("article", {},
+    element("h3", {}, `What ${section.sides[place].name} was given`),
+    detail.explanations.map((each) => element("p", {}, each)),
+    detail.prompt && !detail.isShown && element("p", {}, "The prompt does not hold this context whole."),
+    lackedEvidence(detail),
+    detail.history && titled(detail.prompt ? "History, as it was sent" : "History", text(detail.history)),
+    titled("Context", passage(detail)),
+    detail.prompt && folded("The prompt, as it was sent", text(detail.prompt)));
+}
+
+function dialogueView(section, entry, linkTo) {
+  const turns = entriesOf(section).filter((each) => each.cluster === entry.cluster && each.turn !== null);
+  if (turns.length < 2) return [];
+  const items = turns.sort((x, y) => x.turn - y.turn).map((turn) => {
+    const answers = turn.sides.map((side, place) => element("div", {},
+      element("small", {}, `${section.sides[place].name}, ${turn.counts ? asScore(turn.scores[place]) : "not counted"}: `),
+      side.reply.trim()));
+    const link = element("a", { href: linkTo(turn) }, `Turn ${turn.turn}: ${turn.sides[0].question}`);
+    return element("li", turn === entry ? { ariaCurrent: "true" } : {}, link, answers);
+  });
+  return [element("h3", {}, "The dialogue"), element("ol", { className: "dialogue" }, items)];
+}
+
+function badges(words) {
+  return [...new Set(words)].map((word) => element("span", { className: "badge" }, word));
+}
+
+function questionView(section, entry, linkTo) {
+  const [first] = entry.sides;
+  const bySide = (view) => element("div", { className: "sides" }, entry.sides.map((_, place) => view(section, entry, place)));
+  return [
+    element("h2", { tabIndex: -1 }, first.question || first.id),
+    hint([first.title, first.id, ...entry.groups].filter(Boolean).join(" \u00b7 ")),
+    ...titled("Gold answers", text(entry.gold.join("\n"))),
+    bySide(replyView),
+    ...dialogueView(section, entry, linkTo),
+    bySide(inputView),
+  ];
+}
