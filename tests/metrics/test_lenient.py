@@ -113,6 +113,11 @@ def test_passage_numbers(reply):
     assert score_qasper_evidence(doc, [reply])["evidence_f1_lenient"] == 1
 
 
+def test_the_numbers_of_a_list_of_sentences_name_no_passages():
+    assert lenient_numbers("1. The F1 is 0.81.\n2. It beats 3 baselines.", "None") == ""
+    assert lenient_numbers("3. The corpus\n4. Its size", "None") == "3, 4"
+
+
 PIECES = ["3", " to 5", "\n", "- ", "Sure!", "None", ":", "```", "{", '"answer": ', '"a"', "}", ",",
           "<answer>", "</answer>", "word ", "\\boxed{x}", "[4]"]  # fmt: skip
 

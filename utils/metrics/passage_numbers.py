@@ -32,8 +32,13 @@ def numbers_are_settled(partial_reply: str) -> bool:
 
 def _read(lines: list[str], abstention: str) -> tuple[str, bool]:
     runs: list[str] = []
+    is_enumerated = False
     for line, is_final in unwrapped(lines):
         text = plain(line)
+        # In a list that is numbered from 1, those numbers name no passages.
+        is_enumerated = is_enumerated or (not runs and bool(re.match(r"1[.)] ", text)))
+        if is_enumerated and (marker := re.match(r"\d+[.)] +", text)):
+            text = text[marker.end() :]
         text = text[marker.end() :] if (marker := _MARKER.match(text)) else text
         text = _OTHER_NUMBERS.sub("", text).strip()
         if runs and not _RUN.match(text):
@@ -42,7 +47,8 @@ def _read(lines: list[str], abstention: str) -> tuple[str, bool]:
             return abstention, is_final
         found = _RUN.findall(text)
         # In a lead-in or an explanation, a number counts only if it is marked as a passage's.
-        first = [] if text.endswith(":") and not _RUN.match(text) else found[:1]
+        is_aside = (is_enumerated or text.endswith(":")) and not _RUN.match(text)
+        first = [] if is_aside else found[:1]
         runs += [*first, *filter(_IS_LABELLED.match, found[len(first) :])]
         if not runs and text and not text.endswith(":") and not text.startswith("#"):
             return "", is_final
