@@ -27,7 +27,7 @@ function sortsOf({ sides }) {
     [`-${key}`, [`${label}, highest first`, (entry) => -value(entry)]],
   ];
   return new Map([
-    ["", ["in the order of the data"]],
+    ["", ["data order"]],
     ...sides.flatMap(({ name }, place) =>
       by(`score${place + 1}`, sides.length > 1 ? `score of ${name}` : "score", (entry) => entry.scores[place])),
     ...(sides.length > 1
