@@ -10,6 +10,7 @@ import pytest
 
 from seekqa import tasks_path
 from seekqa.harness.launcher import _task_manager, run
+from support.models import save_checkpoint
 from support.running import (
     DISTILGPT2,
     ROOT,
@@ -95,13 +96,12 @@ def test_a_real_model_through_hf_and_hf_fast(tmp_path):
         "--model",
         "hf-fast",
         *flags,
-        "--batch_size",
-        "auto",
         "--output_path",
         "fast",
         cwd=tmp_path,
     )
     stock, fast = saved_results(tmp_path / "hf"), saved_results(tmp_path / "fast")
+    assert (stock["config"]["batch_size"], fast["config"]["batch_size"]) == (1, "auto")
     for task in ("qaspercut", "quac"):
         assert scores(fast, task) == scores(stock, task)
         assert any(reply.strip() for reply in saved_replies(tmp_path / "hf", task))
@@ -163,3 +163,14 @@ def test_seekqa_run_sends_a_dialogues_turns_together(tmp_path, concurrent):
     assert sorted(arrived) == expected
     # A prompt is sent only once all but `concurrent - 1` of those before it have arrived.
     assert all(expected.index(prompt) < place + concurrent for place, prompt in enumerate(arrived))
+
+
+@pytest.mark.parametrize("given", [["-b", "1"], ["--config", "run.yaml"]])
+def test_a_batch_size_that_the_user_gives_hf_fast_holds(tmp_path, monkeypatch, given):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "run.yaml").write_text("batch_size: 1")
+    flags = ["--model", "hf-fast", "--model_args", f"pretrained={save_checkpoint(tmp_path / 'm')}"]
+    run(
+        [*flags, *given, "--device", "cpu", "--tasks", "quac", *SAMPLE, "--limit", "1", "-o", "out"]
+    )
+    assert int(saved_results(tmp_path / "out")["config"]["batch_size"]) == 1

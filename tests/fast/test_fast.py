@@ -6,14 +6,16 @@ from hypothesis import strategies as st
 from lm_eval.api.instance import Instance
 from lm_eval.api.model import CachingLM
 from lm_eval.models.huggingface import HFLM
-from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from seekqa import line_has_ended
-from seekqa.fast import decoder
-from seekqa.fast.drafts import draft
-from seekqa.fast.lanes import CPU
+from seekqa.fast import cache, decoder
+from seekqa.fast.budget import Budget
+from seekqa.fast.cache import Stack
+from seekqa.fast.drafts import as_characters, draft
+from seekqa.fast.lanes import ACCELERATOR, CPU, Row, fill_lanes, stacks_of
 from seekqa.harness.fast import FastHFLM
-from support.models import T5, tiny
+from support.models import tiny
 from support.running import DISTILGPT2, TASKS, evaluate, load_task, scores, write_variant
 
 STORY = "The red fox ran to the old mill and the red fox ran home. "
@@ -129,7 +131,7 @@ def forgetful(tokenizer):
 )
 def test_any_tree_of_prompts_in_any_budget(forgetful, prompts, budget, read_tokens):
     stock, fast = forgetful
-    fast._budget = budget
+    fast._budget = Budget(budget)
     fast._decoder._costs = CPU._replace(read_tokens=read_tokens, attend_tokens=7)
     assert generate(fast, prompts, max_gen_toks=5)[0] == generate(stock, prompts, max_gen_toks=5)[0]
 
@@ -233,34 +235,9 @@ def test_a_variant_stops_early_only_if_its_scorer_allows(tmp_path, change, stops
     assert bool(task.instances[0].is_settled) == stops_early
 
 
-DYNAMIC_ROPE = {"rope_type": "dynamic", "factor": 2.0, "rope_theta": 1e4}
-UNSHARED = {
-    "position encodings": lambda: tiny("llama", rope_parameters=DYNAMIC_ROPE),
-    "attention of its own": lambda: tiny("bloom"),
-    "its own": lambda: tiny("gemma2", head_dim=16, attn_implementation="eager"),
-    "recurrent": lambda: tiny("mamba"),
-    "encoder-decoder": lambda: tiny("t5", AutoModelForSeq2SeqLM, **T5),
-}
-
-
-@pytest.mark.parametrize("reason", UNSHARED)
-def test_where_nothing_can_be_shared_it_batches_and_stops_early(tokenizer, logged, reason):
-    model = UNSHARED[reason]()
-    model.generation_config.eos_token_id = tokenizer.eos_token_id
-    stock = HFLM(model, tokenizer=tokenizer, batch_size=5)
-    fast = FastHFLM(model, tokenizer=tokenizer, batch_size="auto")
-    whole, stock_fed = generate(stock)
-    assert generate(fast) == (whole, stock_fed)
-    short, fed = generate(fast, is_settled=lambda reply: len(reply) > 3)
-    assert all(len(a) > 3 and b.startswith(a) for a, b in zip(short, whole, strict=True))
-    assert len(fed) < len(stock_fed) / 2
-    [message] = logged.having("shares no prefix")
-    assert reason in message
-
-
 @pytest.mark.parametrize("options", [{"do_sample": True, "temperature": 1.0}, {"num_beams": 2}])
 def test_behaves_as_hf_when_not_greedy_and_says_so_once(tokenizer, logged, options):
-    stock, fast = both(tiny("llama"), tokenizer)
+    stock, fast = both(tiny("llama"), tokenizer, "auto")
     # Sampled replies depend on the order of prompts, so this also holds that order to hf's.
     assert generate(fast, **options) == generate(stock, **options)
     assert len(logged.having("behaves as hf")) == 1
@@ -288,15 +265,45 @@ def test_running_out_of_memory_shrinks_the_batch_and_loses_nothing(tokenizer, lo
 def test_the_cache_stays_within_its_budget_of_tokens(tokenizer, monkeypatch):
     sizes, stock = [], decoder.stacks_of
 
-    def stacks_of(lanes, costs):
+    def recording(lanes, costs):
         stacks = stock(lanes, costs)
         sizes.append(sum(len(stack) * stack[0].size for stack in stacks))
         return stacks
 
-    monkeypatch.setattr(decoder, "stacks_of", stacks_of)
+    monkeypatch.setattr(decoder, "stacks_of", recording)
     fast = FastHFLM(tiny("llama"), tokenizer=tokenizer, batch_size="auto", max_batch_tokens=150)
     generate(fast, [f"{number} {STORY * (1 + number % 3)}" for number in range(12)])
     assert 1 < len(sizes) < 12 and max(sizes) <= 150
+
+
+def test_the_budget_also_holds_with_mixed_reply_lengths():
+    rows = [Row([*range(300), number], 1000 if number == 5 else 10, bool) for number in range(40)]
+    for costs in (CPU, ACCELERATOR):
+        stacks = [
+            Stack(each) for each in stacks_of(fill_lanes(rows, 3000, costs, lambda _: False), costs)
+        ]
+        assert 1300 < sum(len(stack.lanes) * stack.size for stack in stacks) <= 3000
+
+
+def test_the_budget_grows_back_ever_more_slowly():
+    budget, waits = Budget(1000), []
+    for _ in range(3):
+        budget.shrink(1000)
+        assert budget.tokens == 500
+        waits.append(
+            next(n for n in range(1, 99) if budget.note_success() or budget.tokens == 1000)
+        )
+    assert waits == [2, 4, 8]
+
+
+def test_a_prompt_that_shares_nothing_is_read_without_a_mask(tokenizer, monkeypatch):
+    fast, masks = FastHFLM(tiny("llama", max_position_embeddings=2048), tokenizer=tokenizer), []
+    stock = cache.scaled_dot_product_attention
+    monkeypatch.setattr(
+        cache, "scaled_dot_product_attention", lambda *a, **k: masks.append(a[3]) or stock(*a, **k)
+    )
+    generate(fast, [f"Title: {number} {STORY * 80}" for number in range(3)], max_gen_toks=1)
+    assert masks == [None] * 6
 
 
 def test_use_cache_keeps_each_reply_as_it_is_finished(tmp_path, tokenizer):
@@ -317,6 +324,6 @@ def test_use_cache_keeps_each_reply_as_it_is_finished(tmp_path, tokenizer):
 
 
 def test_draft_follows_the_longest_and_then_the_latest_match():
-    assert draft([0, 1, 2, 3, 7, 9, 1, 2, 3, 8, 0, 1, 2, 3], limit=2) == [7, 9]
-    assert draft([1, 2, 3, 7, 1, 2, 3, 8, 1, 2, 3], limit=1) == [8]
-    assert draft([2, 3, 7, 1, 2, 3], limit=5) == []
+    assert draft(as_characters([0, 1, 2, 3, 7, 9, 1, 2, 3, 8, 0, 1, 2, 3]), limit=2) == [7, 9]
+    assert draft(as_characters([1, 2, 0xD800, 7, 1, 2, 0xD800, 8, 1, 2, 0xD800]), limit=1) == [8]
+    assert draft(as_characters([2, 3, 7, 1, 2, 3]), limit=5) == []

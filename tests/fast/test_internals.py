@@ -22,7 +22,9 @@ def test_hf_generates_through_the_method_that_is_extended():
 
 
 def test_a_models_attention_can_be_replaced():
-    assert support.bytes_per_token(tiny("llama")) == 512, "hf-fast would share no prefix"
+    assert support.examine(tiny("llama"), True) == (512, None, None), (
+        "hf-fast would share no prefix"
+    )
 
 
 def test_transformers_tells_a_plain_cache():

@@ -1,21 +1,22 @@
 """The lanes' keys and values, and attention over them.
 
-Tensors are (heads, tokens, width). A range of a lane's rows sees a slot, from its position on.
+A slot holds one token. It is seen by a range of its lane's rows, from its own position on.
+Attention takes tensors of (1, heads, tokens, width), and gives (1, tokens, heads, width).
 """
 
 import math
 from collections.abc import Callable, Sequence
+from functools import cache
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
-from .lanes import Lane
+from .lanes import ALIGNMENT, Lane
 
 Pair = tuple[Tensor, Tensor]  # one layer's keys and values
 Source = Callable[[int], Pair]  # by layer
-
-_ALIGNMENT = 16  # slots; GPU kernels copy a mask of any other width
 
 
 class Stack:
@@ -48,10 +49,13 @@ class Stack:
 
     def prefix(self, lane: Lane, slots: Sequence[int]) -> Source:
         place, index = self.lanes.index(lane), torch.tensor(slots, dtype=torch.long)
-        return lambda layer: (
-            self.layers[layer][0][place][:, index],
-            self.layers[layer][1][place][:, index],
-        )
+        index_on = cache(index.to)  # one copy to the device, not one for each layer
+
+        def source(layer: int) -> Pair:
+            keys, values = self.layers[layer]
+            return keys[place][:, index_on(keys.device)], values[place][:, index_on(keys.device)]
+
+        return source
 
     def drop(self, lane: Lane) -> None:
         """The last lane takes its place, so that those in use stay together."""
@@ -78,6 +82,7 @@ class Reading:
     def attend(
         self, layer: int, query: Tensor, new: Pair, scale: float | None, window: int | None
     ) -> Tensor:
+        query, new = query[0], (new[0][0], new[1][0])
         keys, values = (each[self._place] for each in self._stack.layer(layer, new))
         if self._source:
             keys[:, : self._start], values[:, : self._start] = self._source(layer)
@@ -92,7 +97,7 @@ class Reading:
         output = scaled_dot_product_attention(
             queries, keys, values, mask, is_causal=mask is None, scale=scale
         )
-        return output.flatten(0, 1).transpose(0, 1)
+        return output.flatten(0, 1).transpose(0, 1)[None]
 
     def _plan(
         self, window: int | None, device: torch.device, dtype: torch.dtype
@@ -106,6 +111,15 @@ class Reading:
         return slice(self._end) if len(seen) == self._end else seen, _mask(sees[:, seen], dtype)
 
 
+class _StepPlan(NamedTuple):
+    """Indices for a step, made once. Each layer then needs one operation for each transfer."""
+
+    new_slots: tuple[Tensor, ...]  # into a layer of the stack, for the step's keys and values
+    by_lane: tuple[Tensor, ...]  # into the queries, giving (lanes, key heads, queries)
+    by_token: tuple[Tensor, ...]  # into attention's output, giving (1, tokens, heads)
+    mask: Tensor
+
+
 class Step:
     """The next token of each row of a stack that is not finished, with its draft."""
 
@@ -117,39 +131,55 @@ class Step:
         for lane, number, tokens in entries:
             row, own = lane.rows[number], by_lane[places[lane]]
             for step, token in enumerate(tokens, len(row.reply) - 1):
-                facts.append((places[lane], len(own), lane.reply_slot(number, step), number))
+                slot, position = lane.reply_slot(number, step), len(row.prompt) + step
+                facts.append((places[lane], len(own), slot, number, position))
                 own.append(len(self.tokens))
                 self.tokens.append(token)
-                self.positions.append(len(row.prompt) + step)
+                self.positions.append(position)
         self.outputs = range(len(self.tokens))
         width = max(map(len, by_lane))
         self._padded = torch.tensor([own + own[:1] * (width - len(own)) for own in by_lane])
         self._facts = torch.tensor(facts).T
         self._used = _aligned(int(self._facts[2].max()) + 1)
-        self._plans: dict[object, tuple[Tensor, Tensor, Tensor]] = {}
+        self._plans: dict[object, _StepPlan] = {}
 
     def attend(
         self, layer: int, query: Tensor, new: Pair, scale: float | None, window: int | None
     ) -> Tensor:
-        heads, group = len(new[0]), len(query) // len(new[0])
-        if (key := (window, group, query.device, query.dtype)) not in self._plans:
-            self._plans[key] = self._plan(*key)
-        (place, column, slot, _), padded, mask = self._plans[key]
-        keys, values = (each[: len(padded), :, : self._used] for each in self._stack.layers[layer])
-        keys[place, :, slot], values[place, :, slot] = (each.transpose(0, 1) for each in new)
-        # Heads that share keys go in as one head with more queries, so each key is fetched once.
-        queries = query[:, padded].transpose(0, 1).reshape(len(padded), heads, -1, query.shape[-1])
-        output = scaled_dot_product_attention(queries, keys, values, mask, scale=scale)
-        return output.reshape(len(padded), len(query), padded.shape[1], -1)[place, :, column]
+        shape = (window, new[0].shape[1], query.shape[1], query.device, query.dtype)
+        if (plan := self._plans.get(shape)) is None:
+            plan = self._plans[shape] = self._plan(*shape)
+        in_use = []
+        for stored, added in zip(self._stack.layers[layer], new, strict=True):
+            stored.index_put_(plan.new_slots, added.to(stored.dtype))
+            size = (len(plan.mask), stored.shape[1], self._used, stored.shape[3])
+            in_use.append(stored.as_strided(size, stored.stride()))
+        output = scaled_dot_product_attention(
+            query[plan.by_lane], in_use[0], in_use[1], plan.mask, scale=scale
+        )
+        return output[plan.by_token]
 
     def _plan(
-        self, window: int | None, group: int, device: torch.device, dtype: torch.dtype
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        facts, padded = self._facts.to(device), self._padded.to(device)
-        positions = torch.tensor(self.positions, device=device)
+        self,
+        window: int | None,
+        key_heads: int,
+        heads: int,
+        device: torch.device,
+        dtype: torch.dtype,
+    ) -> _StepPlan:
+        # Heads that share keys go in as one head with more queries, so each key is fetched once.
+        facts, padded, group = self._facts.to(device), self._padded.to(device), heads // key_heads
+        place, column, slot, row, positions = facts
         slots = self._stack.slots[:, : len(padded), : self._used].to(device)
-        sees = _sees(slots, facts[3][padded], positions[padded], window).repeat(1, group, 1)
-        return facts, padded, _mask(sees, dtype)[:, None]
+        sees = _sees(slots, row[padded], positions[padded], window).repeat(1, group, 1)
+        head, width = torch.arange(heads, device=device), padded.shape[1]
+        query_heads = head.view(key_heads, group).repeat_interleave(width, 1)
+        return _StepPlan(
+            new_slots=(place[None, None], head[:key_heads, None], slot),
+            by_lane=(head[:1], query_heads, padded.repeat(1, group)[:, None]),
+            by_token=(place[None, :, None], head // group, head % group * width + column[:, None]),
+            mask=_mask(sees, dtype)[:, None],
+        )
 
 
 def _sees(slots: Tensor, rows: Tensor, positions: Tensor, window: int | None) -> Tensor:
@@ -169,4 +199,4 @@ def _mask(sees: Tensor, dtype: torch.dtype) -> Tensor:
 
 
 def _aligned(slots: int) -> int:
-    return _ALIGNMENT * math.ceil(slots / _ALIGNMENT)
+    return ALIGNMENT * math.ceil(slots / ALIGNMENT)

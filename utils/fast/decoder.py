@@ -1,5 +1,6 @@
 """Greedy decoding in batches. A shared prefix is read once, and a finished row costs nothing."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -9,11 +10,12 @@ import torch
 from torch import Tensor
 
 from .cache import Pair, Reading, Source, Stack, Step
-from .drafts import draft
+from .drafts import as_characters, draft
 from .lanes import ACCELERATOR, CPU, Lane, Row, fill_lanes, shared_length, stacks_of
 from .packed import forward
 
 Entry = tuple[Lane, int, Sequence[int]]  # a row by its lane and number, and the tokens to feed it
+_WORTH_SHARING = 32  # a prefix is read again if the prompt is over this many times as long
 
 
 class Prefix(NamedTuple):
@@ -29,6 +31,8 @@ class Decoder:
     def __init__(self, model: Any) -> None:
         self._model = model
         self._costs = CPU if model.device.type == "cpu" else ACCELERATOR
+        config = model.config.get_text_config(decoder=True)
+        self._window = getattr(config, "sliding_window", None) or math.inf
         self._carried: Prefix | None = None  # from one batch to the next
         # A conversation's last prompt waits here for its next turn, or for the end of its run.
         self._waiting: WeakKeyDictionary[Any, Prefix] = WeakKeyDictionary()
@@ -69,7 +73,11 @@ class Decoder:
             for lane, number in live:
                 row = lane.rows[number]
                 room = min(spare, row.limit - len(row.reply) - 1)
-                guesses = draft(row.prompt + row.reply, room) if room > 0 else []
+                guesses = (
+                    draft(row.searchable_prompt + as_characters(row.reply), room)
+                    if room > 0
+                    else []
+                )
                 by_stack.setdefault(stack_of[lane], []).append(
                     (lane, number, [row.reply[-1], *guesses])
                 )
@@ -77,11 +85,18 @@ class Decoder:
             logits, _ = forward(self._model, [Step(*each) for each in by_stack.items()])
 
     def _passes(self, lanes: list[Lane], stack_of: dict[Lane, Stack]) -> Iterator[list[Reading]]:
-        """Prompts go through in pieces of one size, which also bounds the memory of activations."""
+        """The jobs of each forward pass over the prompts. Short ones are packed together."""
         jobs: list[Reading] = []
         room = self._costs.read_tokens
         for previous, lane in zip([None, *lanes], lanes, strict=False):
             start, source = self._best_source(lane.rows[0], previous, stack_of)
+            if _WORTH_SHARING * start < (size := len(lane.rows[0].prompt)) <= self._window:
+                # Read in one piece, it needs no mask, and so can take the fastest kernel.
+                if jobs and size > room:
+                    yield jobs
+                    jobs, room = [], self._costs.read_tokens
+                jobs.append(Reading(stack_of[lane], lane, range(size), None))
+                start, source, room = size, None, max(0, room - size)
             while start < len(lane.tokens):
                 if not room:
                     yield jobs

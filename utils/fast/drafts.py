@@ -1,20 +1,25 @@
-"""Guess a reply's next tokens from its own prompt, since answers mostly copy."""
+"""Guess a reply's next tokens from its own prompt, since answers mostly copy.
 
-from collections.abc import Sequence
+Tokens are held as the characters of a string, so that the search runs in C.
+"""
+
+from collections.abc import Iterable
 
 # Every guess costs a token's work, so a short match is not worth following.
-_MATCH_LENGTHS = (4, 3)
+_SHORT_MATCH, _LONG_MATCH = 3, 4
 _DRAFT_LENGTH = 16
 
 
-def draft(tokens: Sequence[int], limit: int) -> Sequence[int]:
+def as_characters(tokens: Iterable[int]) -> str:
+    return "".join(map(chr, tokens))
+
+
+def draft(tokens: str, limit: int) -> list[int]:
     """What followed the latest earlier occurrence of the last few tokens."""
-    if limit <= 0:
+    start = tokens.rfind(tokens[-_SHORT_MATCH:], 0, -1)
+    if start < 0:
         return []
-    last = tokens[-1]
-    ends = [end for end in range(len(tokens) - 1, 0, -1) if tokens[end - 1] == last]
-    for length in _MATCH_LENGTHS:
-        for end in ends:
-            if end >= length and tokens[end - length : end] == tokens[-length:]:
-                return tokens[end : end + min(limit, _DRAFT_LENGTH)]
-    return []
+    end = start + _SHORT_MATCH
+    if (longer := tokens.rfind(tokens[-_LONG_MATCH:], 0, end)) >= 0:
+        end = longer + _LONG_MATCH
+    return list(map(ord, tokens[end : end + min(limit, _DRAFT_LENGTH)]))

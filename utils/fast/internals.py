@@ -3,11 +3,13 @@
 `tests/fast/test_internals.py` holds each use to the installed releases.
 """
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import torch
+from transformers import LogitsProcessorList
 
 
 def has_plain_cache(model: Any) -> bool:
@@ -38,6 +40,29 @@ def prepared_generation(
     options = options | {"attention_mask": torch.ones_like(context), "custom_generate": hand_back}
     config, processors = lm._model_generate(context, max_length, [], **options)
     return config, processors
+
+
+def step_logits(lm: Any, tokens: Any, mask: Any) -> torch.Tensor:
+    """By row, the logits of two steps of `hf`'s generation, with the first token forced."""
+    seen = []
+
+    def record_and_force(_: Any, scores: Any) -> Any:
+        seen.append(scores.clone())
+        return torch.full_like(scores, -math.inf).index_fill_(
+            1, torch.tensor([5], device=scores.device), 0
+        )
+
+    length = (tokens.shape[1] if lm.backend == "causal" else 1) + 2
+    options = {
+        "attention_mask": mask,
+        "do_sample": False,
+        "num_beams": 1,
+        "repetition_penalty": 1.0,
+    }
+    lm._model_generate(
+        tokens, length, [], logits_processor=LogitsProcessorList([record_and_force]), **options
+    )
+    return torch.stack(seen, 1).nan_to_num(neginf=0.0)
 
 
 class GenerateOptions:

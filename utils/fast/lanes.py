@@ -8,14 +8,18 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from .drafts import as_characters
+
+ALIGNMENT = 16  # slots; GPU kernels copy a mask of any other width
+
 
 class Costs(NamedTuple):
     """What a device is good at."""
 
-    slot_read: int  # fetching a slot costs as much as attending to it from this many rows
+    slot_read: int  # Fetching a slot costs as much as attending to it from this many rows.
     padding: float  # lanes up to this many times another's size are stacked with it
     read_tokens: int  # prompt tokens in one pass
-    attend_tokens: int  # and in one call of attention, which computes what it masks too
+    attend_tokens: int  # prompt tokens in one masked attention, which computes masked pairs too
     step_tokens: int  # drafts fill a step up to this many tokens
 
 
@@ -35,6 +39,9 @@ class Row:
     conversation: Any = None  # shared with the rows of other calls that extend its prompt
     goes_on: bool = False
     reply: list[int] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.searchable_prompt = as_characters(self.prompt)
 
 
 class Lane:
@@ -59,10 +66,17 @@ class Lane:
         """The rows' replies are interleaved, so that the slots in use stay together."""
         return len(self.tokens) + step * len(self.rows) + number
 
+    def growth(self, row: Row, shared: int) -> int:
+        """The slots that the row would add. Every row gets room for the lane's longest reply."""
+        limit = max(row.limit, *(each.limit for each in self.rows))
+        return (
+            len(self.tokens) + len(row.prompt) - shared + (len(self.rows) + 1) * limit - self.size
+        )
+
     def pays_for(self, row: Row, shared: int, costs: Costs) -> bool:
         """Whether a step costs less with the row in this lane than in one of its own."""
         alone = (len(row.prompt) + row.limit) * (costs.slot_read + 1)
-        added = len(row.prompt) + row.limit - shared
+        added = self.growth(row, shared)
         return self.size + added * (costs.slot_read + len(self.rows) + 1) <= alone
 
 
@@ -74,7 +88,10 @@ def fill_lanes(
     for row in rows:
         shared = shared_length(lanes[-1].rows[-1].prompt, row.prompt) if lanes else 0
         joins = bool(lanes) and not starts_lane(row) and lanes[-1].pays_for(row, shared, costs)
-        budget -= (len(row.prompt) + row.limit - joins * shared) * costs.padding
+        if joins:
+            budget -= lanes[-1].growth(row, shared) * costs.padding
+        else:
+            budget -= (len(row.prompt) + row.limit) * costs.padding + ALIGNMENT
         if lanes and budget < 0:
             break
         if joins:

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 import transformers
-from accelerate.utils.memory import clear_device_cache, should_reduce_batch_size
+from accelerate.utils.memory import clear_device_cache
 from lm_eval.api.instance import Instance
 from lm_eval.api.registry import register_model
 from lm_eval.models.huggingface import HFLM
@@ -22,10 +22,12 @@ from tqdm import tqdm
 from ..messages import SeekqaError, log
 from ..settings import token_count
 from . import support
+from .budget import Budget, is_out_of_memory, tokens_that_fit
 from .decoder import Decoder
 from .internals import GenerateOptions, prepared_generation
 from .lanes import Row
 from .packed import attending_in_lanes
+from .padding import padding_obstacle
 from .stopping import EndFinishedRows, Ending
 
 Record = Callable[[int, str], None]  # takes a request's number and its reply
@@ -34,53 +36,56 @@ _END_MARKER = "<seekqa:end of reasoning>"
 
 @register_model("hf-fast")
 class FastHFLM(GenerateOptions, HFLM):
-    sizes_its_batches = True
+    sizes_its_batches = True  # so ranks need not agree on a batch size, as they must under `hf`
 
-    def __init__(self, *args: Any, max_batch_tokens: int | None = None, **options: Any) -> None:
-        super().__init__(*args, **options)
+    def __init__(
+        self,
+        *args: Any,
+        batch_size: int | str = "auto",
+        max_batch_tokens: int | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__(*args, batch_size=batch_size, **options)
         self._said: set[str] = set()
-        self._decoder: Decoder | None = None
-        self._obstacle, self._budget = "an encoder-decoder model", support.DEFAULT_BUDGET
-        try:
-            if self.backend == "causal":
-                model = support.base_model(self.model)
-                self._budget = support.token_budget(self.device, support.bytes_per_token(model))
-                self._decoder = Decoder(model)
-        except support.NoLanesError as obstacle:
-            self._obstacle = str(obstacle)
-        if max_batch_tokens is not None:
-            self._budget = token_count("max_batch_tokens", max_batch_tokens)
+        self._support = support.examine(self.model, self.backend == "causal")
+        shares = not self._support.sharing_obstacle
+        self._decoder = Decoder(support.base_model(self.model)) if shares else None
+        self._padding_was_tried_at = 0  # tokens
+        if max_batch_tokens is None:
+            max_batch_tokens = max(1, tokens_that_fit(self.device, self._support.token_bytes))
+        self._budget = Budget(token_count("max_batch_tokens", max_batch_tokens))
 
     def generate_until(self, requests: list[Instance], disable_tqdm: bool = False) -> list[str]:
-        if self.batch_size == 1 and self.device.type != "cpu":
-            self._say("On a GPU, hf-fast is faster with --batch_size auto.")
-        stock, unshared, shared = {}, {}, {}
+        stock, own = {}, {}
         for number, request in enumerate(requests):
             if obstacle := self._decoding_obstacle(request.args[1]):
-                self._say(f"hf-fast behaves as hf, because of {obstacle}.")
+                rows = " at batch size 1" if self.batch_size == "auto" else ""
+                self._say(f"hf-fast behaves as hf{rows}, because of {obstacle}.")
                 stock[number] = request
-            elif self._decoder:
-                shared[number] = request
             else:
-                self._say(f"hf-fast stops early but shares no prefix, because of {self._obstacle}.")
-                unshared[number] = request
+                own[number] = request
 
         replies: dict[int, str] = {}
-        if stock and self.batch_size != "auto":  # in one call, for `hf`'s order and random draws
-            generated = super().generate_until(list(stock.values()), disable_tqdm)
+        if stock:  # in one call, for `hf`'s order and random draws
+            with self.generating(1 if self.batch_size == "auto" else self.batch_size):
+                generated = super().generate_until(list(stock.values()), disable_tqdm)
             replies.update(zip(stock, generated, strict=True))
-        hidden = disable_tqdm or self.rank != 0 or len(replies) == len(requests)
-        with tqdm(desc="hf-fast", total=len(requests) - len(replies), disable=hidden) as progress:
+        hidden = disable_tqdm or self.rank != 0 or not own
+        with tqdm(desc="hf-fast", total=len(own), disable=hidden) as progress:
 
             def record(number: int, reply: str) -> None:
                 replies[number] = reply
                 progress.update()
 
-            self._generate_padded({n: stock[n] for n in stock if n not in replies}, record, False)
-            self._generate_padded(unshared, record, stops_early=True)
-            if shared:
-                self._generate_in_lanes(shared, record)
+            if own:
+                (self._generate_in_lanes if self._decoder else self._generate_padded)(own, record)
         return [replies[number] for number in range(len(requests))]
+
+    def _detect_batch_size(self, *args: Any, **options: Any) -> int:
+        """For log-likelihoods. On a CPU the search takes minutes, and batches gain nothing."""
+        if self.device.type == "cpu" or not self._decoder:
+            return 1
+        return int(super()._detect_batch_size(*args, **options))
 
     @property
     def _max_rows(self) -> int:
@@ -107,53 +112,78 @@ class FastHFLM(GenerateOptions, HFLM):
         ):
             decoder.forget(conversations=False)
             while pending:
-                lanes = decoder.plan(pending[: self._max_rows], self._budget)
+                lanes = decoder.plan(pending[: self._max_rows], self._budget.tokens)
                 size = sum(len(lane.rows) for lane in lanes)
                 following = pending[size] if size < len(pending) else None
-                work = partial(decoder.decode, lanes, following, self._budget, finish)
+                work = partial(decoder.decode, lanes, following, self._budget.tokens, finish)
                 if not self._fits_in_memory(work, size, sum(lane.size for lane in lanes)):
                     decoder.forget(conversations=True)
                 pending[:size] = [row for row in pending[:size] if row in numbers]
 
-    def _generate_padded(
-        self, requests: dict[int, Instance], record: Record, stops_early: bool
-    ) -> None:
-        """`hf`'s own generation, in batches that the budget holds."""
-        groups, lengths = defaultdict(list), {}
+    def _generate_padded(self, requests: dict[int, Instance], record: Record) -> None:
+        """`hf`'s own generation, stopped early, and in batches where padding changes nothing."""
+        obstacle = self._support.sharing_obstacle
+        self._say(f"hf-fast stops early but shares no prefix, because of {obstacle}.")
+        groups, prompts = defaultdict(list), {}
         for number, request in requests.items():
-            groups[repr(request.args[1]), getattr(request, "is_settled", None)].append(number)
-            lengths[number] = len(self._prompt(request)) + self._options(request)["max_gen_toks"]
+            prompts[number] = self._prompt(request)
+            # In these cases `hf` takes the length of a reply from the batch's longest prompt.
+            by_length = ("max_length" in request.args[1]) == (self.backend == "causal")
+            key = repr(request.args[1]), getattr(request, "is_settled", None)
+            groups[key, by_length and len(prompts[number])].append(number)
 
-        def generate(batch: list[int]) -> None:
-            ending = self._ending(requests[batch[0]], self.model.generation_config)
-            processors = [EndFinishedRows(ending)] if stops_early and ending.end_tokens else []
+        def generate(pending: list[int], size: int, reply: int) -> None:
+            """Takes a batch off the start of `pending`."""
+            if size > 1 and not self._may_pad(prompts[pending[-1]], prompts[pending[0]], reply):
+                size = 1
+            batch = [requests[number] for number in pending[:size]]
+            ending = self._ending(batch[0], self.model.generation_config)
+            processors = [EndFinishedRows(ending)] if ending.end_tokens else []
             with self.generating(
-                len(batch), logits_processor=transformers.LogitsProcessorList(processors)
+                size, logits_processor=transformers.LogitsProcessorList(processors)
             ):
-                replies = HFLM.generate_until(self, [requests[number] for number in batch], True)
-            for number, reply in zip(batch, replies, strict=True):
-                record(number, reply)
+                for text in HFLM.generate_until(self, batch, True):
+                    record(pending.pop(0), text)
 
         for pending in groups.values():
-            pending.sort(key=lambda number: (-lengths[number], requests[number].args[0]))
+            pending.sort(key=lambda number: (-len(prompts[number]), requests[number].args[0]))
+            reply = self._options(requests[pending[0]])["max_gen_toks"]
             while pending:
-                longest = lengths[pending[0]]
-                batch = pending[: max(1, min(self._max_rows, self._budget // longest))]
-                if self._fits_in_memory(partial(generate, batch), len(batch), len(batch) * longest):
-                    del pending[: len(batch)]
+                longest = len(prompts[pending[0]]) + reply
+                size = max(1, min(len(pending), self._max_rows, self._budget.tokens // longest))
+                self._fits_in_memory(partial(generate, pending, size, reply), size, size * longest)
+
+    def _may_pad(self, shortest: list[int], longest: list[int], reply: int) -> bool:
+        if (
+            not self._support.batching_obstacle
+            and len(longest) + reply > self._padding_was_tried_at
+        ):
+            obstacle = padding_obstacle(self, shortest, longest, reply)
+            self._padding_was_tried_at = len(longest) + reply
+            self._support = self._support._replace(batching_obstacle=obstacle)
+        if obstacle := self._support.batching_obstacle:
+            if self.batch_size == "auto":
+                self._say(f"hf-fast generates one row at a time, because of {obstacle}.")
+                return False
+            self._say(
+                f"At --batch_size {self.batch_size}, replies may differ from those at size 1, "
+                f"because of {obstacle}. Use auto or 1."
+            )
+        return True
 
     def _fits_in_memory(self, work: Callable[[], None], rows: int, tokens: int) -> bool:
         try:
             work()
+            self._budget.note_success()
             return True
         except (RuntimeError, MemoryError) as error:
-            is_memory = isinstance(error, MemoryError | torch.OutOfMemoryError)
-            if not (is_memory or should_reduce_batch_size(error)) or (
-                rows == 1 and self._budget <= tokens
-            ):
+            cannot_shrink = rows == 1 and self._budget.tokens <= tokens
+            if cannot_shrink or not is_out_of_memory(error):
                 raise
-        self._budget = min(self._budget, tokens) // 2
-        log.warning(f"hf-fast ran out of memory, and goes on with {self._budget} tokens a batch.")
+        self._budget.shrink(tokens)
+        log.warning(
+            f"hf-fast ran out of memory, and goes on with {self._budget.tokens} tokens a batch."
+        )
         clear_device_cache(garbage_collection=True)
         return False
 

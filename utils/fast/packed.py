@@ -25,6 +25,7 @@ _NOT_COMPUTED = ("softcap", "s_aux", "position_bias", "alibi")
 class _Pass:
     def __init__(self, jobs: Sequence[Job]) -> None:
         self.jobs, self.sizes = jobs, [len(job.tokens) for job in jobs]
+        self.starts = list(accumulate(self.sizes[:-1], initial=0))
         self.windows: list[int | None] = []  # one for each layer so far
 
 
@@ -42,18 +43,18 @@ def _attention(
     **options: Any,
 ) -> tuple[Tensor, None]:
     if attention_mask is not None or any(options.get(name) is not None for name in _NOT_COMPUTED):
-        raise NotImplementedError("this attention has a bias or a cap")
+        raise NotImplementedError("attention with a bias, a cap or a mask of its own")
     state = _current.get()
-    layer, parts = (
-        len(state.windows),
-        (torch.split(each[0], state.sizes, 1) for each in (query, key, value)),
-    )
+    layer = len(state.windows)
     state.windows.append(sliding_window)
+    if len(state.jobs) == 1:
+        return state.jobs[0].attend(layer, query, (key, value), scaling, sliding_window), None
+    parts = (torch.split(each, state.sizes, 2) for each in (query, key, value))
     outputs = [
         job.attend(layer, queries, (keys, values), scaling, sliding_window)
         for job, queries, keys, values in zip(state.jobs, *parts, strict=True)
     ]
-    return torch.cat(outputs)[None], None
+    return torch.cat(outputs, 1), None
 
 
 @contextmanager
@@ -63,12 +64,11 @@ def attending_in_lanes(model: Any) -> Iterator[None]:
         yield
 
 
-def forward(model: Any, jobs: Sequence[Job]) -> tuple[Tensor, list[int | None]]:
+def forward(model: Any, jobs: Sequence[Job], **more: Any) -> tuple[Tensor, list[int | None]]:
     """The logits at each job's `outputs`, and the sliding window that each layer asked for."""
     state = _Pass(jobs)
-    starts = accumulate(state.sizes, initial=0)
     wanted = [
-        start + each for job, start in zip(jobs, starts, strict=False) for each in job.outputs
+        start + each for job, start in zip(jobs, state.starts, strict=True) for each in job.outputs
     ]
     inputs = {
         "input_ids": [[token for job in jobs for token in job.tokens]],
@@ -80,6 +80,7 @@ def forward(model: Any, jobs: Sequence[Job]) -> tuple[Tensor, list[int | None]]:
             **{name: torch.tensor(each, device=model.device) for name, each in inputs.items()},
             logits_to_keep=torch.tensor(wanted, dtype=torch.long),
             use_cache=False,
+            **more,
         )
     finally:
         _current.reset(reset)

@@ -1,71 +1,133 @@
-"""Whether a model can be decoded in lanes, and how many tokens of cache its device can hold."""
+"""Examine a model: whether its rows can share prefixes or be padded, and what a token costs.
 
-from typing import Any
+A row's reply must not depend on the rows beside it. Where that is in doubt, the answer is no.
+"""
+
+from inspect import signature
+from typing import Any, NamedTuple
+from unittest.mock import patch
 
 import torch
 import transformers
+from torch import Tensor
 
 from .cache import Reading, Stack
 from .internals import has_plain_cache
 from .lanes import Lane, Row
 from .packed import attending_in_lanes, forward
 
-_LENGTH_DEPENDENT = ("dynamic", "longrope")  # kinds of rotary encoding
-_CPU_CACHE_BYTES = 2**31
-_SHARE_OF_FREE_MEMORY = 0.6  # the rest is for activations
-DEFAULT_BUDGET = 32_768  # tokens, for a model whose cache cannot be measured
+# The others change with the length of the longest row.
+_FIXED_ROPE = {"default", "linear", "yarn", "llama3", "proportional"}
+# Other kinds of attention, such as chunked or sparse, count slots, and so count padding too.
+_PLAIN_ATTENTION = {"full_attention", "sliding_attention", "linear_attention"}
+_GUESSED_BYTES = 2**16  # for each token of a model that is not measured
+_FAR = 2**20  # tokens; beyond any length at which a model changes its ways
+_ACTIVATIONS_PER_TOKEN = 16  # vectors of the hidden size, while a padded batch is read in one pass
 
 
-class NoLanesError(Exception):
-    """The model cannot share prefixes. The message is a reason that can follow "because of"."""
+class Support(NamedTuple):
+    """Each obstacle is a reason that can follow "because of"."""
+
+    token_bytes: int
+    sharing_obstacle: str | None = None
+    batching_obstacle: str | None = None  # then no padding is safe either, and rows go one by one
 
 
 def base_model(model: Any) -> Any:
-    """LoRA changes weights alone. Other adapters may add tokens, or depend on their places."""
-    if (adapter := getattr(model, "active_peft_config", None)) is None:
-        return model
-    if adapter.peft_type != "LORA" or getattr(adapter, "alora_invocation_tokens", None):
-        raise NoLanesError("an adapter other than LoRA")
-    return model.get_base_model()
+    return model.get_base_model() if hasattr(model, "active_peft_config") else model
+
+
+def logits_differ(found: Tensor, expected: Tensor, dtype: torch.dtype) -> bool:
+    """By more than rounding explains."""
+    found, expected = found.float(), expected.float()
+    tolerance = 1e-3 if dtype == torch.float32 else 0.1
+    return not (found - expected).norm() <= tolerance * (expected - expected.mean()).norm()
 
 
 @torch.no_grad()
-def bytes_per_token(model: Any) -> int:
-    """The size of its cache, from a trial that must give the model's own logits."""
-    if int(transformers.__version__.partition(".")[0]) < 5:
-        raise NoLanesError("a transformers release before 5")
-    if not isinstance(model, transformers.PreTrainedModel):
-        raise NoLanesError("a model that is not transformers'")
+def examine(wrapped: Any, is_causal: bool) -> Support:
+    model = base_model(wrapped)
+    if not isinstance(model, transformers.PreTrainedModel) or transformers.__version__.startswith(
+        "4."
+    ):
+        return Support(_GUESSED_BYTES, "a model that is not of transformers 5 or later")
+    if obstacle := _batching_obstacle(wrapped, model):
+        return Support(_GUESSED_BYTES, obstacle, obstacle)
     config = model.config.get_text_config(decoder=True)
-    layers = transformers.DynamicCache(config=config).layers
-    plain = (transformers.DynamicLayer, transformers.cache_utils.DynamicSlidingWindowLayer)
-    if not has_plain_cache(model) or any(type(layer) not in plain for layer in layers):
-        raise NoLanesError("a recurrent cache")
-    if any(kind in str(getattr(config, "rope_parameters", "")) for kind in _LENGTH_DEPENDENT):
-        raise NoLanesError("position encodings that change with the prompt's length")
+    vector = getattr(config, "hidden_size", 4096) * model.dtype.itemsize
+    padded = vector * (_ACTIVATIONS_PER_TOKEN + 2 * getattr(config, "num_hidden_layers", 32))
+    if not is_causal:
+        return Support(padded, "an encoder-decoder model")
+    if len(set(getattr(model, "hf_device_map", {}).values())) > 1:
+        return Support(padded, "a model that is split over devices")
+    try:
+        found = _tried_in_lanes(model, vector * _ACTIVATIONS_PER_TOKEN)
+    except Exception as error:  # another architecture can fail in any way
+        own_reason = isinstance(error, NotImplementedError) and str(error)
+        found = (
+            own_reason
+            or f"a forward pass that fails on rows packed together ({type(error).__name__})"
+        )
+    return Support(padded, found) if isinstance(found, str) else found
 
+
+def _batching_obstacle(wrapped: Any, model: Any) -> str | None:
+    adapter, config = (
+        getattr(wrapped, "active_peft_config", None),
+        model.config.get_text_config(decoder=True),
+    )
+    # LoRA changes weights alone. Other adapters may add tokens, or depend on their places.
+    if adapter and (
+        adapter.peft_type != "LORA" or getattr(adapter, "alora_invocation_tokens", None)
+    ):
+        return "an adapter other than plain LoRA"
+    if getattr(model, "tp_size", None):  # ranks with unequal free memory would batch differently
+        return "tensor parallelism"
+    rope = getattr(config, "rope_parameters", None) or {}
+    by_layer = [each for each in rope.values() if isinstance(each, dict)] or [rope]
+    for kind in sorted({each.get("rope_type", "default") for each in by_layer} - _FIXED_ROPE):
+        return f"a rotary encoding that changes with the longest row ({kind})"
+    layers = {
+        kind for kind in getattr(config, "layer_types", None) or [] if kind.endswith("_attention")
+    }
+    for kind in sorted(layers - _PLAIN_ATTENTION):
+        return f"attention that padding would change ({kind})"
+    return None
+
+
+def _tried_in_lanes(model: Any, activation_bytes: int) -> Support | str:
+    """A short trial, which must give the model's own logits. A text is an obstacle to sharing."""
+    config = model.config.get_text_config(decoder=True)
+    plain = (transformers.DynamicLayer, transformers.cache_utils.DynamicSlidingWindowLayer)
+    if not has_plain_cache(model) or any(
+        type(layer) not in plain for layer in transformers.DynamicCache(config=config).layers
+    ):
+        return "a cache that holds more than keys and values, as a recurrent model's does"
     first, second = (Row(prompt, 1, bool) for prompt in ([5, 6, 7, 8, 9, 10], [5, 6, 11, 12]))
     lane = Lane(first)
     lane.add(second, 2)
-    stack = Stack([lane])
-    try:
-        expected = model(torch.tensor([second.prompt], device=model.device)).logits[0, -1].float()
-        with attending_in_lanes(model):
-            logits, windows = forward(model, [Reading(stack, lane, range(8), None)])
-    except Exception as error:  # another architecture can fail in any way
-        raise NoLanesError("an attention of its own") from error
-    own_windows = {getattr(layer, "sliding_window", None) for layer in layers} or {None}
-    tolerance = 1e-3 if model.dtype == torch.float32 else 0.1
-    is_off = (logits[-1].float() - expected).norm() > tolerance * (
-        expected - expected.mean()
-    ).norm()
-    if set(windows) != own_windows or len(logits) != 2 or is_off:
-        raise NoLanesError("an attention of its own")
-    return sum(each.nbytes for pair in stack.layers for each in pair) // stack.size
-
-
-def token_budget(device: torch.device, token_bytes: int) -> int:
-    if device.type != "cuda":
-        return _CPU_CACHE_BYTES // token_bytes
-    unused = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-    return int(_SHARE_OF_FREE_MEMORY * (torch.cuda.mem_get_info(device)[0] + unused)) // token_bytes
+    stack, late_cache = Stack([lane]), transformers.DynamicCache()
+    own = model(torch.tensor([second.prompt], device=model.device), use_cache=True)
+    with attending_in_lanes(model):
+        logits, windows = forward(model, [Reading(stack, lane, range(8), None)])
+        if not windows:
+            return "an attention that cannot be replaced"
+        name = "cache" if "cache" in signature(model.forward).parameters else "past_key_values"
+        # An empty cache that claims to be long changes nothing if only position ids are read.
+        with patch.object(late_cache, "get_seq_length", lambda *_, **__: _FAR):
+            late, _ = forward(model, [Reading(stack, lane, range(8), None)], **{name: late_cache})
+    if logits_differ(late, logits, torch.float32):
+        obstacle = "attention that depends on a token's place in the batch, and so on padding"
+        return Support(_GUESSED_BYTES, obstacle, obstacle)
+    layers = own.past_key_values.layers
+    if set(windows) != {getattr(layer, "sliding_window", None) for layer in layers}:
+        return "a window that is applied through the attention mask"
+    if len(logits) != 2 or logits_differ(logits[-1], own.logits[0, -1], model.dtype):
+        return "other results when rows are packed together"
+    ours = sum(each.nbytes for pair in stack.layers for each in pair) // stack.size
+    theirs = sum(
+        (layer.keys.nbytes + layer.values.nbytes) // layer.keys.shape[-2] for layer in layers
+    )
+    if ours > 2 * theirs and len(layers) == len(stack.layers):
+        return Support(theirs + activation_bytes, "a latent cache, which sharing would expand")
+    return Support(ours)

@@ -116,7 +116,7 @@ def preset_command_line(
     """lm-eval has no flag or plugin hook for these, so its names are swapped while it runs."""
     from lm_eval.config.evaluate_config import EvaluatorConfig
 
-    stock_process_tasks = EvaluatorConfig.process_tasks
+    stock_process_tasks, stock_from_cli = EvaluatorConfig.process_tasks, EvaluatorConfig.from_cli
     with ExitStack() as swaps:
 
         def process_tasks(config: Any, *args: Any, **kwargs: Any) -> Any:
@@ -125,6 +125,14 @@ def preset_command_line(
             with patch("lm_eval.tasks.TaskManager", lambda **kw: task_manager(config.tasks, **kw)):
                 return stock_process_tasks(config, *args, **kwargs)
 
+        def from_cli(flags: Any) -> Any:
+            config = stock_from_cli(flags)
+            in_file = EvaluatorConfig.load_yaml_config(flags.config) if flags.config else {}
+            if config.model == "hf-fast" and "batch_size" not in {*vars(flags), *in_file}:
+                config.batch_size = "auto"
+            return config
+
+        swaps.enter_context(patch.object(EvaluatorConfig, "from_cli", from_cli))
         swaps.enter_context(patch.object(EvaluatorConfig, "process_tasks", process_tasks))
         swaps.enter_context(patch("sys.argv", arguments))
         yield
