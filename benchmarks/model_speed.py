@@ -120,7 +120,7 @@ def whole_commands(arguments: Any) -> str:
     flags += ["--device", arguments.device]
     commands = [
         ["lm_eval", "--include_path", str(tasks_path()), "--batch_size", arguments.batches[0]],
-        ["seekqa", "run", "--model", "hf-fast", "--batch_size", "auto"],
+        ["seekqa", "run", "--model", "hf-fast"],
     ]
     seconds = []
     for command in commands:
@@ -141,12 +141,13 @@ def main() -> None:
     parser.add_argument("--dtype", default="float32")
     parser.add_argument("--tasks", nargs="*", choices=DOCS, default=list(DOCS))
     parser.add_argument("--docs", type=int, help="for each task; a GPU needs hundreds")
-    parser.add_argument("--batches", nargs="+", default=["1"], help="the sizes to try for hf")
+    parser.add_argument("--batches", nargs="+", default=["1", "4", "8"], help="sizes for hf")
+    parser.add_argument("--window", type=int, help="the tasks' setting, to shorten a trial")
     parser.add_argument("--every-size", action="store_true", help="time hf-fast at those too")
     parser.add_argument("--commands", action="store_true", help="time two whole commands too")
     arguments = parser.parse_args()
 
-    metadata = {"data": arguments.data}
+    metadata = {"data": arguments.data} | ({"window": arguments.window} if arguments.window else {})
     manager = TaskManager(include_path=tasks_path(), include_defaults=False, metadata=metadata)
     fast = FastHFLM(arguments.model, dtype=arguments.dtype, device=arguments.device)
     timed(fast, manager, "quac", 1)  # warms up

@@ -58,6 +58,8 @@ def shrunk(config: Any) -> dict[str, Any]:
         size = next((size for pattern, size in SMALL.items() if re.fullmatch(pattern, key)), None)
         if size and type(value) is int:
             options[key] = size
+    if "qk_rope_head_dim" in options:  # latent attention derives this itself
+        options.pop("head_dim", None)
     return options
 
 

@@ -54,6 +54,7 @@ ONE_ROW = {
     ),
     "(dynamic)": lambda: tiny("llama", rope_parameters={"rope_type": "dynamic", "factor": 2.0}),
     "attention that padding would change": lambda: tiny("deepseek_v32", index_topk=16, **LATENT),
+    "a generation step": lambda: tiny("phi3", original_max_position_embeddings=32, pad_token_id=0),
     "an adapter": prompt_tuned,
     "tensor parallelism": tensor_parallel,
     "change with padding": late_change,

@@ -3,6 +3,7 @@
 A row's reply must not depend on the rows beside it. Where that is in doubt, the answer is no.
 """
 
+import math
 from inspect import signature
 from typing import Any, NamedTuple
 from unittest.mock import patch
@@ -40,7 +41,7 @@ def base_model(model: Any) -> Any:
 def logits_differ(found: Tensor, expected: Tensor, dtype: torch.dtype) -> bool:
     """By more than rounding explains."""
     found, expected = found.float(), expected.float()
-    tolerance = 1e-3 if dtype == torch.float32 else 0.1
+    tolerance = 1e-4 if dtype == torch.float32 else 0.1
     return not (found - expected).norm() <= tolerance * (expected - expected.mean()).norm()
 
 
@@ -87,6 +88,11 @@ def _batching_obstacle(wrapped: Any, model: Any) -> str | None:
     by_layer = [each for each in rope.values() if isinstance(each, dict)] or [rope]
     for kind in sorted({each.get("rope_type", "default") for each in by_layer} - _FIXED_ROPE):
         return f"a rotary encoding that changes with the longest row ({kind})"
+    switch = getattr(config, "original_max_position_embeddings", None) or math.inf
+    stock_step = transformers.GenerationMixin.prepare_inputs_for_generation
+    has_own_step = type(model).prepare_inputs_for_generation is not stock_step
+    if has_own_step and switch < getattr(config, "max_position_embeddings", 0):
+        return f"a generation step of its own, which may change at {switch} tokens"
     layers = {
         kind for kind in getattr(config, "layer_types", None) or [] if kind.endswith("_attention")
     }
