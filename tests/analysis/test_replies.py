@@ -153,9 +153,10 @@ def test_a_renamed_samples_file_is_told_by_its_docs_and_prompts(tmp_path, ran, i
         ['"CANNOTANSWER"', "a", '"'],
     ],
 )
-def test_a_tsv_that_was_joined_by_hand_keeps_its_quotation_marks(tmp_path, texts):
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+def test_a_plainly_joined_tsv_keeps_its_quotation_marks(tmp_path, texts, line_end):
     lines = ["id\treply", *(f"q{number}\t{text}" for number, text in enumerate(texts))]
-    (tmp_path / "replies").write_text("\n".join(lines))
+    (tmp_path / "replies").write_text(line_end.join(lines), newline="")
     assert [reply.text for reply in read_replies(tmp_path / "replies", None)] == texts
 
 

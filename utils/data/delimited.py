@@ -9,6 +9,7 @@ from ..messages import SeekqaError
 from .fields import Record
 from .files import MAX_BYTES
 
+_LINE_END = re.compile(r"\r\n?|\n")
 _QUOTED_CELL = re.compile(r'"(?:[^"]|"")*"')
 Line = tuple[int, list[str]]  # the number of a row's first line, and its cells
 
@@ -16,7 +17,7 @@ Line = tuple[int, list[str]]  # the number of a row's first line, and its cells
 def delimited_rows(text: str, name: str) -> list[Record]:
     text, hints = re.subn(r"\Asep=.\r?\n", "", text)  # Excel's hint
     # No column's name holds a delimiter, whereas replies hold them all.
-    delimiter = max(",;\t", key=text.lstrip().partition("\n")[0].count)
+    delimiter = max(",;\t", key=_LINE_END.split(text.lstrip(), maxsplit=1)[0].count)
     lines = _plain_lines(text) if delimiter == "\t" else None
     (_, header), *rows = lines or _quoted_lines(text, delimiter, name, hints)
     names = [each.strip().lower() for each in header]
@@ -40,8 +41,8 @@ def delimited_rows(text: str, name: str) -> list[Record]:
 def _plain_lines(text: str) -> list[Line] | None:
     """The rows of a TSV in which a quotation mark is just text. None if it is not such a file."""
     lines = [
-        (number, line.removesuffix("\r").split("\t"))
-        for number, line in enumerate(text.split("\n"), 1)
+        (number, line.split("\t"))
+        for number, line in enumerate(_LINE_END.split(text), 1)
         if line.strip()
     ]
     if len({len(cells) for _, cells in lines}) > 1:

@@ -77,12 +77,17 @@ _DESCRIBES_SOURCE = re.compile(
     rf"(?:it|they|{SOURCE}) (?:only |does |do |\w+ly )?"
     r"(?:discuss|cover|focus|describ|talk|mention|provid|list|refer)|(?:if you|please|you can)\b"
 )
+_MAY_DENY = re.compile(
+    r"\b(?:no|un|cannot|insufficient|impossible|lack|fail|silent|need)|n['\u2019/]"
+)
 _CONTRACTIONS = (("\u2019", "'"), ("can't", "cannot"), ("can not", "cannot"), ("n't", " not"),
                  ("i'm", "i am"), ("it's", "it is"), ("there's", "there is"))  # fmt: skip
 
 
 def abstains(answer: str) -> bool:
     text = answer.lower()
+    if not _MAY_DENY.search(text):  # most answers end here, which saves the slow patterns
+        return False
     for short, long in _CONTRACTIONS:
         text = text.replace(short, long)
     if re.match(r"n/a\b", text) or _SAYS_VERDICT.search(text):
@@ -95,7 +100,5 @@ def abstains(answer: str) -> bool:
     ):
         return False
     sentence = re.split(r"[.!](?: |$)|, so\b", claim)[0]
-    if not re.search(rf"\b(?:{_NEGATION}\b|un|none|nowhere|lack|fail|silent|need)", sentence):
-        return False  # most answers end here, which saves the slow patterns
     is_bare = _BARE_DENIAL.search(sentence) and not _FILLER.sub("", sentence)
     return bool(is_bare or _DENIAL.search(sentence))
