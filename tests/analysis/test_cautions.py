@@ -32,6 +32,11 @@ def cautions(*runs):
     return dict(zip(frame.model, frame.cautions, strict=True))
 
 
+def test_a_predict_only_run_gets_the_caution_that_needs_scores(tmp_path):
+    words = "their format (the lenient score is 0."
+    assert "their format" in cautions(run(tmp_path, "m", FAULTS[words], predict_only=True))["m"]
+
+
 @pytest.mark.parametrize("log_samples", [True, False])
 @pytest.mark.parametrize("words", FAULTS)
 def test_a_fault_marks_its_own_cell_alone(tmp_path, words, log_samples):

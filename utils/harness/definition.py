@@ -44,6 +44,7 @@ class Definition:
         for warning in likely_typos(metadata):
             log.warning(warning)
         yaml = deepcopy({key: config[key] for key in config if key != "metadata"})
+        yaml.setdefault("takes_context", base.takes_context)
         return cls(yaml, metadata, Settings.from_metadata(metadata), base)
 
     @property

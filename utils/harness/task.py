@@ -221,7 +221,9 @@ class SeekqaTask(SignedTask):
         config = super().dump_config()
         if "signature" in config["metadata"]:
             config["metadata"]["counts"] = dict(self.scorecard.counts)
-        # With several ranks, this one has seen only a part of the replies.
-        if self._review and len(self.instances) == self.scorecard.counts.get("empty", {}).get("n"):
+        # Without scores, or with the replies of only one rank, the commands must find them anew.
+        counts = self.scorecard.counts
+        saw_all = len(self.instances or []) == counts.get("empty", {}).get("n")
+        if self._review and saw_all and callable(self.config.process_results):
             config["metadata"]["findings"] = self._review.findings
         return config

@@ -101,6 +101,8 @@ def differences(a: Run, b: Run) -> dict[str, tuple[str, str]]:
     """The fields of protocol and draw in which two runs differ, with each run's value."""
     first, second = (protocol(run) | draw(run) for run in (a, b))
     ignored = set() if a.task == b.task else {"version"}
+    if a.setup.context == b.setup.context:  # each task's own, which only some tasks call "paper"
+        ignored.add("context")
     if a.cut_nothing and b.cut_nothing:
         ignored |= ANY_WINDOW.keys()
     found = {
