@@ -137,7 +137,7 @@ def test_no_usable_question(tmp_path, task, content):
         ("stop_seed", True, "whole number"),
         ("window", 0, "window=0 .* positive"),
         ("window", "8k", "window=8k"),
-        ("trim", "middle", "end, start, none"),
+        ("trim", "both", "end, start, middle, none"),
     ],
 )
 def test_bad_setting(setting, value, expected):

@@ -29,6 +29,7 @@ SAMPLE = ["--metadata", '{"data": "sample"}', "--log_samples"]
 EVERYTHING = "qaspercut_family,quac_family,qasper_builtin,qasper_full,qasper_evidence"
 
 
+@pytest.mark.slow
 def test_a_clone_uses_its_own_code_and_seekqa_run_gives_the_same(tmp_path):
     for folder in ("tasks", "utils"):
         shutil.copytree(ROOT / folder, tmp_path / "clone" / folder)
@@ -84,6 +85,7 @@ def test_task_code_imports_only_what_lm_eval_brings():
     assert imported - sys.stdlib_module_names == brought | on_demand
 
 
+@pytest.mark.slow
 def test_a_real_model_through_hf_and_hf_fast(tmp_path):
     flags = ["--model_args", f"pretrained={SMOLLM2},dtype=float32", "--tasks", "qaspercut,quac"]
     flags += [*SAMPLE, "--limit", 2, "--device", "cpu", "--gen_kwargs", "max_gen_toks=20"]

@@ -22,6 +22,7 @@ def cached_replies(folder):
 
 
 @pytest.mark.skipif(not shutil.which("llama-server"), reason="needs llama-server on PATH")
+@pytest.mark.slow
 def test_a_run_resumes_after_the_server_restarts(tmp_path):
     model, port = tmp_path / "model.gguf", free_port()
     write_gguf(SMOLLM2, model)

@@ -5,10 +5,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import seekqa
 from support.running import ROOT
 
 
+@pytest.mark.slow
 def test_its_commands_give_the_study(tmp_path):
     blocks = re.findall(
         r"```sh\n(.*?)```", (ROOT / "docs" / "retrieval.md").read_text("utf-8"), re.S

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 import torch.distributed as distributed
 
 from support.running import DISTILGPT2, RELEASED_TASKS, ROOT, Scripted, evaluate, mixed, prompts
@@ -57,6 +58,7 @@ def outcome(model):
     }
 
 
+@pytest.mark.slow
 def test_three_ranks_equal_one(tmp_path):
     environment = os.environ | {"PYTHONPATH": str(ROOT / "tests"), "GLOO_SOCKET_IFNAME": LOOPBACK}
     processes = [

@@ -35,13 +35,19 @@ class Loaded:
 _in_use: "WeakValueDictionary[object, Loaded]" = WeakValueDictionary()
 
 
-def load(corpus: Corpus, split: str, data: str | None, evaluated: str | None = None) -> Loaded:
-    """One split's papers or dialogues. A lone file stands for the `evaluated` split."""
+def read_split(corpus: Corpus, split: str, data: str | None) -> Loaded:
+    """One split's papers or dialogues, with no warning of their origin."""
     official, paths = corpus.file(split), locate(corpus, split, data)
     key = (corpus, official, *map(_state, paths))
     if (loaded := _in_use.get(key)) is None:
         loaded = _in_use[key] = _read(corpus, official, paths)
-    if data and paths == [given_path(data)] and not loaded.names_its_split:
+    return loaded
+
+
+def load(corpus: Corpus, split: str, data: str | None, evaluated: str | None = None) -> Loaded:
+    """One split, checked for a run. A lone file stands for the `evaluated` split."""
+    official, loaded = corpus.file(split), read_split(corpus, split, data)
+    if data and locate(corpus, split, data) == [given_path(data)] and not loaded.names_its_split:
         _check_lone_file(corpus, split, evaluated or split, loaded.file)
     if loaded.file.origin != "official":
         is_sample = loaded.file.origin == "sample"

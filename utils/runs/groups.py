@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from ..data.corpora import QASPER
-from ..data.sources import load
+from ..data.sources import read_split
 from ..messages import SeekqaError
 from ..protocols.groups import GROUPINGS
 from ..protocols.qasper import group_fields
@@ -37,7 +37,7 @@ def _fields_from_data(measured: Measured) -> dict[str, Doc]:
 def _read_fields(data: str, split: str, file_hash: str) -> dict[str, Doc]:
     """Empty unless the file that the run read is still there, unchanged."""
     try:
-        loaded = load(QASPER, split, data)
+        loaded = read_split(QASPER, split, data)
     except SeekqaError:
         return {}
     papers = loaded.records if loaded.file.sha256.startswith(file_hash) else []
