@@ -154,8 +154,8 @@ def test_misspelt_setting_is_pointed_out(logged):
 
 def test_the_setting_beats_the_environment(tmp_path, monkeypatch):
     monkeypatch.setenv("SEEKQA_DATA", str(data_folder(tmp_path / "mine")))
-    assert manager(data=None).load(["quac"])["tasks"]["quac"].origin == "unofficial"
-    assert manager(data="sample").load(["quac"])["tasks"]["quac"].origin == "sample"
+    assert manager(data=None).load(["quac"])["tasks"]["quac"].dataset.origin == "unofficial"
+    assert manager(data="sample").load(["quac"])["tasks"]["quac"].dataset.origin == "sample"
 
 
 @pytest.mark.parametrize("inside", ["", VAL])
