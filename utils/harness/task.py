@@ -222,8 +222,7 @@ class SeekqaTask(SignedTask):
         if "signature" in config["metadata"]:
             config["metadata"]["counts"] = dict(self.scorecard.counts)
         # Without scores, or with the replies of only one rank, the commands must find them anew.
-        counts = self.scorecard.counts
-        saw_all = len(self.instances or []) == counts.get("empty", {}).get("n")
-        if self._review and saw_all and callable(self.config.process_results):
+        scored = self.scorecard.counts.get("empty", {}).get("n")
+        if self._review and len(self.instances) == scored and callable(self.config.process_results):
             config["metadata"]["findings"] = self._review.findings
         return config
