@@ -220,3 +220,8 @@ def test_nothing_outlives_a_run(logged):
     del lm
     gc.collect()
     assert alive() is None and loaded
+
+
+def test_a_task_gives_its_docs_before_any_request_is_built():
+    task = manager().load(["quac"])["tasks"]["quac"]
+    assert [doc for _, doc in task.doc_iterator()] == list(task.eval_docs)

@@ -33,6 +33,7 @@ class SignedTask(ConfigurableTask):
         self.shot_seed: int | None = DEFAULT_OTHER_SEED
         self._running: tuple[Exchange, Config] | None = None  # with what to save if it succeeds
         self._saved: Config = {"metadata": {}}
+        self._instances: list[Any] = []  # lm-eval leaves it unset until requests are built
         super().__init__(config=self.definition.lm_eval_config())
         self.protocol_generation = dict(self.config.generation_kwargs or {})
 

@@ -138,7 +138,7 @@ class SeekqaTask(SignedTask):
 
     def doc_iterator(self, **options: Any) -> Iterator[tuple[int, Doc]]:
         """After a run, each doc is as it was asked: within the budget, and with any own history."""
-        asked = {} if self._running else {each.doc["id"]: each.doc for each in self.instances or []}
+        asked = {} if self._running else {each.doc["id"]: each.doc for each in self.instances}
         for number, doc in super().doc_iterator(**options):
             yield number, asked.get(doc["id"], doc)
 
