@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from .analysis.score import score
     from .analysis.table.compute import table
     from .harness.builtin import BuiltinTask
-    from .harness.family import Family
+    from .harness.defining.family import Family
     from .harness.splits import (
         load_captioned_papers,
         load_dialogues,
@@ -46,7 +46,7 @@ _NAMES_BY_MODULE = {
     ".analysis.score": ["score"],
     ".analysis.table.compute": ["table"],
     ".harness.builtin": ["BuiltinTask"],
-    ".harness.family": ["Family"],
+    ".harness.defining.family": ["Family"],
     ".harness.splits": [
         "load_captioned_papers",
         "load_dialogues",

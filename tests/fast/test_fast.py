@@ -10,7 +10,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from seekqa import line_has_ended
 from seekqa.fast import cache, decoder
-from seekqa.fast.budget import Budget
+from seekqa.fast.batch_limit import Budget
 from seekqa.fast.cache import Stack
 from seekqa.fast.drafts import as_characters, draft
 from seekqa.fast.lanes import ACCELERATOR, CPU, Row, fill_lanes, stacks_of

@@ -10,7 +10,8 @@ from lm_eval.api.instance import Instance
 from lm_eval.models.huggingface import HFLM
 from lm_eval.models.openai_completions import LocalChatCompletion
 
-from seekqa.harness import backends, internals
+from seekqa.harness import internals
+from seekqa.harness.asking import backends
 from seekqa.harness.task import SeekqaTask
 from support.running import Scripted, evaluate, load_task, write_variant
 

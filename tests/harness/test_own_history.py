@@ -5,7 +5,7 @@ import lm_eval.evaluator
 import pytest
 
 from seekqa import SeekqaError
-from seekqa.harness import evaluation
+from seekqa.harness.asking import evaluation
 from support.running import (
     DISTILGPT2,
     Scripted,

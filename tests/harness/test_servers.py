@@ -8,7 +8,7 @@ from transformers import AutoTokenizer
 
 import seekqa
 from seekqa import SeekqaError
-from seekqa.harness.backends.local import Engine
+from seekqa.harness.asking.backends.local import Engine
 from seekqa.runs.saved import read_runs
 from support.models import save_checkpoint
 from support.records import long_data
@@ -140,7 +140,7 @@ def test_failures_on_turns_that_are_asked_only_for_the_history_are_counted(logge
 
 @pytest.mark.parametrize("size", [1, 2])
 def test_data_parallel_vllm_gets_a_warning_for_own_history(monkeypatch, logged, size):
-    monkeypatch.setitem(seekqa.harness.backends.KNOWN, "support.running.Scripted", Engine)
+    monkeypatch.setitem(seekqa.harness.asking.backends.KNOWN, "support.running.Scripted", Engine)
     model, tokenizer = Scripted(), AutoTokenizer.from_pretrained(DISTILGPT2)
     vars(model).update(tokenizer=tokenizer, tok_encode=tokenizer.encode, model="m", max_length=900)
     model.data_parallel_size = size

@@ -6,11 +6,11 @@ from hypothesis import strategies as st
 from transformers import AutoTokenizer
 
 from seekqa import SeekqaError
-from seekqa.harness.backends import find_backend
-from seekqa.harness.budget import ContextCounter
-from seekqa.harness.counting import TokenCounter
-from seekqa.harness.evaluation import Evaluation
-from seekqa.harness.fitting import PromptFitter
+from seekqa.harness.asking.backends import find_backend
+from seekqa.harness.asking.evaluation import Evaluation
+from seekqa.harness.prompting.budget import ContextCounter
+from seekqa.harness.prompting.counting import TokenCounter
+from seekqa.harness.prompting.fitting import PromptFitter
 from support.records import long_data
 from support.running import (
     DISTILGPT2,

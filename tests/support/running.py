@@ -13,7 +13,7 @@ from lm_eval.loggers import EvaluationTracker
 from lm_eval.tasks import TaskManager
 
 from seekqa import tasks_path
-from seekqa.signature import Signature
+from seekqa.records.signature import Signature
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILTIN_QASPER = Path(lm_eval.__file__).parent / "tasks" / "qasper"

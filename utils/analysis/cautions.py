@@ -6,7 +6,7 @@ from statistics import fmean
 from string import ascii_lowercase
 from typing import NamedTuple
 
-from ..findings import Finding
+from ..records.findings import Finding
 from ..runs.run import Run
 
 # A kind is shown if its share in any one run is above this, as docs/tables.md states. "format" is

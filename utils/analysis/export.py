@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from ..data.files import full_path
-from ..harness.loading import load_task
+from ..data.output import write_output
+from ..harness.defining.loading import load_task
 from ..messages import SeekqaError
-from ..output import write_output
 from ..protocols.qasper import passages
 from ..protocols.scoring import Doc
 

@@ -20,9 +20,9 @@ from lm_eval.models.utils import (
 from tqdm import tqdm
 
 from ..messages import SeekqaError, log
-from ..settings import token_count
+from ..records.settings import token_count
 from . import support
-from .budget import Budget, is_out_of_memory, tokens_that_fit
+from .batch_limit import Budget, is_out_of_memory, tokens_that_fit
 from .decoder import Decoder
 from .internals import GenerateOptions, prepared_generation
 from .lanes import Row

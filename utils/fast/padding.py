@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .budget import is_out_of_memory
+from .batch_limit import is_out_of_memory
 from .internals import step_logits
 from .support import logits_differ
 

@@ -7,15 +7,15 @@ from typing import Any
 from datasets import Dataset
 
 from ..data.papers import Paper
-from ..description import Description, wording_parts
-from ..findings import Advisor
 from ..messages import SeekqaError, log
 from ..metrics.aggregate import mean
 from ..protocols.qasper import annotator_answers
 from ..protocols.qasper_full import score_qasper_full
 from ..protocols.scoring import Doc, Scores
-from .definition import Config
-from .exchange import Exchange
+from ..records.description import Description, wording_parts
+from ..records.findings import Advisor
+from .asking.exchange import Exchange
+from .defining.definition import Config
 from .signed_task import SignedTask
 from .splits import to_dataset
 

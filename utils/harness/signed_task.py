@@ -11,17 +11,17 @@ from datasets import Dataset
 from lm_eval.api.task import ConfigurableTask
 from lm_eval.defaults import DEFAULT_OTHER_SEED
 
-from ..description import Description
 from ..messages import log
 from ..protocols.scoring import Doc
-from ..signature import Signature
-from . import signing
-from .backends.base import Generation
-from .contexts import context_choice, with_contexts
-from .definition import Config, Definition
-from .docs import chosen_rows, evaluated_docs, load_splits
-from .evaluation import Evaluation
-from .exchange import Exchange
+from ..records.description import Description
+from ..records.signature import Signature
+from .asking.backends.base import Generation
+from .asking.evaluation import Evaluation
+from .asking.exchange import Exchange
+from .defining.definition import Config, Definition
+from .prompting.contexts import context_choice, with_contexts
+from .prompting.docs import chosen_rows, evaluated_docs, load_splits
+from .scoring import signing
 
 
 class SignedTask(ConfigurableTask):

@@ -12,7 +12,7 @@ from ..data.corpora import CAPTIONED_QASPER, QASPER, QUAC, Corpus
 from ..data.sources import DataFile, Loaded, load
 from ..protocols.quac_helm import draw_stops
 from ..protocols.scoring import Doc
-from ..settings import Settings
+from ..records.settings import Settings
 
 
 class Splits(dict[str, Dataset]):

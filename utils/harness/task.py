@@ -7,25 +7,26 @@ from typing import Any
 from lm_eval.api.instance import Instance
 from lm_eval.api.samplers import FirstNSampler
 
-from ..findings import Advisor
 from ..metrics.reasoning import opened_by
 from ..protocols.scoring import Doc, Scores
-from . import keys, own_history
-from .backends import find_backend
-from .backends.base import Generation
-from .budget import ContextCounter, context_counter
-from .counting import Prompt
-from .definition import Config
-from .docs import check_docs
-from .evaluation import Evaluation
-from .exchange import Exchange, with_one_reply_length
+from ..records.findings import Advisor
+from .asking import own_history
+from .asking.backends import find_backend
+from .asking.backends.base import Generation
+from .asking.evaluation import Evaluation
+from .asking.exchange import Exchange, with_one_reply_length
+from .defining import keys
+from .defining.definition import Config
 from .internals import apply_filters_to
-from .prompts import Limit, Prompter, check_chat_template, find_limit
-from .review import Review
-from .scorecard import Aggregations, Scorecard, first_text, with_metric_defaults
-from .shots import ShotPool, draw_shots
+from .prompting.budget import ContextCounter, context_counter
+from .prompting.counting import Prompt
+from .prompting.docs import check_docs
+from .prompting.prompts import Limit, Prompter, check_chat_template, find_limit
+from .prompting.shots import ShotPool, draw_shots
+from .prompting.templates import rendered
+from .scoring.review import Review
+from .scoring.scorecard import Aggregations, Scorecard, first_text, with_metric_defaults
 from .signed_task import SignedTask
-from .templates import rendered
 
 _PROMPT_OPTIONS = (
     "system_instruction", "apply_chat_template", "fewshot_as_multiturn", "chat_template",

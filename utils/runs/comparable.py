@@ -12,7 +12,7 @@ from dataclasses import fields
 
 from ..messages import SeekqaError
 from ..protocols.scoring import Metric
-from ..signature import FIELDS, UNKNOWN_SEED, as_word, digest
+from ..records.signature import FIELDS, UNKNOWN_SEED, as_word, digest
 from .run import Draw, Run, Setup
 
 DRAW_FIELDS = [each.name for each in fields(Draw)]

@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from ..model_names import model_in, server_in, without_credentials
-from ..settings import SETTING_NAMES
-from ..signature import Signature, digest
+from ..records.model_names import model_in, server_in, without_credentials
+from ..records.settings import SETTING_NAMES
+from ..records.signature import Signature, digest
 from .run import Model
 
 # Model args that cannot make it another model, or that the signature or another trait covers.

@@ -8,15 +8,15 @@ from typing import Any
 
 from ..data.context_files import context_texts
 from ..data.fields import require_unique
-from ..findings import CUT_OFF
-from ..harness.budget import ContextCounter
-from ..harness.loading import load_task
-from ..harness.prompts import measure
-from ..harness.scorecard import first_text
-from ..harness.signing import measured_fields
+from ..harness.defining.loading import load_task
+from ..harness.prompting.budget import ContextCounter
+from ..harness.prompting.prompts import measure
+from ..harness.scoring.scorecard import first_text
+from ..harness.scoring.signing import measured_fields
 from ..messages import SeekqaError
 from ..protocols.scoring import Doc, Scores
-from ..signature import Signature, digest
+from ..records.findings import CUT_OFF
+from ..records.signature import Signature, digest
 from .reply_files import Reply, name_of, read_replies
 from .results_files import task_of_samples
 from .run import OUTSIDE, Model, Question, Run, Source, Total, signed_measure, signed_parts

@@ -9,10 +9,10 @@ from functools import cached_property
 from typing import Any
 
 from ..data.corpora import CORPORA
-from ..description import Description
-from ..findings import Finding, Scored, find, find_in_totals
 from ..protocols.scoring import Doc
-from ..signature import Signature, context_label
+from ..records.description import Description
+from ..records.findings import Finding, Scored, find, find_in_totals
+from ..records.signature import Signature, context_label
 from .results_files import NoSamplesError
 
 OUTSIDE = "outside"

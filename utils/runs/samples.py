@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..data.fields import Record
-from ..description import Description
-from ..findings import CUT_OFF, REPLY_RULES
 from ..messages import SeekqaError
 from ..metrics.reasoning import opened_by
 from ..protocols.scoring import Scoring
-from ..signature import Signature
+from ..records.description import Description
+from ..records.findings import CUT_OFF, REPLY_RULES
+from ..records.signature import Signature
 from .models import uses_an_api
 from .results_files import RERUN, NoSamplesError, read_samples, samples_path
 from .run import Question

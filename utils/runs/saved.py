@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from ..data.corpora import CORPORA
-from ..description import RUN_FORMAT, Description
-from ..findings import Finding
 from ..messages import SeekqaError
-from ..signature import Signature, digest
-from . import format_1, format_2, stock
+from ..records.description import RUN_FORMAT, Description
+from ..records.findings import Finding
+from ..records.signature import Signature, digest
 from .models import model_of
+from .old_formats import format_1, format_2, stock
 from .results_files import NoSamplesError, one_results_path, read_results, results_paths
 from .run import Measured, Question, Run, Source, Total, reading_order, signed_measure, signed_parts
 from .samples import has_todays_rules, read_questions

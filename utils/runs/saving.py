@@ -8,8 +8,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from ..harness.signing import saved_metadata
-from ..output import write_output
+from ..data.output import write_output
+from ..harness.scoring.signing import saved_metadata
 from .outside import ScoredReplies
 from .run import Question, Run
 

@@ -7,8 +7,8 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
+from ...data.output import write_output
 from ...messages import SeekqaError, visible
-from ...output import write_output
 from ...runs.run import Run
 from ..cautions import cautions_of
 from ..diff import wording

@@ -6,7 +6,7 @@ A long text is a list of numbered lines, so that each passage, paragraph and tur
 from collections.abc import Iterable
 from typing import Any
 
-from ...findings import CUT_OFF
+from ...records.findings import CUT_OFF
 from ...runs.run import Question, Run
 from ..cautions import cautions_of
 from .breakdown import in_order

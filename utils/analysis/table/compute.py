@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 from ...messages import SeekqaError
 from ...metrics.significance import Items
 from ...protocols.groups import GROUPINGS
+from ...records.signature import Signature
 from ...runs.comparable import pooled, setting_of
 from ...runs.run import Run, Total, reading_order
 from ...runs.saved import RunSource, read_all
 from ...runs.values import ABSTAINED, metrics_of, total_of
-from ...signature import Signature
 from ..cautions import cautions_of
 from ..names import listed, model_names, natural_order
 from ..notes import doubts

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from ...findings import Finding
 from ...messages import SeekqaError
 from ...metrics.significance import Items
+from ...records.findings import Finding
 from ...runs.groups import groups_of
 from ...runs.results_files import NoSamplesError
 from ...runs.run import Question, Run

@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.transforms import ScaledTranslation
 
+from ...data.output import write_output
 from ...messages import SeekqaError
-from ...output import write_output
 from ..drawing import COLOURS, STYLE, as_bytes, folded
 from ..names import natural_order
 from ..text import one_line

@@ -1,0 +1,152 @@
+"""What the pack asks of every backend."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+from typing import Any, NamedTuple
+
+from lm_eval.defaults import DEFAULT_MAX_LENGTH
+from lm_eval.models.utils import postprocess_generated_text
+
+from ....data.fields import text_of
+from ....messages import without_surrogates
+from ....records.model_names import model_in
+from ....records.signature import UNKNOWN_SEED
+from ...prompting.counting import TokenCounter
+from ..evaluation import Evaluation
+from .model_args import ModelArgs
+
+Generation = dict[str, Any]
+
+# What a checkpoint's generation_config can bring in unasked, with the value that turns it off.
+PLAIN_DECODING = {
+    "repetition_penalty": 1.0,
+    "no_repeat_ngram_size": 0,
+    "num_beams": 1,
+    "min_length": 0,
+    "min_new_tokens": 0,
+}
+
+
+@dataclass(frozen=True)
+class Window:
+    counter: TokenCounter
+    size: int | None  # as the user gave it, before lm-eval takes any token off
+    shared: int | None = None  # the limit on prompt and reply together
+    prompt_only: int | None = None  # the limit on the prompt alone
+    cuts: bool = True  # whether lm-eval's class cuts a longer prompt, or sends it on
+
+    def room(self, reply: int) -> int | None:
+        limits = (self.prompt_only, self.shared and self.shared - reply)
+        return min((limit for limit in limits if limit is not None), default=None)
+
+
+class Sampling(NamedTuple):
+    """That a backend samples, as the signature records it."""
+
+    is_certain: bool = True
+    seed: str = UNKNOWN_SEED
+    seed_is_sent: bool = False  # If true, it is part of each request, and so of its key in a cache.
+
+
+class Backend:
+    is_known = True
+    is_api = False
+    reloads_for_each_call = False
+    synchronises_ranks = False  # If true, every rank must call generate equally often.
+
+    def __init__(self, evaluation: Evaluation, metadata: Mapping[str, Any]) -> None:
+        self.evaluation, self.lm, self.warn = evaluation, evaluation.model, evaluation.warn_once
+        self.given = ModelArgs(evaluation.call.model_args | dict(metadata), evaluation.loaded)
+
+    def model_name(self) -> str | None:
+        return model_in(self.given.args)
+
+    def window(self, is_capped: bool) -> Window | None:
+        """None if prompts cannot be counted. `is_capped` says that the task has a `window`."""
+        raise NotImplementedError
+
+    def tokenizer(self, may_fetch: bool) -> tuple[Any, str]:
+        """The model's tokenizer, or None and the reason.
+
+        `may_fetch` allows a look on the Hub under the name by which a server knows the model.
+        """
+        own = getattr(self.lm, "__dict__", {}).get("tokenizer")  # a property may load or raise
+        return (own, "") if hasattr(own, "encode") else self.given.tokenizer()
+
+    def reasoning(self, chat: bool) -> dict[str, Any]:
+        """The signature's fields for the chat template and for thinking."""
+        fields = {"think_end_token": self.think_end_token}
+        if chat:
+            arguments = dict(self._setting("chat_template_args") or {})
+            thinking = arguments.pop("enable_thinking", self._setting("enable_thinking"))
+            fields |= {"enable_thinking": thinking, "template_args": arguments}
+            fields["template"] = self._template()
+        return fields
+
+    def request(self, generation: Generation) -> Generation:
+        """The arguments to send, so that the backend decodes as `generation` asks."""
+        return generation
+
+    def forced(self, generation: Generation) -> Generation:
+        """The arguments that the backend overrides, whatever is sent."""
+        return {}
+
+    def sampling(self, sent: Generation) -> Sampling | None:
+        """None if the backend decodes greedily when it is sent these arguments."""
+        raise NotImplementedError
+
+    def bos_tokens(self, prompt: str) -> tuple[int, int] | None:
+        """How many BOS tokens the backend puts first, and how many the tokenizer alone would."""
+        return None
+
+    @property
+    def think_end_token(self) -> Any:
+        return self._setting("think_end_token")
+
+    @property
+    def drops_reasoning(self) -> bool:
+        """Whether the backend applies `think_end_token` itself. Otherwise the pack does."""
+        return hasattr(self.lm, "think_end_token")
+
+    def finish(self, reply: Any, generation: Generation) -> str:
+        """The reply's text, after any clean-up that the backend itself leaves out."""
+        token = None if self.drops_reasoning else self.think_end_token
+        text = without_surrogates(text_of(reply))  # or lm-eval could save no samples file
+        return str(postprocess_generated_text(text, None, token and str(token)))
+
+    def _setting(self, name: str) -> Any:
+        return getattr(self.lm, name, self.given.args.get(name))
+
+    def _template(self) -> Any:
+        return self.lm and self.lm.chat_template(True)
+
+    def _tokenizer_for_window(self) -> Any:
+        tokenizer, reason = self.tokenizer(may_fetch=True)
+        if tokenizer is None:
+            unseen = "" if self.is_known else " The backend may cut them unseen: `trimmed` is N/A."
+            # Some backends obey or pass on a `tokenizer` among their own arguments.
+            self.warn(
+                f"No tokenizer {reason}, so prompts are left whole.{unseen} To fit them, add "
+                "tokenizer=NAME,max_length=N to --metadata."
+            )
+        return tokenizer
+
+    def _api_default(self, models_own: int) -> int:
+        if models_own >= DEFAULT_MAX_LENGTH:
+            self.warn(
+                f"API backends cut prompts to a window of {DEFAULT_MAX_LENGTH} tokens, so they are "
+                "fitted to that. To raise it, add max_length=N (the server's context size) to "
+                "--model_args; max_model_len is not read."
+            )
+        return min(models_own, int(DEFAULT_MAX_LENGTH))
+
+
+def count_bos(tokenizer: Any, sent: Sequence[int], prompt: str) -> tuple[int, int] | None:
+    """`Backend.bos_tokens`, from the ids that the backend sends for the prompt."""
+    if (bos := getattr(tokenizer, "bos_token_id", None)) is None or not callable(tokenizer):
+        return None
+    # A chat template that writes its own BOS token takes the place of the tokenizer's.
+    own = tokenizer.encode(prompt, add_special_tokens=not prompt.startswith(tokenizer.bos_token))
+    first, second = (len(list(takewhile(lambda each: each == bos, ids))) for ids in (sent, own))
+    return first, second

@@ -1,0 +1,142 @@
+"""Backends that send their requests to a server."""
+
+import os
+from typing import Any
+
+from lm_eval.defaults import DEFAULT_MAX_LENGTH, DEFAULT_OTHER_SEED
+from lm_eval.models.utils import normalize_gen_kwargs, postprocess_generated_text
+
+from ....records.model_names import model_in
+from ....records.signature import joined_seeds
+from ...internals import request_body
+from ...prompting.counting import TokenCounter
+from .base import Backend, Generation, Sampling, Window, count_bos
+from .http import explaining_refusals, served_window
+from .model_args import configured_window
+
+# APIs refuse an empty list of stops. lm-eval's OpenAI backend has this one as its default.
+_IDLE_STOP = "<|endoftext|>"
+
+
+class Server(Backend):
+    """It sends text, so the window is what the user, the server or the protocol names."""
+
+    is_api = True
+
+    def window(self, is_capped: bool) -> Window | None:
+        size = self.given.given_window() or self._changed_max_length() or self._served_window()
+        if not size and not is_capped:
+            return None
+        tokenizer = self._tokenizer_for_window()
+        if tokenizer is None:
+            return None
+        return Window(TokenCounter(tokenizer), size, shared=size and size - 1, cuts=False)
+
+    def tokenizer(self, may_fetch: bool) -> tuple[Any, str]:
+        if hasattr(own := getattr(self.lm, "tokenizer", None), "encode"):
+            return own, ""
+        if may_fetch or self.given.args.get("tokenizer"):
+            return self.given.tokenizer(self.model_name())
+        return None, "is named"
+
+    def sampling(self, sent: Generation) -> Sampling | None:
+        return None
+
+    def _served_window(self) -> int | None:
+        return None
+
+    def _changed_max_length(self) -> int | None:
+        return None if self.lm.max_length == DEFAULT_MAX_LENGTH else int(self.lm.max_length)
+
+
+class LlamaCpp(Server):
+    def request(self, generation: Generation) -> Generation:
+        return generation | {"until": _stops(generation) or [_IDLE_STOP]}
+
+    def forced(self, generation: Generation) -> Generation:
+        """It sends the stop strings, a temperature of 0, and nothing else."""
+        unsent = generation.keys() - {"until", "do_sample", "temperature"} | {"max_gen_toks"}
+        return dict.fromkeys(unsent) | ({"temperature": 0} if generation.get("temperature") else {})
+
+
+class Api(Server):
+    def model_name(self) -> str | None:
+        return model_in({"model": self.lm.model})
+
+    def window(self, is_capped: bool) -> Window | None:
+        lm = self.lm
+        if not lm.tokenized_requests:
+            return super().window(is_capped)
+        size = lm.max_length + 1
+        if size == DEFAULT_MAX_LENGTH and "max_length" not in self.evaluation.call.model_args:
+            # A tokenizer under another name says nothing of the served model's window.
+            is_own = getattr(lm.tokenizer, "name_or_path", None) == lm.model
+            config = self.given.config(lm.model) if is_own else None
+            own = configured_window(config, lm.tokenizer) if config else size
+            size = self._api_default(self._served_window() or own)
+        return Window(TokenCounter(lm.tokenizer, lm.tok_encode), size, shared=size - 1)
+
+    def request(self, generation: Generation) -> Generation:
+        self.evaluation.while_generating["refusals"] = explaining_refusals
+        stops, body = self._sent_stops(generation), request_body(self.lm, generation)
+        if stops is not None and not (stops and all(stops)):
+            generation = generation | {"until": [*_stops(generation), _IDLE_STOP]}
+        if "seed" in body and self.sampling(generation):
+            # lm-eval would send its default under every --seed, and so repeat one draw.
+            seed = self.evaluation.call.seeds[-1]
+            is_chosen = "seed" in self.given.args or body["seed"] != DEFAULT_OTHER_SEED
+            generation = {"seed": body["seed"] if is_chosen or seed is None else seed} | generation
+        return generation
+
+    def sampling(self, sent: Generation) -> Sampling | None:
+        """Servers ignore `do_sample`, so the temperature decides."""
+        if not (request_body(self.lm, sent) or sent).get("temperature"):
+            return None
+        return Sampling(seed=joined_seeds([sent.get("seed")]), seed_is_sent="seed" in sent)
+
+    def bos_tokens(self, prompt: str) -> tuple[int, int] | None:
+        """A server that is sent text adds its own, which the pack never sees."""
+        lm = self.lm
+        return (
+            count_bos(lm.tokenizer, lm.tok_encode(prompt), prompt)
+            if lm.tokenized_requests
+            else None
+        )
+
+    def _served_window(self) -> int | None:
+        if "served window" not in self.evaluation.loaded:
+            self.evaluation.loaded["served window"] = served_window(self.lm)
+        window: int | None = self.evaluation.loaded["served window"]
+        return window
+
+    def forced(self, generation: Generation) -> Generation:
+        asked = normalize_gen_kwargs(generation).get("temperature", 0)
+        sent = request_body(self.lm, generation).get("temperature", asked)
+        return {} if sent == asked else {"temperature": sent}
+
+    def finish(self, reply: Any, generation: Generation) -> str:
+        if reply == os.environ.get("LMEVAL_MODEL_NONE_ANSWER_PLACEHOLDER"):
+            return ""
+        sent = self._sent_stops(generation) or []
+        dropped = [stop for stop in _stops(generation) if stop not in sent]
+        return str(postprocess_generated_text(super().finish(reply, generation), dropped, None))
+
+    def _sent_stops(self, generation: Generation) -> Any:
+        body = request_body(self.lm, generation)
+        return body.get("stop", body.get("stop_sequences"))
+
+    def _changed_max_length(self) -> int | None:
+        size = int(self.lm.max_length) + 1
+        return None if size == DEFAULT_MAX_LENGTH else size
+
+    def _setting(self, name: str) -> Any:
+        return super()._setting(name) if name == "think_end_token" else None
+
+    def _template(self) -> Any:
+        """A chat server applies its own, which the pack never sees."""
+        return self.lm.tokenized_requests and getattr(self.lm.tokenizer, "chat_template", None)
+
+
+def _stops(generation: Generation) -> list[str]:
+    until = generation.get("until") or []
+    return [until] if isinstance(until, str) else list(until)

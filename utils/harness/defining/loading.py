@@ -1,0 +1,38 @@
+"""Load one of the pack's tasks, or a user's variant, outside any run."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from lm_eval.tasks import TaskManager
+
+from ... import tasks_path
+from ...data.files import full_path
+from ...messages import SeekqaError
+from ...records.settings import SETTING_NAMES
+from ..task import SeekqaTask
+
+
+def load_task(
+    name: str, settings: Mapping[str, Any], include_path: str | Path | None
+) -> SeekqaTask:
+    """A setting of None is left at its default."""
+    if unknown := sorted(settings.keys() - {*SETTING_NAMES, "tokenizer"}):
+        raise SeekqaError(
+            f"{unknown[0]} is not a setting. Use: {', '.join(SETTING_NAMES)}, tokenizer."
+        )
+    metadata = {key: value for key, value in settings.items() if value is not None}
+    paths = [tasks_path()]
+    if include_path and (own := full_path(include_path).resolve()) != paths[0]:
+        if not own.is_dir():
+            raise SeekqaError(f"--include_path {include_path} is not a folder.")
+        paths.append(own)
+    manager = TaskManager(include_path=paths, include_defaults=False, metadata=metadata)
+    names = [each for each in manager.all_subtasks if "members" not in manager.task_index[each].cfg]
+    task = manager.load([name])["tasks"][name] if name in names else None
+    if not isinstance(task, SeekqaTask):
+        raise SeekqaError(
+            f"--task {name} is not one of the pack's. Use one of: {', '.join(names)}; or give your "
+            "variant's folder as --include_path."
+        )
+    return task

@@ -1,0 +1,1 @@
+"""Stage 4: replies become scores and findings, which are saved with a signature."""

@@ -1,0 +1,48 @@
+"""Read a run of format 2, which signs no sampling. Older runs pass through here too."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from ...records.description import Description, definition_parts
+from ...records.signature import Signature, joined_seeds
+from ..models import model_args, uses_an_api
+
+Results = Mapping[str, Any]
+
+
+def upgraded(
+    description: Description, signature: Signature, results: Results
+) -> tuple[Description, Signature]:
+    signature = signature.with_values(**_sampling(signature, results))
+    if (description.parent or signature.task) == "qasper_full":
+        description = replace(description, takes_context=True)
+    is_unscored = any(key.startswith("bypass,") for key in results["results"][signature.task])
+    if is_unscored and (version := description.scoring.version):
+        # Today's scorer will score its replies, so it is a run of today's version.
+        parts = description.parts | definition_parts({}, version=version)
+        description = replace(description, parts=parts)
+        signature = signature.with_values(version=version, definition=description.definition)
+    return description, signature
+
+
+def _sampling(signature: Signature, results: Results) -> dict[str, Any]:
+    """Whether the backend sampled, from the generation arguments and the backend's name."""
+    generation = results["configs"][signature.task].get("generation_kwargs") or {}
+    flags = results.get("config") or {}
+    backend, is_hf = str(flags.get("model")), "model_sha" in flags
+    forced = re.search(r"temperature=([\d.]+)", signature["forced"])
+    if not (float(forced[1]) if forced else generation.get("temperature")):
+        return {}
+    sampling: bool | str = True
+    if generation.get("do_sample") is False and not (uses_an_api(results) or backend == "sglang"):
+        if is_hf or backend in ("vllm", "trtllm"):
+            return {}
+        sampling = "unknown"
+    seeds = [flags.get(f"{name}_seed") for name in ("random", "numpy", "torch")]
+    own = [generation.get("seed"), model_args(results).get("seed")]
+    return {
+        "sampling": sampling,
+        "sampling_seed": joined_seeds(seeds[-1:] if is_hf else own + seeds),
+    }
