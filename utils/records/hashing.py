@@ -22,7 +22,7 @@ def packs_name(hook: Any) -> str | None:
 def _is_packs(hook: object) -> bool:
     # `functools.wraps` copies `__module__`, so look at where the code itself stands.
     module: str = getattr(hook, "__globals__", {}).get("__name__", "")
-    return module.partition(".")[0] == __package__
+    return module.partition(".")[0] == __name__.partition(".")[0]
 
 
 def plain(value: Any, within: tuple[object, ...] = ()) -> Any:
