@@ -109,7 +109,7 @@ def test_where_padding_changes_nothing_it_batches_and_stops_early(tokenizer, log
     model.generation_config.eos_token_id = tokenizer.eos_token_id
     whole, _ = generate(HFLM(model, tokenizer=tokenizer))
     fast = FastHFLM(model, tokenizer=tokenizer)
-    assert generate(fast) == (whole, 8) and fast._budget.tokens > 32_768
+    assert generate(fast) == (whole, 8) and fast._batch_limit.tokens > 32_768
     short, _ = generate(fast, lambda reply: len(reply) > 3)
     assert short != whole and all(b.startswith(a) for a, b in zip(short, whole, strict=True))
     [message] = logged.having("hf-fast")

@@ -10,7 +10,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from seekqa import line_has_ended
 from seekqa.fast import cache, decoder
-from seekqa.fast.batch_limit import Budget
+from seekqa.fast.batch_limit import BatchLimit
 from seekqa.fast.cache import Stack
 from seekqa.fast.drafts import as_characters, draft
 from seekqa.fast.lanes import ACCELERATOR, CPU, Row, fill_lanes, stacks_of
@@ -131,7 +131,7 @@ def forgetful(tokenizer):
 )
 def test_any_tree_of_prompts_in_any_budget(forgetful, prompts, budget, read_tokens):
     stock, fast = forgetful
-    fast._budget = Budget(budget)
+    fast._batch_limit = BatchLimit(budget)
     fast._decoder._costs = CPU._replace(read_tokens=read_tokens, attend_tokens=7)
     assert generate(fast, prompts, max_gen_toks=5)[0] == generate(stock, prompts, max_gen_toks=5)[0]
 
@@ -286,7 +286,7 @@ def test_the_budget_also_holds_with_mixed_reply_lengths():
 
 
 def test_the_budget_grows_back_ever_more_slowly():
-    budget, waits = Budget(1000), []
+    budget, waits = BatchLimit(1000), []
     for _ in range(3):
         budget.shrink(1000)
         assert budget.tokens == 500

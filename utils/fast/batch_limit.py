@@ -7,7 +7,7 @@ _CPU_BYTES = 2**31
 _SHARE_OF_FREE_MEMORY = 0.6  # the rest is for activations
 
 
-class Budget:
+class BatchLimit:
     """It halves when memory runs out, and grows back once batches have gone well for a while."""
 
     def __init__(self, tokens: int) -> None:

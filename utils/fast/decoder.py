@@ -42,20 +42,20 @@ class Decoder:
         if conversations:
             self._waiting.clear()
 
-    def plan(self, rows: Sequence[Row], budget: int) -> list[Lane]:
+    def plan(self, rows: Sequence[Row], room: int) -> list[Lane]:
         """A batch from the start of the sorted rows."""
-        room = budget - self._waiting_tokens()
+        room -= self._waiting_tokens()
         return fill_lanes(rows, room, self._costs, lambda row: self._earlier(row) is not None)
 
     def decode(
-        self, lanes: list[Lane], following: Row | None, budget: int, finish: Callable[[Row], None]
+        self, lanes: list[Lane], following: Row | None, room: int, finish: Callable[[Row], None]
     ) -> None:
         stacks = [Stack(members) for members in stacks_of(lanes, self._costs)]
         stack_of = {lane: stack for stack in stacks for lane in stack.lanes}
         logits = torch.cat(
             [forward(self._model, jobs)[0] for jobs in self._passes(lanes, stack_of)]
         )
-        self._keep(lanes, stack_of, following, budget)
+        self._keep(lanes, stack_of, following, room)
         for lane in lanes:
             for row in lane.rows:
                 row.reply = []
@@ -122,7 +122,7 @@ class Decoder:
         return max(found, key=lambda each: each[0])
 
     def _keep(
-        self, lanes: list[Lane], stack_of: dict[Lane, Stack], following: Row | None, budget: int
+        self, lanes: list[Lane], stack_of: dict[Lane, Stack], following: Row | None, room: int
     ) -> None:
         def copy(lane: Lane, number: int, length: int) -> Prefix:
             source = stack_of[lane].prefix(lane, lane.paths[number][:length])
@@ -136,7 +136,7 @@ class Decoder:
                 if self._earlier(row):
                     del self._waiting[row.conversation]
                 # First come, first kept: the turns come round in order, so evicting gains nothing.
-                if row.goes_on and self._waiting_tokens() + len(row.prompt) <= budget / 2:
+                if row.goes_on and self._waiting_tokens() + len(row.prompt) <= room / 2:
                     self._waiting[row.conversation] = copy(lane, number, len(row.prompt))
 
     def _earlier(self, row: Row) -> Prefix | None:

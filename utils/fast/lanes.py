@@ -81,18 +81,18 @@ class Lane:
 
 
 def fill_lanes(
-    rows: Iterable[Row], budget: float, costs: Costs, starts_lane: Callable[[Row], bool]
+    rows: Iterable[Row], room: float, costs: Costs, starts_lane: Callable[[Row], bool]
 ) -> list[Lane]:
-    """As many of the sorted rows as the budget of slots holds, and at least one."""
+    """As many of the sorted rows as fit into `room` cache slots, and at least one."""
     lanes: list[Lane] = []
     for row in rows:
         shared = shared_length(lanes[-1].rows[-1].prompt, row.prompt) if lanes else 0
         joins = bool(lanes) and not starts_lane(row) and lanes[-1].pays_for(row, shared, costs)
         if joins:
-            budget -= lanes[-1].growth(row, shared) * costs.padding
+            room -= lanes[-1].growth(row, shared) * costs.padding
         else:
-            budget -= (len(row.prompt) + row.limit) * costs.padding + ALIGNMENT
-        if lanes and budget < 0:
+            room -= (len(row.prompt) + row.limit) * costs.padding + ALIGNMENT
+        if lanes and room < 0:
             break
         if joins:
             lanes[-1].add(row, shared)

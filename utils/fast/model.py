@@ -22,7 +22,7 @@ from tqdm import tqdm
 from ..messages import SeekqaError, log
 from ..records.settings import token_count
 from . import support
-from .batch_limit import Budget, is_out_of_memory, tokens_that_fit
+from .batch_limit import BatchLimit, is_out_of_memory, tokens_that_fit
 from .decoder import Decoder
 from .internals import GenerateOptions, prepared_generation
 from .lanes import Row
@@ -53,7 +53,7 @@ class FastHFLM(GenerateOptions, HFLM):
         self._padding_was_tried_at = 0  # tokens
         if max_batch_tokens is None:
             max_batch_tokens = max(1, tokens_that_fit(self.device, self._support.token_bytes))
-        self._budget = Budget(token_count("max_batch_tokens", max_batch_tokens))
+        self._batch_limit = BatchLimit(token_count("max_batch_tokens", max_batch_tokens))
 
     def generate_until(self, requests: list[Instance], disable_tqdm: bool = False) -> list[str]:
         stock, own = {}, {}
@@ -112,10 +112,10 @@ class FastHFLM(GenerateOptions, HFLM):
         ):
             decoder.forget(conversations=False)
             while pending:
-                lanes = decoder.plan(pending[: self._max_rows], self._budget.tokens)
+                lanes = decoder.plan(pending[: self._max_rows], self._batch_limit.tokens)
                 size = sum(len(lane.rows) for lane in lanes)
                 following = pending[size] if size < len(pending) else None
-                work = partial(decoder.decode, lanes, following, self._budget.tokens, finish)
+                work = partial(decoder.decode, lanes, following, self._batch_limit.tokens, finish)
                 if not self._fits_in_memory(work, size, sum(lane.size for lane in lanes)):
                     decoder.forget(conversations=True)
                 pending[:size] = [row for row in pending[:size] if row in numbers]
@@ -150,7 +150,9 @@ class FastHFLM(GenerateOptions, HFLM):
             reply = self._options(requests[pending[0]])["max_gen_toks"]
             while pending:
                 longest = len(prompts[pending[0]]) + reply
-                size = max(1, min(len(pending), self._max_rows, self._budget.tokens // longest))
+                size = max(
+                    1, min(len(pending), self._max_rows, self._batch_limit.tokens // longest)
+                )
                 self._fits_in_memory(partial(generate, pending, size, reply), size, size * longest)
 
     def _may_pad(self, shortest: list[int], longest: list[int], reply: int) -> bool:
@@ -174,16 +176,15 @@ class FastHFLM(GenerateOptions, HFLM):
     def _fits_in_memory(self, work: Callable[[], None], rows: int, tokens: int) -> bool:
         try:
             work()
-            self._budget.note_success()
+            self._batch_limit.note_success()
             return True
         except (RuntimeError, MemoryError) as error:
-            cannot_shrink = rows == 1 and self._budget.tokens <= tokens
+            cannot_shrink = rows == 1 and self._batch_limit.tokens <= tokens
             if cannot_shrink or not is_out_of_memory(error):
                 raise
-        self._budget.shrink(tokens)
-        log.warning(
-            f"hf-fast ran out of memory, and goes on with {self._budget.tokens} tokens a batch."
-        )
+        self._batch_limit.shrink(tokens)
+        limit = self._batch_limit.tokens
+        log.warning(f"hf-fast ran out of memory, and goes on with {limit} tokens a batch.")
         clear_device_cache(garbage_collection=True)
         return False
 

@@ -33,12 +33,12 @@ class TokenCounter:
         encoding = self._bare(text)
         return Tokens(text, len(encoding) + special + extra, encoding)
 
-    def surely_fits(self, prompt: Prompt, budget: int) -> bool:
+    def surely_fits(self, prompt: Prompt, room: int) -> bool:
         """Spares short prompts the tokenizer: a token covers at least a byte of normalised text."""
-        if not isinstance(prompt, str) or len(prompt) > budget:
+        if not isinstance(prompt, str) or len(prompt) > room:
             return False
         size = max(len(prompt.encode()), len(unicodedata.normalize("NFKD", prompt).encode()))
-        return size * 1.25 + 16 <= budget  # with room for special and word-start tokens
+        return size * 1.25 + 16 <= room  # with a margin for special and word-start tokens
 
     def _encode(self, text: str) -> Sized:
         if self.backend_encode:
