@@ -14,7 +14,8 @@ from typing import Any
 from . import tasks_path
 from .data.files import full_path
 from .data.official import OFFICIAL_FILES, download
-from .messages import SeekqaError, visible
+from .messages import SeekqaError, error_line, visible
+from .records.setup import NAMES_BY_KEY, SETTINGS, UNKNOWN_OUTSIDE
 
 _FETCHABLE = {
     "qasper": ("qasper", "validation"),
@@ -22,14 +23,8 @@ _FETCHABLE = {
     "quac": ("quac", "validation"),
     "quac-train": ("quac", "train"),
 }
-_SETTING_FLAGS = {
-    "data": "as the tasks' setting (default: SEEKQA_DATA, or official)",
-    "split": "as the tasks' setting (default: validation)",
-    "stop_seed": "for quac (default: as logged, or 0)",
-    "context": "for qasper_full: paper, title, abstract, evidence, bm25 or a file",
-    "budget": "the most tokens of a context",
-    "step": "a label for a checkpoint",
-    "tokenizer": "the model's, which counts the budget",
+_SETTING_FLAGS = {key: SETTINGS[name].help for key, name in NAMES_BY_KEY.items()} | {
+    "tokenizer": "the model's tokenizer, which counts the budget"
 }
 _A_RUN = "an lm-eval output folder or results file"
 
@@ -51,7 +46,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             for text in [output] if isinstance(output, str) else output:
                 _print(text)
     except SeekqaError as error:
-        print(f"seekqa: error: {visible(str(error))}", file=sys.stderr)
+        print(error_line(error), file=sys.stderr)
         return 1
     except BrokenPipeError:  # as after `| head`
         _discard_output()
@@ -114,10 +109,10 @@ def _parser() -> argparse.ArgumentParser:
 
     diff = commands.add_parser("diff", help="compare the tasks of one run, or two runs")
     report = commands.add_parser("report", help="write a page for error analysis")
-    for each in (diff, report):
-        each.add_argument("a", metavar="A", help=_A_RUN)
-        each.add_argument("b", metavar="B", nargs="?", help="a second one")
-        each.add_argument("more", nargs="*", help=argparse.SUPPRESS)
+    for command in (diff, report):
+        command.add_argument("a", metavar="A", help=_A_RUN)
+        command.add_argument("b", metavar="B", nargs="?", help="a second one")
+        command.add_argument("more", nargs="*", help=argparse.SUPPRESS)
     diff.add_argument("--tasks", metavar="X,Y", help="compare this pair only")
     diff.add_argument("--html", metavar="FILE", help="also write a report page")
     _add_formats(diff, "markdown", "json")
@@ -139,7 +134,6 @@ def _parser() -> argparse.ArgumentParser:
     _add_task(score)
     score.add_argument("--think_end_token", metavar="TEXT", help="score only what follows it")
     score.add_argument("--reply_key", metavar="NAME", help="the column that holds the replies")
-    score.add_argument("--model_name", metavar="NAME", help="names the saved run's row in tables")
     score.add_argument("--output_path", metavar="DIR", help="save a run for table, diff and report")
     _add_formats(score, "json")
     score.set_defaults(command=_score)
@@ -162,7 +156,9 @@ def _settings(arguments: argparse.Namespace) -> dict[str, Any]:
         given = json.loads(text) if text.startswith("{") else simple_parse_args_string(text)
     except ValueError as error:
         raise SeekqaError(f"--metadata is neither JSON nor key=value pairs ({error}).") from None
-    flags = {name: getattr(arguments, name, None) for name in (*_SETTING_FLAGS, "model_name")}
+    # lm-eval's parser reads `budget=none` as None, which the commands take for "not given".
+    given |= {key: "none" for key in given.keys() & UNKNOWN_OUTSIDE if given[key] is None}
+    flags = {name: getattr(arguments, name) for name in _SETTING_FLAGS}
     return dict(given) | {name: value for name, value in flags.items() if value is not None}
 
 

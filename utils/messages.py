@@ -19,6 +19,10 @@ def visible(text: str) -> str:
     return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
+def error_line(error: SeekqaError) -> str:
+    return f"seekqa: error: {visible(str(error))}"
+
+
 def without_surrogates(text: str) -> str:
     """JSON can hold half a surrogate pair, as when a server cuts an emoji. UTF-8 cannot."""
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

@@ -248,7 +248,7 @@ def first_line_only(folder):
         (lambda run: next(run.rglob("results_*")).write_text("[]"), "not an lm-eval results file"),
         (lambda run: save_run(run, "quac"), "several runs"),
         (
-            lambda run: replace(next(run.rglob("results_*")), b'format": 3', b'format": 9'),
+            lambda run: replace(next(run.rglob("results_*")), b'format": 4', b'format": 9'),
             "Upgrade",
         ),
         (lambda run: replace(samples_file(run, "quac"), b'"f1": 1.0', b'"f1": "1"'), "a number"),

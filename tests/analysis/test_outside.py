@@ -150,16 +150,17 @@ def test_a_saved_run_stands_beside_lm_evals_and_is_paired_with_it(tmp_path, task
     assert list(rows) == pytest.approx(list(frame.score))
 
 
-def test_among_several_set_ups_it_joins_the_plainest_or_the_one_that_it_declares(tmp_path):
+def test_among_several_set_ups_it_joins_only_the_one_that_it_declares(tmp_path):
     for context in ("title", "paper", "bm25"):
         save_run(tmp_path, TASK, settings={"model_name": "m", "context": context})
-    saved(tmp_path, replies(), name="plain")
-    saved(tmp_path, replies(), name="declared", context="bm25")
+    saved(tmp_path, replies(reply=gold), name="silent")
+    for context in ("bm25", "paper"):
+        saved(tmp_path, replies(), name=context, context=context)
     frame = seekqa.table(tmp_path).set_index("model")
-    assert "bm25" in frame.setting["declared"] and frame.setting["plain"] in set(
-        frame.setting["m"]
-    ) - {frame.setting["declared"], "context title"}
-    assert frame["rank"]["plain"] in ("tied", "worse")
+    assert list(frame.setting[["silent", "bm25", "paper"]]) == [
+        f"context {name}" for name in ("unknown", "bm25", "paper")
+    ]
+    assert frame["rank"]["silent"] == "" and frame["rank"]["paper"] in ("tied", "worse")
 
 
 def test_a_part_shares_a_column_only_with_the_same_part(tmp_path):

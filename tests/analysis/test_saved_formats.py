@@ -126,8 +126,8 @@ def test_unscored_evidence_of_version_1_is_scored_and_signed_as_version_2(tmp_pa
     def unscored(results):
         results["results"]["qasper_evidence"] = {"bypass,none": 999}
 
-    measured = read_runs(edited(tmp_path, unscored, FROZEN[1]))["qasper_evidence"].measured
-    assert (measured.version, measured.definition) == (
+    setup = read_runs(edited(tmp_path, unscored, FROZEN[1]))["qasper_evidence"].setup
+    assert (setup.version, setup.definition) == (
         "2",
         load_task("qasper_evidence").description.definition,
     )

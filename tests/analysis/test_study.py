@@ -59,7 +59,9 @@ def run(task=TASK, reply=reader, args=None, **settings):
     ],
 )
 def test_other_models_of_one_name_get_their_own_rows_and_show_no_credential(first, second, names):
-    runs = [run("quac", gold, args) for args in (first, second)]
+    # The user's model_name would say that two servers have one model.
+    named = {"model_name": None, "engine": "m"} if "base_url" in first else {}
+    runs = [run("quac", gold, args, **named) for args in (first, second)]
     frame = seekqa.table(runs)
     assert (
         sorted(frame.model) == names if isinstance(names, list) else frame.model.nunique() == names
@@ -129,15 +131,15 @@ def test_set_ups_are_rows_ranked_against_each_other(study):
 
 def test_a_sweep_sorts_its_values_and_keeps_the_controls(study, capsys):
     frame = seekqa.table(study, rows="setup", by="budget")
-    assert list(dict.fromkeys(frame.by)) == ["25", "50", "200", "none"]
+    assert list(dict.fromkeys(frame.by)) == ["25", "50", "200", "unknown", "none"]
     assert set(frame[frame.by == "none"].model) == {
         f"m (context {each})" for each in ("title", "evidence", "paper")
-    } | {"pipeline"}
+    }
+    assert list(frame[frame.by == "unknown"].model) == ["pipeline"]
     assert list(seekqa.table(study, by="context").query("budget == 'none'").by) == [
         "evidence",
         "paper",
         "title",
-        "none",
     ]
     main(["table", str(study), "--rows", "setup", "--by", "budget"])
     text = capsys.readouterr().out
@@ -289,7 +291,7 @@ def test_the_figure_of_a_retrieval_study(study, drawn):
     assert [axes.get_ylabel() for axes in figure.axes] == ["answer_f1", "evidence_recall"]
     frame, axes = seekqa.table(study, rows="setup", by="budget"), figure.axes[0]
     level = [line.get_ydata()[0] for line in axes.lines if list(line.get_xdata()) == [0, 1]]
-    assert sorted(level) == sorted(frame[frame.by == "none"].score)
+    assert sorted(level) == sorted(frame[frame.by.isin(["none", "unknown"])].score)
     bm25 = frame[frame.model == "m (context bm25)"]
     assert axes.containers[0][0].get_xydata().tolist() == [
         [int(x), y] for x, y in zip(bm25.by, bm25.score, strict=True)

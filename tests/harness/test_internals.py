@@ -12,6 +12,7 @@ from lm_eval.models.openai_completions import LocalChatCompletion
 
 from seekqa.harness import internals
 from seekqa.harness.asking import backends
+from seekqa.harness.defining.base import included_metadata
 from seekqa.harness.task import SeekqaTask
 from support.running import Scripted, evaluate, load_task, write_variant
 
@@ -45,7 +46,7 @@ def test_an_api_backend_shows_its_request():
 
 def test_includes_can_be_walked(tmp_path):
     write_variant(tmp_path, "qaspercut_chat", "metadata: {version: 9}")
-    metadata = internals.included_metadata(tmp_path / "mine.yaml")
+    metadata = included_metadata(tmp_path / "mine.yaml")
     assert (metadata["version"], metadata["window"]) == (9, 8192), "variants lose their settings"
 
 

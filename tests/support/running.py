@@ -13,7 +13,7 @@ from lm_eval.loggers import EvaluationTracker
 from lm_eval.tasks import TaskManager
 
 from seekqa import tasks_path
-from seekqa.records.signature import Signature
+from seekqa.records.setup import SETTINGS
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILTIN_QASPER = Path(lm_eval.__file__).parent / "tasks" / "qasper"
@@ -125,7 +125,9 @@ def signature(results, task):
 
 
 def fields(results, task):
-    return Signature.parse(signature(results, task)).fields
+    """The signature's words, with "none" for a setting that it leaves out."""
+    parts = signature(results, task).split("|")[1:]
+    return dict.fromkeys(SETTINGS, "none") | dict(part.partition(":")[::2] for part in parts)
 
 
 def command(program, *arguments):

@@ -2,21 +2,20 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import count, product
-from statistics import fmean
 from string import ascii_lowercase
 from typing import NamedTuple
 
-from ..records.findings import Finding
+from ..records.findings import FORMAT_GAP, Finding
 from ..runs.run import Run
 
-# A kind is shown if its share in any one run is above this, as docs/tables.md states. "format" is
-# found only above a gap in score.
+# A kind is shown if its share in any one run is above this, as docs/tables.md states. For "format"
+# it is not the share that counts, but the gap in score.
 _THRESHOLDS = {
     "failed": 0.0,
     "empty": 0.05,
     "cut_off": 0.01,
     "reasoning": 0.01,
-    "format": 0.0,
+    "format": FORMAT_GAP,
     "trimmed": 0.01,
 }
 _WORDS = {
@@ -37,19 +36,14 @@ class Caution(NamedTuple):
 def cautions_of(runs: Sequence[tuple[Run, Sequence[Finding]]]) -> list[Caution]:
     """For one run or several draws of it, each with its findings. A share is their mean."""
     first, found = runs[0][0], []
-    shares = [
-        {each.kind: each.share for each in findings} | {"trimmed": run.reported("trimmed") or 0.0}
-        for run, findings in runs
-    ]
     for kind, threshold in _THRESHOLDS.items():
-        if max(own := [each.get(kind, 0.0) for each in shares]) > threshold:
-            text = f"{percent(fmean(own))} {_WORDS[kind]}"
+        own = [finding for _, findings in runs for finding in findings if finding.kind == kind]
+        if any((item.share if item.gap is None else item.gap) > threshold for item in own):
+            text = f"{percent(sum(item.share for item in own) / len(runs))} {_WORDS[kind]}"
             found.append(Caution(kind, text + (_lenient(runs) if kind == "format" else "")))
-    if (measured := first.measured).is_partial:
-        share = percent((measured.asked or 0) / (measured.total or 1))
-        found.append(
-            Caution("partial", f"partial run on {share} of the questions ({measured.share_asked})")
-        )
+    if first.setup.is_partial and (docs := first.setup.docs):
+        share = percent(docs.asked / docs.total)
+        found.append(Caution("partial", f"partial run on {share} of the questions ({docs})"))
     if first.is_outside:
         found.append(
             Caution("outside", "set-up made outside lm-eval, so its prompt is not vouched for")
@@ -58,7 +52,7 @@ def cautions_of(runs: Sequence[tuple[Run, Sequence[Finding]]]) -> list[Caution]:
 
 
 def _lenient(runs: Sequence[tuple[Run, Sequence[Finding]]]) -> str:
-    gap = max(each.gap or 0.0 for _, findings in runs for each in findings)
+    gap = max(finding.gap or 0.0 for _, findings in runs for finding in findings)
     run = runs[0][0]
     if len(runs) > 1 or (strict := run.reported(run.description.headline)) is None:
         return f" (the lenient score is up to {gap:.3f} higher)"
@@ -73,12 +67,12 @@ def percent(share: float) -> str:
 
 
 def as_text(cautions: Iterable[Caution]) -> str:
-    return "; ".join(each.text for each in cautions)
+    return "; ".join(caution.text for caution in cautions)
 
 
 def footnote_marks(cautions: Iterable[Caution]) -> dict[str, str]:
     """A letter for each distinct caution, by its text."""
-    return dict(zip(dict.fromkeys(each.text for each in cautions), _letters(), strict=False))
+    return dict(zip(dict.fromkeys(caution.text for caution in cautions), _letters(), strict=False))
 
 
 def _letters() -> Iterator[str]:

@@ -37,7 +37,7 @@ def exported_rows(
     name: str, settings: Row, include_path: str | Path | None, openai_batch: str | None
 ) -> Iterator[Row]:
     task = load_task(name, settings, include_path)
-    if task.definition.settings.own_history:
+    if task.definition.setup.own_history:
         raise SeekqaError(
             f"{name} cannot be exported: each of its prompts holds the model's own earlier "
             "answers, which do not exist yet. Export quac_all_turns, or run the task against a "

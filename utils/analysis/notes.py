@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ..records.setting import UNKNOWN
 from ..runs.run import Run
 
 ANSWER_TYPE_NOTE = (
@@ -11,12 +12,12 @@ ANSWER_TYPE_NOTE = (
 
 
 def doubts(run: Run) -> Iterator[str]:
-    if run.measured.may_be_partial:
+    if run.may_be_partial:
         yield (
             f"{run.source.where} may be partial: its lm-eval does not record the use of --samples."
         )
     # lm-eval's own tasks are never fitted to a window, and report no `trimmed`.
-    if run.backend_cuts == "unknown" and "trimmed" in run.totals:
+    if run.setup.backend_cuts is UNKNOWN and "trimmed" in run.totals:
         yield f"It is not known whether {run.model}'s backend cut any prompt."
     if run.setup.forced:
         yield f"{run.model}'s backend overrode the protocol: {run.setup.forced}."

@@ -2,15 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import asdict
 from typing import Any
 
 import pandas
 
+from ..records.setting import UNKNOWN, Role, as_word
+from ..records.setup import SETTINGS, Setup, names_of
 from ..runs.run import Run
 from ..runs.saved import RunSource, read_all
 from ..runs.values import NotScoredError, is_mean, metrics_of, value_of
 from .names import model_names
+
+_SETTINGS = names_of(Role.MEASURED, Role.ASKED, Role.DRAW, Role.MODEL)
 
 
 def questions(*runs: RunSource | Sequence[RunSource]) -> pandas.DataFrame:
@@ -19,12 +22,13 @@ def questions(*runs: RunSource | Sequence[RunSource]) -> pandas.DataFrame:
     found = read_all(runs, notes)
     names = model_names(found, notes)
     frame = pandas.DataFrame(row for run in found for row in _rows(run, names[run]))
+    frame = frame.astype({name: "Int64" for name in _SETTINGS if SETTINGS[name].is_number})
     frame.attrs["notes"] = list(dict.fromkeys(notes))
     return frame
 
 
 def _rows(run: Run, model: str) -> Iterator[dict[str, Any]]:
-    header = {"run": run.source.where, **asdict(run.setup), **asdict(run.draw)}
+    header = {"run": run.source.where, **_columns(run.setup)}
     metrics = metrics_of(run)
     for question in run.read_questions():
         row = {
@@ -36,6 +40,7 @@ def _rows(run: Run, model: str) -> Iterator[dict[str, Any]]:
             "references": question.doc["answers"],
             "reply": question.reply,
             "answer": question.answer,
+            "states": list(question.states),
         }
         for name in metrics:
             with suppress(NotScoredError):
@@ -44,3 +49,13 @@ def _rows(run: Run, model: str) -> Iterator[dict[str, Any]]:
                 is_score = is_mean(run, name) or isinstance(value, int | float)
                 row[name] = float(value) if is_score and value is not None else float("nan")
         yield row | header
+
+
+def _columns(setup: Setup) -> dict[str, Any]:
+    """A number, or the signature's word. `unknown` tells an unknown setting from an unset one."""
+    unknown = [name for name in _SETTINGS if setup[name] is UNKNOWN]
+    columns: dict[str, Any] = dict.fromkeys(_SETTINGS)
+    for name in _SETTINGS:
+        if setup[name] is not None and name not in unknown:
+            columns[name] = setup[name] if SETTINGS[name].is_number else as_word(setup[name])
+    return columns | {"unknown": unknown}

@@ -20,7 +20,7 @@ from lm_eval.models.utils import (
 from tqdm import tqdm
 
 from ..messages import SeekqaError, log
-from ..records.settings import token_count
+from ..records.setting import token_count
 from . import support
 from .batch_limit import BatchLimit, is_out_of_memory, tokens_that_fit
 from .decoder import Decoder

@@ -14,6 +14,7 @@ from ..protocols.qasper_full import score_qasper_full
 from ..protocols.scoring import Doc, Scores
 from ..records.description import Description, wording_parts
 from ..records.findings import Advisor
+from ..records.setting import UNKNOWN
 from .asking.exchange import Exchange
 from .defining.definition import Config
 from .signed_task import SignedTask
@@ -27,7 +28,7 @@ class BuiltinTask(SignedTask):
         config = dict(config)
         shows, choices = config.pop("shows", config["task"]), config.pop("choices", [])
         super().__init__(config)
-        if self.definition.settings.budget:
+        if self.definition.setup.budget:
             raise SeekqaError(
                 f"{self.task_name} cannot take a budget: its prompts are lm-eval's own, and stay "
                 "as they are. Use qaspercut_abstract, or qasper_full with context=abstract."
@@ -51,7 +52,9 @@ class BuiltinTask(SignedTask):
 
     def make_docs(self, split: str) -> Dataset:
         papers = self.dataset[split].to_list()
-        docs = self.config.process_docs(to_dataset([self._hub_row(each, split) for each in papers]))
+        docs = self.config.process_docs(
+            to_dataset([self._hub_row(paper, split) for paper in papers])
+        )
         # For `seekqa diff`: a built-in doc keeps one annotator's answer, and Answer-F1 needs all.
         answers: dict[tuple[str, str], list[str]] = defaultdict(list)
         for paper in papers:
@@ -92,7 +95,10 @@ class BuiltinTask(SignedTask):
         return {
             "shots": shots,
             "shot_seed": self.shot_seed if shots else None,
-            "backend_cuts": "unknown",
+            "stop_seed": None,
+            "window": None,
+            "trim": "none",
+            "backend_cuts": UNKNOWN,
         }
 
     def collect(self, exchange: Exchange) -> None:

@@ -8,13 +8,11 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from copy import deepcopy
-from pathlib import Path
 from types import FrameType
 from typing import Any, NamedTuple
 from unittest.mock import patch
 
 from lm_eval.api.model import LM, CachingLM, hash_args
-from lm_eval.tasks._yaml_loader import load_yaml
 from lm_eval.tasks.manager import TaskManager
 from lm_eval.utils import simple_parse_args_string
 
@@ -97,16 +95,6 @@ def request_body(lm: Any, generation: dict[str, Any]) -> dict[str, Any]:
     except (TypeError, LookupError, AttributeError, AssertionError):  # a subclass wants other input
         return {}
     return dict(body.get("sampling_params", body))
-
-
-def included_metadata(path: Path) -> dict[str, Any]:
-    """The metadata of a YAML and of all that it includes, of which lm-eval keeps the last block."""
-    config = load_yaml(path, resolve_func=False, recursive=False)
-    includes = config.get("include", [])
-    merged: dict[str, Any] = {}
-    for name in includes if isinstance(includes, list) else [includes]:
-        merged |= included_metadata(path.resolve().parent / name)
-    return merged | (config.get("metadata") or {})
 
 
 @contextmanager

@@ -1,62 +1,21 @@
-"""The pack's own tasks, by which a YAML is known to be one of them or a variant of one.
-
-Their hashes stand in `released.json`, which `python -m seekqa.harness.released` writes.
-"""
+"""`python -m seekqa.harness.released` writes the hashes that tell the tasks from variants."""
 
 import json
-from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cache
-from pathlib import Path
-from typing import Any
+
+from lm_eval.tasks import TaskManager
 
 from .. import tasks_path
-from .internals import included_metadata
-
-_FILE = Path(__file__).with_name("released.json")
-
-
-@dataclass(frozen=True)
-class Base:
-    """The task that a YAML defines, or that it copies or includes."""
-
-    name: str
-    metadata: dict[str, Any]  # as the base's own YAML has it
-    definitions: frozenset[str]  # the hashes that are the base itself; empty if any hash is
-    place: int  # among its corpus's tasks in tables
-    takes_context: bool  # for older copies of its YAML, which do not say
-
-
-def base_of(config: Mapping[str, Any]) -> Base:
-    stated = config.get("parent") or {}  # older YAMLs describe their base in this block
-    name = stated.get("name") or config.get("defines") or config["task"]
-    released = _released().get(name, {}) if stated or "defines" in config else {}
-    hashes = (stated.get("definition"), released.get("definition"))
-    own_yaml = next(tasks_path().glob(f"*/{name}.yaml"), None) if released else None
-    return Base(
-        name=name,
-        metadata=dict(stated or (included_metadata(own_yaml) if own_yaml else {})),
-        definitions=frozenset(filter(None, hashes)),
-        place=stated.get("place", released.get("place", 0)),
-        takes_context=released.get("takes_context", False),
-    )
-
-
-@cache
-def _released() -> dict[str, Any]:
-    return dict(json.loads(_FILE.read_bytes())["tasks"])
+from .defining.base import RELEASED_FILE, released_tasks
 
 
 def generated_text() -> str:
     """What the file must hold. Tasks keep their places, and a new one comes after them."""
-    from lm_eval.tasks import TaskManager
-
     manager = TaskManager(
         include_path=tasks_path(), include_defaults=False, metadata={"data": "sample"}
     )
     tasks = manager.load(manager.all_subtasks)["tasks"]
     entries, corpora = {}, []
-    for name in dict.fromkeys([*_released(), *tasks]):
+    for name in dict.fromkeys([*released_tasks(), *tasks]):
         description = tasks[name].description
         corpora.append(description.corpus)
         place = corpora.count(description.corpus)
@@ -67,4 +26,4 @@ def generated_text() -> str:
 
 
 if __name__ == "__main__":
-    _FILE.write_text(generated_text())
+    RELEASED_FILE.write_text(generated_text())

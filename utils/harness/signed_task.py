@@ -4,6 +4,7 @@ A run never writes to the task's config. What it learns is added in `dump_config
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -14,7 +15,7 @@ from lm_eval.defaults import DEFAULT_OTHER_SEED
 from ..messages import log
 from ..protocols.scoring import Doc
 from ..records.description import Description
-from ..records.signature import Signature
+from ..records.setup import chat_mode
 from .asking.backends.base import Generation
 from .asking.evaluation import Evaluation
 from .asking.exchange import Exchange
@@ -31,7 +32,8 @@ class SignedTask(ConfigurableTask):
         self.definition = Definition.read(config)
         self.context = context_choice(self.definition)
         self.shot_seed: int | None = DEFAULT_OTHER_SEED
-        self._running: tuple[Exchange, Config] | None = None  # with what to save if it succeeds
+        # During a run: its exchange with the model, and the config to save if the run succeeds.
+        self._running: tuple[Exchange, Config] | None = None
         self._saved: Config = {"metadata": {}}
         self._instances: list[Any] = []  # lm-eval leaves it unset until requests are built
         super().__init__(config=self.definition.lm_eval_config())
@@ -49,7 +51,7 @@ class SignedTask(ConfigurableTask):
         return [place % world_size for place in range(len(rows))]
 
     def prepare(self, exchange: Exchange, options: dict[str, Any]) -> dict[str, Any]:
-        """Get ready to build prompts, now that flags are final. Returns signature fields."""
+        """Get ready to build prompts, now that flags are final. Returns fields of the set-up."""
         raise NotImplementedError
 
     def build(self, exchange: Exchange, options: dict[str, Any]) -> None:
@@ -68,7 +70,8 @@ class SignedTask(ConfigurableTask):
     def eval_docs(self) -> Dataset:
         """Cached, since lm-eval asks for them four times."""
         docs = evaluated_docs(self.definition, self.dataset, self.make_docs)
-        if self.context and {"id", "context"} <= set(docs.column_names):  # or `check_docs` fails
+        # Docs without these fields get a clear error from `check_docs`.
+        if self.context and {"id", "context"} <= set(docs.column_names):
             return with_contexts(
                 self.definition, self.context, docs, self.dataset.records(self.definition.split)
             )
@@ -134,18 +137,26 @@ class SignedTask(ConfigurableTask):
         rows = list(
             chosen_rows(self.task_name, total, options.get("limit"), options.get("samples"))
         )
-        signature = Signature.build(
-            self.task_name,
+        setup = replace(
+            definition.setup,
+            context=self.context and self.context.context,
+            chat=chat_mode(
+                options.get("apply_chat_template"),
+                options.get("fewshot_as_multiturn"),
+                fields["shots"],
+            ),
             **fields,
-            **signing.measured_fields(definition, description, self.dataset, len(rows), total),
+            **signing.measured_fields(definition, description, self.dataset, rows, total),
             **signing.model_fields(exchange, self.protocol_generation, options),
         )
-        log.info(f"Signature: {signature}")
-        model = definition.settings.model_name or exchange.backend.model_name()
-        metadata = signing.saved_metadata(signature, description, self.dataset, rows, model)
+        model = setup.model_name or exchange.backend.model_name()
+        metadata = signing.saved_metadata(
+            self.task_name, setup, description, self.dataset, rows, model
+        )
+        log.info(f"Signature: {metadata['signature']}")
         metadata |= signing.backend_metadata(exchange, options)
         return {
-            "task_alias": signing.alias(definition, description, signature),
+            "task_alias": signing.alias(definition, description, setup),
             "num_fewshot": fields["shots"],
             "metadata": metadata,
         } | ({"generation_kwargs": exchange.generation} if exchange.generation else {})

@@ -12,7 +12,7 @@ from ..data.corpora import CAPTIONED_QASPER, QASPER, QUAC, Corpus
 from ..data.sources import DataFile, Loaded, load
 from ..protocols.quac_helm import draw_stops
 from ..protocols.scoring import Doc
-from ..records.settings import Settings
+from ..records.setup import Setup
 
 
 class Splits(dict[str, Dataset]):
@@ -20,7 +20,7 @@ class Splits(dict[str, Dataset]):
 
     def __init__(self, corpus: Corpus, metadata: Mapping[str, Any]) -> None:
         super().__init__()
-        self.corpus, self.settings = corpus, Settings.from_metadata(metadata)
+        self.corpus, self.setup = corpus, Setup.from_metadata(metadata)
         self._loaded: dict[str, Loaded] = {}
 
     @property
@@ -35,7 +35,7 @@ class Splits(dict[str, Dataset]):
 
     def records(self, split: str) -> list[Any]:
         if split not in self._loaded:
-            self._loaded[split] = load(self.corpus, split, self.settings.data, self.settings.split)
+            self._loaded[split] = load(self.corpus, split, self.setup.location, self.setup.split)
         return self._loaded[split].records
 
     def rows(self, split: str) -> Sequence[Mapping[str, Any]]:
@@ -48,7 +48,7 @@ class Splits(dict[str, Dataset]):
 
 class _SeededSplits(Splits):
     def rows(self, split: str) -> Sequence[Mapping[str, Any]]:
-        return [record | {"stop_seed": self.settings.stop_seed} for record in self.records(split)]
+        return [record | {"stop_seed": self.setup.stop_seed} for record in self.records(split)]
 
 
 class _HelmSplits(Splits):

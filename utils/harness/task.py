@@ -56,10 +56,10 @@ class SeekqaTask(SignedTask):
         return with_one_reply_length(super().generation(), self.protocol_generation["max_gen_toks"])
 
     def prepare(self, exchange: Exchange, options: dict[str, Any]) -> dict[str, Any]:
-        settings, shots = self.definition.settings, self._shots(self.config.num_fewshot)
-        limit = find_limit(exchange.backend, settings, exchange.generation["max_gen_toks"])
+        setup, shots = self.definition.setup, self._shots(self.config.num_fewshot)
+        limit = find_limit(exchange.backend, setup, exchange.generation["max_gen_toks"])
         check_chat_template(self.definition, options, limit)
-        if settings.own_history:
+        if setup.own_history:
             own_history.check_backend(
                 self.task_name, exchange.backend, options.get("world_size", 1)
             )
@@ -68,19 +68,12 @@ class SeekqaTask(SignedTask):
         # A doc that was drawn with `stop_seed` has it as a field.
         is_drawn = "stop_seed" in self.features or (shots and shots.depends_on_stop_seed)
         return {
-            "stop_seed": settings.stop_seed if is_drawn else None,
+            "stop_seed": setup.stop_seed if is_drawn else None,
             "shots": shots.count if shots else 0,
             "shot_seed": self.shot_seed if shots and shots.is_seeded else None,
             "window": limit.size,
-            "trim": settings.trim,
             "backend_cuts": limit.backend_cuts,
-        } | self.context_fields
-
-    @property
-    def context_fields(self) -> dict[str, Any]:
-        return {
-            "context": self.context and self.context.name,
-            "budget": self.definition.settings.budget,
+            "budget_tokenizer": counter and counter.budget_tokenizer,
         }
 
     def _shots(self, count: int) -> ShotPool | None:
@@ -107,7 +100,7 @@ class SeekqaTask(SignedTask):
             yield prompter.within_budget(doc), prompter.prompt(doc, assemble)
 
     def _prompter_without_model(self, num_fewshot: int) -> Prompter:
-        counter = self.named_counter() if self.definition.settings.budget else None
+        counter = self.named_counter() if self.definition.setup.budget else None
         return Prompter(
             self.definition, self.doc_to_text, self._shots(num_fewshot), Limit(), counter
         )
@@ -133,13 +126,13 @@ class SeekqaTask(SignedTask):
 
     def assign_ranks(self, rows: list[int], world_size: int) -> list[int]:
         ranks = []
-        if self.definition.settings.own_history:
+        if self.definition.setup.own_history:
             ranks = own_history.whole_dialogue_ranks(self.eval_docs, rows, world_size)
         return ranks or super().assign_ranks(rows, world_size)
 
     def doc_iterator(self, **options: Any) -> Iterator[tuple[int, Doc]]:
         """After a run, each doc is as it was asked: within the budget, and with any own history."""
-        asked = {} if self._running else {each.doc["id"]: each.doc for each in self.instances}
+        asked = {} if self._running else {item.doc["id"]: item.doc for item in self.instances}
         for number, doc in super().doc_iterator(**options):
             yield number, asked.get(doc["id"], doc)
 
@@ -147,7 +140,7 @@ class SeekqaTask(SignedTask):
         assert self._prompter
         super().build(exchange, options)
         self._dialogues = None
-        if self.definition.settings.own_history:
+        if self.definition.setup.own_history:
             ask = partial(self._request, {key: options.get(key) for key in _PROMPT_OPTIONS})
             self._dialogues = own_history.Dialogues(self.eval_docs, self.instances, ask)
             self.instances[:] = self._dialogues.first_wave()
@@ -179,7 +172,7 @@ class SeekqaTask(SignedTask):
             self.instances[:] = dialogues.chosen_requests
         self._prompter.close()
         advisor = self.advisor(exchange.generation, exchange.backend.think_end_token)
-        self._review = Review(self.task_name, self.instances, exchange.failures, advisor)
+        self._review = Review(self.task_name, self.instances, advisor)
 
     def _answer(self, request: Any) -> str:
         return self.scoring.answer(first_text(request.filtered_resps[self.description.filter]))
@@ -210,7 +203,7 @@ class SeekqaTask(SignedTask):
         return list(request.filtered_resps.values())
 
     def _trial_rows(self, doc: Doc, reply: str) -> list[Scores]:
-        return [self.process_results(doc, [each]) for each in self.filtered(doc, reply)]
+        return [self.process_results(doc, [text]) for text in self.filtered(doc, reply)]
 
     def aggregation(self) -> Aggregations:
         return self.scorecard.aggregations(super().aggregation())
@@ -222,7 +215,8 @@ class SeekqaTask(SignedTask):
         config = super().dump_config()
         if "signature" in config["metadata"]:
             config["metadata"]["counts"] = dict(self.scorecard.counts)
-        # Without scores, or with the replies of only one rank, the commands must find them anew.
+        # Findings count all of a run's scored questions. Under --predict_only nothing is scored,
+        # and one of several ranks sees only a part, so the commands then count the samples.
         scored = self.scorecard.counts.get("empty", {}).get("n")
         if self._review and len(self.instances) == scored and callable(self.config.process_results):
             config["metadata"]["findings"] = self._review.findings

@@ -7,11 +7,10 @@ from typing import Any
 from uuid import uuid4
 
 from ..protocols.scoring import Scorer, Scoring, packs_scorers, scoring_of
-from .hashing import UnhashableError, plain
-from .signature import digest
+from .hashing import UnhashableError, digest, plain
 
 # The version of what the pack adds to lm-eval's results and samples files.
-RUN_FORMAT = 3
+RUN_FORMAT = 4
 _UNHASHED = "unhashed-"
 
 # The keys that decide prompts and scores, each with the value that it has if left out.
@@ -56,7 +55,7 @@ class Description:
 
     @property
     def unhashed_parts(self) -> list[str]:
-        return [key for key, each in self.parts.items() if each.startswith(_UNHASHED)]
+        return [key for key, hashed in self.parts.items() if hashed.startswith(_UNHASHED)]
 
     @property
     def remarks(self) -> str | None:

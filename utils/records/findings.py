@@ -1,35 +1,36 @@
-"""What in a run's replies makes a low score more likely the set-up's doing than the model's.
+"""Decide each question's state, and count the states.
 
-A run logs these as warnings and saves them. The commands find them in an older run's samples.
+A run's warnings, a table's cautions and the report's filters all come from these, and so agree.
 """
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from typing import Any, Literal, NamedTuple
+from typing import get_args
 
 from ..metrics.answer import has_unclosed_thought, has_unopened_thought
 from ..metrics.reasoning import find_reasoning
+from .question import Question, State
 
-# Raise it when the rules for lenient answers or for findings change. The commands then apply the
+# Raise it when the rules for lenient answers or for states change. The commands then apply the
 # new rules to the samples of earlier runs.
-REPLY_RULES = 2
+REPLY_RULES = 3
 FORMAT_GAP = 0.05
 CUT_OFF = "reasoning_cut_off"  # a metric of runs that know where reasoning must end
 _TOLERATED_SHARE = 0.2
 _THINK_END = "</think>"
 
-Kind = Literal["failed", "cut_off", "reasoning", "empty", "format"]
-
 
 @dataclass(frozen=True)
 class Finding:
-    kind: Kind
+    """The number of questions that are in one state."""
+
+    kind: State
     count: int
     total: int
-    # For "failed" what failed; for reasoning the text that ends it; for "format" one such reply.
-    detail: str = ""
+    detail: str = ""  # for reasoning, the text that ends it; for "format", one such reply
     gap: float | None = None  # for "format", the lenient score minus the headline
 
     @property
@@ -37,62 +38,71 @@ class Finding:
         return self.count / self.total
 
 
-class Scored(NamedTuple):
-    reply: str
-    answer: str
-    values: Mapping[str, Any]  # by metric
-    has_failed: bool = False
+def review(questions: Sequence[Question], headline: str) -> None:
+    """Set the states of a run's questions. It takes them all, to learn how the model reasons."""
+    reasoning = find_reasoning([question.reply for question in questions])
+    end = reasoning.end if reasoning else _THINK_END
+    for place, question in enumerate(questions):
+        is_unfinished = reasoning is not None and place in reasoning.unfinished
+        if end == _THINK_END:  # the metrics themselves drop a whole <think> block
+            shows_reasoning = has_unopened_thought(question.reply)
+        else:
+            shows_reasoning = reasoning is not None and place in reasoning.finished
+        # A reply that went wrong has one cause: the first of these that applies.
+        states = question.states = {}
+        if question.has_failed:
+            states["failed"] = ""
+        elif is_unfinished or question.values.get(CUT_OFF) or has_unclosed_thought(question.reply):
+            states["cut_off"] = end
+        elif shows_reasoning:
+            states["reasoning"] = end
+        elif not question.answer:
+            states["empty"] = ""
+        if (_lenient_gain(question, headline) or 0) > 0:
+            states["format"] = ""
+        if question.values.get("trimmed"):
+            states["trimmed"] = ""
 
 
-def find(rows: Sequence[Scored], headline: str, failed: Finding | None = None) -> list[Finding]:
-    """Each reply counts under one kind at most, except that any may lose score to its format.
-
-    `failed` takes the place of the rows' own count, if more requests were sent than are scored.
-    """
-    replies, total = [row.reply for row in rows], len(rows)
-    failures = {place for place, row in enumerate(rows) if row.has_failed}
-    cut_off = {
-        place
-        for place, row in enumerate(rows)
-        if row.values.get(CUT_OFF) or has_unclosed_thought(row.reply)
-    }
-    scored, end = set(), _THINK_END
-    if reasoning := find_reasoning(replies):
-        scored, end, cut_off = reasoning.finished, reasoning.end, cut_off | reasoning.unfinished
-    if end == _THINK_END:  # the metrics themselves drop a whole <think> block
-        scored = {place for place, reply in enumerate(replies) if has_unopened_thought(reply)}
-    empty = {place for place, row in enumerate(rows) if not row.answer}
-    found = [
-        failed or Finding("failed", len(failures), total, "API"),
-        Finding("cut_off", len(cut_off - failures), total, end),
-        Finding("reasoning", len(scored - cut_off), total, end),
-        Finding("empty", len(empty - failures - cut_off - scored), total),
-        *_format_findings(rows, headline),
-    ]
-    return [each for each in found if each.count]
+def count_states(questions: Sequence[Question], headline: str) -> list[Finding]:
+    findings = []
+    for state in get_args(State):
+        details = Counter(item.states[state] for item in questions if state in item.states)
+        if details and state == "format":
+            findings.append(_format_finding(questions, headline, details.total()))
+        elif details:
+            [(detail, _)] = details.most_common(1)
+            findings.append(Finding(state, details.total(), len(questions), detail))
+    return findings
 
 
 def find_in_totals(figures: Mapping[str, float | None], headline: str, total: int) -> list[Finding]:
     """What a run's totals show, if it has neither samples nor saved findings."""
-    cut_off, empty = (round((figures.get(name) or 0) * total) for name in (CUT_OFF, "empty"))
-    found = [Finding("cut_off", cut_off, total, _THINK_END), Finding("empty", empty, total)]
-    strict, lenient = figures.get(headline), figures.get(f"{headline}_lenient")
-    if strict is not None and lenient is not None and (gap := lenient - strict) > FORMAT_GAP:
-        # At least this many replies lost score, since none can lose more than 1.
-        found.append(Finding("format", math.ceil(gap * total), total, gap=gap))
-    return [each for each in found if each.count]
-
-
-def _format_findings(rows: Sequence[Scored], headline: str) -> Iterator[Finding]:
-    lenient = f"{headline}_lenient"
-    gaps = [
-        (row.values[lenient] - row.values[headline], row.reply)
-        for row in rows
-        if row.values.get(lenient) is not None
+    metrics: dict[State, str] = {"cut_off": CUT_OFF, "empty": "empty", "trimmed": "trimmed"}
+    findings = [
+        Finding(state, round((figures.get(metric) or 0) * total), total)
+        for state, metric in metrics.items()
     ]
-    if gaps and (gap := fmean(gap for gap, _ in gaps)) > FORMAT_GAP:
-        _, reply = max(gaps, key=lambda each: (each[0], -len(each[1])))
-        yield Finding("format", sum(gap > 0 for gap, _ in gaps), len(gaps), reply[:200], gap)
+    strict, lenient = figures.get(headline), figures.get(f"{headline}_lenient")
+    if strict is not None and lenient is not None and (gap := lenient - strict) > 0:
+        # At least this many replies lost score, since none can lose more than 1.
+        findings.append(Finding("format", math.ceil(gap * total), total, gap=gap))
+    return [finding for finding in findings if finding.count]
+
+
+def _lenient_gain(question: Question, headline: str) -> float | None:
+    lenient = question.values.get(f"{headline}_lenient")
+    return None if lenient is None else float(lenient - question.values[headline])
+
+
+def _format_finding(questions: Sequence[Question], headline: str, count: int) -> Finding:
+    gains = [
+        (gain, question.reply)
+        for question in questions
+        if (gain := _lenient_gain(question, headline)) is not None
+    ]
+    _, example = max(gains, key=lambda pair: (pair[0], -len(pair[1])))
+    return Finding("format", count, len(gains), example[:200], fmean(gain for gain, _ in gains))
 
 
 @dataclass(frozen=True)
@@ -105,13 +115,15 @@ class Advisor:
     format_advice: str | None
 
     def warnings(self, findings: Sequence[Finding]) -> Iterator[str]:
-        for each in findings:
-            # The metric `empty` already shows a few empty answers and unclosed <think> blocks.
-            is_usual = each.kind == "empty" or (
-                each.detail == _THINK_END and not self.think_end_token
-            )
-            if each.share > _TOLERATED_SHARE or not is_usual:
-                yield self._warning(each)
+        return (self._warning(finding) for finding in findings if self._is_notable(finding))
+
+    def _is_notable(self, finding: Finding) -> bool:
+        if finding.kind == "format":
+            return (finding.gap or 0) > FORMAT_GAP
+        # The metrics `empty` and `trimmed` already show these, and a few unclosed <think> blocks.
+        if finding.kind == "empty" or (finding.detail == _THINK_END and not self.think_end_token):
+            return finding.share > _TOLERATED_SHARE
+        return finding.kind != "trimmed"
 
     def _warning(self, finding: Finding) -> str:
         some, room = f"{finding.count} of {finding.total}", "--gen_kwargs max_gen_toks=N,until=[]"
@@ -122,7 +134,7 @@ class Advisor:
         match finding.kind:
             case "failed":
                 return (
-                    f"{some} replies from the {finding.detail} are empty. Each may be a failed "
+                    f"{some} replies are empty. Each may be a failed "
                     "request, and is scored as an empty answer. Ask for them again; under "
                     "--use_cache, a repeated run of lm-eval asks only for these."
                 )

@@ -1,6 +1,8 @@
-"""Reduce a YAML's value, or a user's hook, to a form that is the same in every process."""
+"""Hash a YAML's value, or a user's hook, in a form that is the same in every process."""
 
+import hashlib
 import inspect
+import json
 import re
 from collections.abc import Mapping
 from datetime import date
@@ -12,6 +14,12 @@ from typing import Any
 
 class UnhashableError(Exception):
     """Neither the source nor the state of some object can be read."""
+
+
+def digest(value: object, length: int = 8) -> str | None:
+    """None for an empty value. Free text may hold a secret, so it is signed only as this hash."""
+    text = json.dumps(value, sort_keys=True, default=str)
+    return hashlib.sha256(text.encode()).hexdigest()[:length] if value else None
 
 
 def packs_name(hook: Any) -> str | None:

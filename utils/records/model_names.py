@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from .signature import digest
+from .hashing import digest
 
 _USUAL_ENDPOINT = re.compile(r"(/v1)?((/chat)?/completions|/messages|/generate)?/?$")
 

@@ -9,7 +9,8 @@ from ..messages import SeekqaError
 from ..protocols.groups import GROUPINGS
 from ..protocols.qasper import group_fields
 from ..protocols.scoring import Doc
-from .run import Measured, Question, Run
+from ..records.question import Question
+from .run import Run
 
 
 def groups_of(run: Run, questions: Sequence[Question], by: str) -> list[str] | None:
@@ -19,18 +20,19 @@ def groups_of(run: Run, questions: Sequence[Question], by: str) -> list[str] | N
     try:
         return [group(question.doc) for question in questions]
     except KeyError:  # older runs and users' own docs lack the fields
-        fields = _fields_from_data(run.measured)
+        fields = _fields_from_data(run)
     try:
         return [group(fields[question.id or ""]) for question in questions]
     except KeyError:
         return None
 
 
-def _fields_from_data(measured: Measured) -> dict[str, Doc]:
-    if measured.description.corpus != QASPER.name or not measured.data_path:
+def _fields_from_data(run: Run) -> dict[str, Doc]:
+    setup = run.setup
+    if run.description.corpus != QASPER.name or not setup.location:
         return {}
-    data = "sample" if measured.origin == "sample" else measured.data_path
-    return _read_fields(data, measured.split, measured.file_hash or "")
+    data = "sample" if setup.origin == "sample" else setup.location
+    return _read_fields(data, setup.split, str(setup.data))
 
 
 @lru_cache(maxsize=1)
@@ -41,4 +43,4 @@ def _read_fields(data: str, split: str, file_hash: str) -> dict[str, Doc]:
     except SeekqaError:
         return {}
     papers = loaded.records if loaded.file.sha256.startswith(file_hash) else []
-    return {key: each for paper in papers for key, each in group_fields(paper).items()}
+    return {key: doc for paper in papers for key, doc in group_fields(paper).items()}

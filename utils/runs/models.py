@@ -4,14 +4,15 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from ..records.hashing import digest
 from ..records.model_names import model_in, server_in, without_credentials
-from ..records.settings import SETTING_NAMES
-from ..records.signature import Signature, digest
+from ..records.setting import UNKNOWN
+from ..records.setup import NAMES_BY_KEY
 from .run import Model
 
 # Model args that cannot make it another model, or that the signature or another trait covers.
 _NOT_TRAITS = {
-    *SETTING_NAMES,
+    *NAMES_BY_KEY,
     "batch_size", "max_batch_size", "max_batch_tokens", "max_num_seqs", "device", "device_map",
     "parallelize", "tp_plan", "max_memory_per_gpu", "max_cpu_memory", "gpu_memory_utilization",
     "mem_fraction_static", "swap_space", "offload_folder", "low_cpu_mem_usage", "enforce_eager",
@@ -20,7 +21,8 @@ _NOT_TRAITS = {
     "download_dir", "local_files_only", "num_concurrent", "max_retries", "timeout",
     "verify_certificate", "ca_cert_path", "max_length", "max_model_len", "context_length",
     "max_gen_toks", "seed", "random_seed", "enable_thinking", "chat_template_args", "eos_string",
-    "base_url", "dtype", "revision", "pretrained", "model", "path", "engine",
+    "base_url", "dtype", "revision", "pretrained", "model", "path", "engine", "token",
+    "use_auth_token",
 }  # fmt: skip
 # "token" also covers the tokenizer's arguments, which serve to count tokens.
 _CREDENTIAL = re.compile(r"key|token|secret|passw|auth|credential|header|cookie", re.IGNORECASE)
@@ -43,9 +45,7 @@ def uses_an_api(results: Mapping[str, Any]) -> bool:
     return "base_url" in model_args(results) or "completion" in backend or "anthropic" in backend
 
 
-def model_of(
-    results: Mapping[str, Any], metadata: Mapping[str, Any], signature: Signature
-) -> Model:
+def model_of(results: Mapping[str, Any], metadata: Mapping[str, Any]) -> Model:
     flags, args = results.get("config") or {}, model_args(results)
     backend = str(flags.get("model") or results.get("model_source") or "unknown")
     # Given an `hf` model object, lm-eval records the model's name in place of the backend's.
@@ -55,32 +55,34 @@ def model_of(
     name = metadata.get("model") or weights
     dtype = flags.get("model_dtype") or args.get("dtype")
     revision = str(args.get("revision") or flags.get("model_revision") or "main")
-    traits = {
+    # A cluster serves one model from many addresses, and the user's `model_name` says which it is.
+    server = None if metadata.get("model_name") else metadata.get("server") or server_in(args)
+    recorded = {
         "backend": None if is_hf_object else backend,
-        "server": metadata.get("server") or server_in(args),
+        "server": server,
         "revision": revision,
         "base": loaded if args.keys() & {"peft", "delta"} else None,
-        "weights": weights and without_credentials(str(weights).removesuffix(f"@{revision}")),
         "dtype": None if dtype in (None, "auto") else str(dtype).removeprefix("torch."),
         "commit": str(flags.get("model_sha") or "")[:12] or None,
-        "template": signature.value("template"),
+        "weights": weights and without_credentials(str(weights).removesuffix(f"@{revision}")),
     }
-    step = metadata.get("step")
     return Model(
         name=without_credentials(str(name)) if name else None,
         backend=without_credentials(backend),
-        traits=traits,
-        args={key: _shown(key, args[key]) for key in sorted(args) if _is_trait(key, args[key])},
-        step=None if step is None else str(step),
+        traits={key: value or UNKNOWN for key, value in recorded.items()}
+        | {key: shown for key in sorted(args) if (shown := _as_trait(key, args[key]))},
     )
 
 
-def _is_trait(key: str, value: object) -> bool:
-    is_set = value not in (None, False, "", "False", "false", "None")
-    return is_set and key not in _NOT_TRAITS and not _CREDENTIAL.search(key)
-
-
-def _shown(key: str, value: object) -> str:
-    if key in _SAFE_TO_SHOW or re.fullmatch(r"True|true|-?\d{1,6}(\.\d+)?", str(value)):
-        return without_credentials(str(value))
+def _as_trait(key: str, value: object) -> str | None:
+    """A model arg in a form that is safe to print. None if it is unset, or tells no model apart."""
+    word = str(value)
+    if key in _NOT_TRAITS or key.startswith("user_") or word in ("", "None"):
+        return None
+    if word.lower() in ("true", "false"):  # no credential, even under a name such as add_bos_token
+        return word.capitalize()
+    if key not in _SAFE_TO_SHOW and _CREDENTIAL.search(key):
+        return None
+    if key in _SAFE_TO_SHOW or re.fullmatch(r"-?\d{1,6}(\.\d+)?", word):
+        return without_credentials(word)
     return f"#{digest(value)}"

@@ -15,12 +15,18 @@ from ..harness.scoring.scorecard import first_text
 from ..harness.scoring.signing import measured_fields
 from ..messages import SeekqaError
 from ..protocols.scoring import Doc, Scores
-from ..records.findings import CUT_OFF
-from ..records.signature import Signature, digest
+from ..records.findings import CUT_OFF, review
+from ..records.hashing import digest
+from ..records.question import Question
+from ..records.setting import UNKNOWN, as_word
+from ..records.setup import OUTSIDE, UNKNOWN_OUTSIDE, Setup
+from ..records.signature import signature
+from .differences import WINDOW
 from .reply_files import Reply, name_of, read_replies
-from .results_files import task_of_samples
-from .run import OUTSIDE, Model, Question, Run, Source, Total, signed_measure, signed_parts
+from .results_files import results_beside, task_of_samples
+from .run import Model, Run, Source, Total
 from .samples import logged_prompt
+from .saved import read_runs
 
 
 @dataclass(frozen=True)
@@ -58,9 +64,21 @@ def score_replies(
     missing = [doc["id"] for doc in docs if doc["id"] not in by_id]
     _check_no_row_was_swallowed(replies, set(missing))
     counter = task.named_counter() if settings.get("tokenizer") else None
-    questions = [_question(task, *each, think_end_token, counter) for each in answered]
+    questions = [_question(task, *item, think_end_token, counter) for item in answered]
+    review(questions, task.description.headline)
+    declared = _declared(task, settings, think_end_token, counter)
+    setup = _setup(task, questions, _as_logged(source, task_name, declared) | declared)
     return ScoredReplies(
-        run=_run(task, questions, Source(path), think_end_token),
+        run=Run(
+            task=task.task_name,
+            description=task.description,
+            model=Model(setup.model_name, OUTSIDE),
+            setup=setup,
+            totals=_totals(task, [question.values for question in questions]),
+            signature_text=signature(task.task_name, setup),
+            source=Source(path),
+            read_questions=lambda: questions,
+        ),
         task=task,
         missing=missing,
         unknown=[identifier for identifier in ids if identifier not in asked],
@@ -100,6 +118,8 @@ def _question(
     if task.definition.yaml.get("takes_context") and reply.row.fields.get("context") is not None:
         doc = doc | {"context": "\n".join(context_texts(reply.row, "context"))}
         own = measure(task.definition, doc, doc["context"], counter)
+    if reply.is_sample:
+        doc = doc | {"context": reply.row.fields["doc"].get("context", doc["context"])}
     if think_end_token:
         own[CUT_OFF] = float(bool(text) and think_end_token not in text)
         text = text.split(think_end_token)[-1].lstrip()
@@ -121,7 +141,6 @@ def _question(
         str(cluster),
         doc,
         doc["context"],
-        "",
         text,
         scoring.answer(text),
         row,
@@ -129,31 +148,51 @@ def _question(
     )
 
 
-def _run(task: Any, questions: list[Question], source: Source, think_end_token: str | None) -> Run:
-    definition, splits, total = task.definition, task.dataset, len(task.eval_docs)
-    signature = Signature.build(
-        task.task_name,
-        **measured_fields(definition, task.description, splits, len(questions), total),
-        stop_seed=definition.settings.stop_seed if "stop_seed" in task.features else None,
-        backend_cuts="unknown",
-        think_end_token=think_end_token,
+def _declared(
+    task: Any, given: dict[str, Any], think_end_token: str | None, counter: ContextCounter | None
+) -> dict[str, Any]:
+    """What the user said of how the replies were made."""
+    setup = replace(task.definition.setup, context=task.context and task.context.context)
+    declared = {
+        name: setup[name]
+        for name in UNKNOWN_OUTSIDE
+        if given.get(name) is not None or name in setup.labelled
+    }
+    if setup.budget:
+        declared["budget_tokenizer"] = counter.budget_tokenizer if counter else UNKNOWN
+    return declared | ({"think_end_token": digest(think_end_token)} if think_end_token else {})
+
+
+def _as_logged(source: object, task: str, declared: dict[str, Any]) -> dict[str, Any]:
+    """For lm-eval's samples file, the set-up in the results file that stands beside it."""
+    is_own = isinstance(source, Path) and task_of_samples(source) == task
+    results = results_beside(source) if isinstance(source, Path) and is_own else None
+    if not results:
+        return {}
+    logged = read_runs(results)[task].setup
+    for name in declared.keys() - {"think_end_token", "budget_tokenizer"}:
+        if logged[name] not in (UNKNOWN, declared[name]):
+            raise SeekqaError(
+                f"{source} was made with {name} {as_word(logged[name])}, as {results.name} "
+                f"records, and not with {as_word(declared[name])}. Leave out --{name}."
+            )
+    # A window counts only if it cut something, and scoring does not measure that again.
+    return {name: logged[name] for name in {*UNKNOWN_OUTSIDE, "budget_tokenizer"} - set(WINDOW)}
+
+
+def _setup(task: Any, questions: list[Question], known: dict[str, Any]) -> Setup:
+    definition, rows = task.definition, [question.number for question in questions]
+    measured = measured_fields(
+        definition, task.description, task.dataset, rows, len(task.eval_docs)
+    )
+    setup: Setup = replace(
+        definition.setup,
+        **measured | dict.fromkeys(UNKNOWN_OUTSIDE, UNKNOWN) | known,
+        stop_seed=definition.setup.stop_seed if "stop_seed" in task.features else None,
+        backend_cuts=UNKNOWN,
         made_by=OUTSIDE,
-        **task.context_fields,
     )
-    records = splits.files[definition.split].records_sha256
-    measured = signed_measure(signature, task.description, records)
-    if measured.is_partial:
-        measured = replace(measured, choice=str(digest([each.number for each in questions])))
-    return Run(
-        model=Model(definition.settings.model_name, OUTSIDE, step=definition.settings.step),
-        measured=measured,
-        totals=_totals(task, [question.values for question in questions]),
-        signature_text=str(signature),
-        source=source,
-        saved_findings=None,
-        read_questions=lambda: questions,
-        **signed_parts(signature),
-    )
+    return setup
 
 
 def _totals(task: Any, rows: list[Scores]) -> dict[str, Total]:
@@ -194,8 +233,11 @@ def _is_own_sample(task: Any, doc: Doc, reply: Reply) -> bool:
     if not reply.is_sample or "arguments" not in reply.row.fields:
         return True
     logged = reply.row.fields["doc"]
-    if task.definition.settings.own_history:
+    if task.definition.setup.own_history:
         doc = doc | {"history": logged.get("history", [])}
+    # A budget keeps only a start of the context, and the `context` setting replaces it.
+    if task.description.takes_context or doc["context"].startswith(logged.get("context", "")):
+        doc = doc | {"context": logged.get("context")}
     if any(logged.get(key, value) != value for key, value in doc.items() if key != "stop_seed"):
         return False
     # The window may have trimmed the context, and shots or a template may stand around the text.

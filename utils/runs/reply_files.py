@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from ..data.fields import Record, text_of
 from ..data.rows import ID_KEYS, KEYED_VALUE, given_rows, read_rows, row_id
 from ..messages import SeekqaError
-from ..records.settings import whole_number
+from ..records.setting import whole_number
 from .samples import logged_reply
 
 _REPLY_KEYS = ("reply", "prediction")

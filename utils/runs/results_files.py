@@ -23,18 +23,18 @@ class NoSamplesError(SeekqaError):
     """The results file is sound, but the run's samples are missing or cannot be used."""
 
 
-def results_paths(given: str | Path) -> list[Path]:
+def results_paths(given: str | Path, notes: list[str]) -> list[Path]:
     """The results files that an `--output_path`, or any folder above one, stands for."""
     location = full_path(given)
     if location.is_dir():
-        files = [path for path in location.rglob("*.json") if not path.name.startswith(".")]
+        files = list(_json_files(location, notes, set()))
         found = [
             path for path in files if _STAMP.search(path.name) or path.stem.startswith("results")
         ]
         if not found:
             raise SeekqaError(
                 f"{location} holds no results_<time>.json, which lm-eval writes at the end of a "
-                f"run with --output_path. {RERUN}"
+                f"run with --output_path. {' '.join(notes) or RERUN}"
             )
         return sorted(found)
     if location.exists():
@@ -46,8 +46,23 @@ def results_paths(given: str | Path) -> list[Path]:
     raise SeekqaError(f"{location} does not exist. Give the --output_path of an lm-eval run.")
 
 
+def _json_files(folder: Path, notes: list[str], seen: set[Path]) -> Iterator[Path]:
+    """Links are followed, and `seen` ends a loop of them. A note names what cannot be read."""
+    try:
+        if (real := folder.resolve(strict=True)) in seen:
+            return
+        seen.add(real)
+        for path in sorted(folder.iterdir()):
+            if path.is_dir() or not path.exists():  # the latter is a link to nothing
+                yield from _json_files(path, notes, seen)
+            elif path.suffix == ".json" and not path.name.startswith("."):
+                yield path
+    except (OSError, RuntimeError) as error:  # the latter for a link to itself
+        notes.append(f"Left out: {folder} cannot be read ({getattr(error, 'strerror', error)}).")
+
+
 def one_results_path(given: str | Path) -> Path:
-    found = results_paths(given)
+    found = results_paths(given, [])
     found = [path for path in found if _STAMP.search(path.name)] or found
     if len(found) > 1:
         raise SeekqaError(
@@ -107,6 +122,12 @@ def samples_path(results_path: Path, results: Mapping[str, Any], task: str) -> P
     if not (path := results_path.parent / name).is_file():
         raise NoSamplesError(f"{path} is missing: it was moved or not yet written. {RERUN}")
     return path
+
+
+def results_beside(samples: Path) -> Path | None:
+    """The results file that lm-eval wrote with a samples file."""
+    stamp = re.search(rf"_({_TIME})\.jsonl$", samples.name)
+    return next(samples.parent.glob(f"*_{stamp[1]}.json"), None) if stamp else None
 
 
 def task_of_samples(path: Path) -> str | None:

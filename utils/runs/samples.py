@@ -12,11 +12,11 @@ from ..messages import SeekqaError
 from ..metrics.reasoning import opened_by
 from ..protocols.scoring import Scoring
 from ..records.description import Description
-from ..records.findings import CUT_OFF, REPLY_RULES
-from ..records.signature import Signature
+from ..records.findings import CUT_OFF, REPLY_RULES, review
+from ..records.question import Question
+from ..records.setup import Setup
 from .models import uses_an_api
 from .results_files import RERUN, NoSamplesError, read_samples, samples_path
-from .run import Question
 
 _NUMBER_OR_NULL, _TEXT_OR_NUMBER = int | float | None, str | int
 
@@ -37,18 +37,18 @@ def has_todays_rules(metadata: Mapping[str, Any]) -> bool:
 def read_questions(
     results_path: Path | None,
     results: Mapping[str, Any],
+    task: str,
     description: Description,
-    signature: Signature,
+    setup: Setup,
     keeps_text: bool,
 ) -> list[Question]:
-    task = signature.task
     metadata = results["configs"][task].get("metadata") or {}
     reading = _Reading(
         description,
         keeps_text,
         uses_an_api(results),
         has_todays_rules(metadata),
-        bool(signature.value("think_end_token")),
+        bool(setup.think_end_token),
     )
     parse = partial(_parse_all, reading=reading)
     if results_path is None:
@@ -80,6 +80,7 @@ def _parse_all(rows: Iterable[Any], where: str, reading: _Reading) -> tuple[list
             questions.append(question := _parse(row, reading))
             _complete(question, row, reading)
             question.context = contexts.setdefault(question.context, question.context)
+    review(questions, description.headline)
     return questions, hashes.hexdigest()
 
 
@@ -179,6 +180,6 @@ def logged_prompt(row: Record) -> str:
         if isinstance(prompt, str):
             return prompt
         messages = json.loads(prompt[0]) if isinstance(prompt[0], str) else prompt  # a chat API's
-        return "\n\n".join(f"[{each['role']}]\n{each['content']}" for each in messages)
+        return "\n\n".join(f"[{message['role']}]\n{message['content']}" for message in messages)
     except (TypeError, ValueError, LookupError):
         row.fail("'arguments' does not hold a prompt")

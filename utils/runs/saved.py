@@ -10,13 +10,18 @@ from typing import Any
 from ..data.corpora import CORPORA
 from ..messages import SeekqaError
 from ..records.description import RUN_FORMAT, Description
-from ..records.findings import Finding
-from ..records.signature import Signature, digest
+from ..records.findings import Finding, find_in_totals
+from ..records.hashing import digest
+from ..records.question import Question
+from ..records.setting import Content
+from ..records.setup import Setup, Share
+from ..records.signature import signature
 from .models import model_of
-from .old_formats import format_1, format_2, stock
+from .old_formats import format_1, format_2, format_3, stock
 from .results_files import NoSamplesError, one_results_path, read_results, results_paths
-from .run import Measured, Question, Run, Source, Total, reading_order, signed_measure, signed_parts
+from .run import Run, Source, Total, reading_order
 from .samples import has_todays_rules, read_questions
+from .signatures import parse_signature
 
 RunSource = str | Path | Mapping[str, Any]
 Results = dict[str, Any]
@@ -31,7 +36,7 @@ def read_all(sources: Iterable[Any], notes: list[str]) -> list[Run]:
             if not isinstance(source, str | Path):
                 runs += read_runs(source).values()
                 continue
-            for path in results_paths(source):
+            for path in results_paths(source, notes):
                 is_named = path.name == Path(source).name
                 named[path.resolve()] = is_named or named.get(path.resolve(), False)
     for path, is_named in named.items():
@@ -71,8 +76,8 @@ def read_runs(given: RunSource, keeps_text: bool = False) -> dict[str, Run]:
     for task in results["configs"]:
         try:
             if described := _described(task, results, where):
-                reader = partial(read_questions, path, results, *described, keeps_text)
-                runs.append(_run(results, *described, source, reader))
+                reader = partial(read_questions, path, results, task, *described, keeps_text)
+                runs.append(_with_choice(_run(results, task, *described, source, reader), results))
         except SeekqaError:
             raise
         except (LookupError, TypeError, AttributeError, ValueError) as error:
@@ -88,88 +93,98 @@ def read_runs(given: RunSource, keeps_text: bool = False) -> dict[str, Run]:
     return {run.task: run for run in sorted(runs, key=reading_order)}
 
 
-def _described(task: str, results: Results, where: str) -> tuple[Description, Signature] | None:
-    """Each format's reader gives a description and a signature in today's form."""
+def _described(task: str, results: Results, where: str) -> tuple[Description, Setup] | None:
+    """A run of an older format passes through the reader of each later one."""
     metadata = results["configs"][task].get("metadata") or {}
     found = metadata.get("run_format")
+    if found is None and task not in stock.TASKS:
+        return None
     if found is None:
-        return (
-            format_2.upgraded(*stock.read(task, results), results) if task in stock.TASKS else None
-        )
-    if found not in range(1, RUN_FORMAT + 1):
+        found, (description, setup) = 0, stock.read(task, results)
+    elif found not in range(1, RUN_FORMAT + 1):
         raise SeekqaError(
             f"{where} has run_format {found!r}, which this seekqa does not know. "
             "Upgrade seekqa, or use the file as lm-eval wrote it."
         )
-    if found == 1:
-        return format_2.upgraded(*format_1.read(task, results), results)
-    description, signature = (
-        Description(**metadata["description"]),
-        Signature.parse(metadata["signature"]),
-    )
+    elif found == 1:
+        description, setup = format_1.read(task, results)
+    else:
+        description = Description(**metadata["description"])
+        setup = parse_signature(metadata["signature"])
     if description.corpus not in CORPORA:
         raise ValueError(f"unknown corpus {description.corpus}")
-    return (
-        format_2.upgraded(description, signature, results)
-        if found == 2
-        else (description, signature)
+    if found <= 2:
+        description, setup = format_2.upgraded(task, description, setup, results)
+    if found <= 3:
+        setup = format_3.upgraded(setup)
+    return description, _with_unsigned(setup, description, metadata)
+
+
+def _with_unsigned(setup: Setup, description: Description, metadata: Results) -> Setup:
+    """Add what the saved metadata holds beside the signature."""
+    for split, file in metadata.get("data_files", {}).items():
+        # The same records in another layout are the same data.
+        content = Content(str(file["records_sha256"]), file["sha256"][:12])
+        if split == setup.split:
+            path = re.sub(r" \([^/]+\.json\)$", "", file["path"])  # without an archive's member
+            setup = replace(setup, data=content, location=path)
+        elif setup.train:
+            setup = replace(setup, train=content)
+    return replace(
+        setup,
+        context=setup.context if description.takes_context else None,
+        own_history="own_history" in description.parts,
+        step=None if metadata.get("step") is None else str(metadata["step"]),
     )
 
 
 def _run(
     results: Results,
+    task: str,
     description: Description,
-    signature: Signature,
+    setup: Setup,
     source: Source,
     reader: Callable[[], list[Question]],
 ) -> Run:
-    metadata = results["configs"][signature.task].get("metadata") or {}
-    records = {
-        split: str(file["records_sha256"]) for split, file in metadata.get("data_files", {}).items()
-    }
-    measured = signed_measure(signature, description, records.pop(signature["split"], None))
-    if path := metadata.get("data_files", {}).get(measured.split, {}).get("path"):
-        measured = replace(
-            measured, data_path=re.sub(r" \([^/]+\.json\)$", "", path)
-        )  # of an archive
-    measured = _with_choice(measured, results, metadata.get("doc_choice"), reader, source)
-    signature = signature.with_values(docs=measured.share_asked)
-    # Two files of the same train records give the same shots, so the records' hash counts.
-    train = next((each[:12] for each in records.values()), signature.value("train"))
-    findings = metadata.get("findings") if has_todays_rules(metadata) else None
+    metadata = results["configs"][task].get("metadata") or {}
+    totals = _totals(results, task, description)
+    figures = {name: total.value for name, total in totals.items()}
+    findings = find_in_totals(figures, description.headline, setup.docs.asked if setup.docs else 0)
+    is_current = has_todays_rules(metadata) and metadata.get("findings") is not None
     return Run(
-        model=model_of(results, metadata, signature),
-        measured=measured,
-        totals=_totals(results, signature.task, description),
-        signature_text=str(metadata.get("signature") or signature),
+        task=task,
+        description=description,
+        model=model_of(results, metadata),
+        setup=setup,
+        totals=totals,
+        signature_text=str(metadata.get("signature") or signature(task, setup)),
         source=source,
-        saved_findings=None if findings is None else [Finding(**each) for each in findings],
         read_questions=reader,
-        **signed_parts(signature, train=train),
+        saved_findings=[Finding(**fields) for fields in metadata["findings"]]
+        if is_current
+        else format_3.findings(metadata, findings),
+        has_current_findings=is_current,
     )
 
 
-def _with_choice(
-    measured: Measured,
-    results: Results,
-    saved_choice: str | None,
-    reader: Callable[[], list[Question]],
-    source: Source,
-) -> Measured:
+def _with_choice(run: Run, results: Results) -> Run:
     """Older runs do not record which docs they asked, but their flags or samples tell."""
+    setup, metadata = run.setup, results["configs"][run.task].get("metadata") or {}
     miscounts = re.match(r"0\.4\.(9|10|11)\b", str(results.get("lm_eval_version")))
-    if not (measured.is_partial or miscounts):
-        return measured
-    if measured.is_partial and (saved_choice or results.get("config", {}).get("limit")):
-        return replace(measured, choice=str(saved_choice or digest([*range(measured.asked or 0)])))
+    if not setup.docs or not (setup.is_partial or miscounts):
+        return run
+    if setup.is_partial and (metadata.get("doc_choice") or results.get("config", {}).get("limit")):
+        choice = metadata.get("doc_choice") or digest([*range(run.asked)])
+        return replace(run, setup=replace(setup, doc_choice=str(choice)))
     try:
-        numbers = sorted({question.number for question in reader()})
+        numbers = sorted({question.number for question in run.read_questions()})
     except NoSamplesError:
-        if measured.is_partial:
-            return replace(measured, choice=f"unknown, in {source.where}")
-        return replace(measured, may_be_partial=True)
-    choice = "all" if len(numbers) == measured.total else str(digest(numbers))
-    return replace(measured, asked=len(numbers), choice=choice)
+        if setup.is_partial:
+            return replace(run, setup=replace(setup, doc_choice=f"unknown, in {run.source.where}"))
+        return replace(run, may_be_partial=True)
+    docs = Share(len(numbers), setup.docs.total)
+    choice = "all" if docs.asked == docs.total else str(digest(numbers))
+    return replace(run, setup=replace(setup, docs=docs, doc_choice=choice))
 
 
 def _totals(results: Results, task: str, description: Description) -> dict[str, Total]:

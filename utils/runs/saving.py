@@ -10,8 +10,9 @@ from typing import Any
 
 from ..data.output import write_output
 from ..harness.scoring.signing import saved_metadata
+from ..records.question import Question
 from .outside import ScoredReplies
-from .run import Question, Run
+from .run import Run
 
 
 def save(scored: ScoredReplies, output_path: Path) -> Path:
@@ -24,7 +25,7 @@ def save(scored: ScoredReplies, output_path: Path) -> Path:
         folder = re.sub(r"[^\w-]+", "_", run.model.name_or_backend)[:60]
         path = output_path / folder / f"results_{stamp}.json"
     # The results file comes last, so that no reader finds it without its samples.
-    samples = (f"{json.dumps(_sample(run, each))}\n".encode() for each in run.questions)
+    samples = (f"{json.dumps(_sample(run, item))}\n".encode() for item in run.questions)
     write_output(path.with_name(f"samples_{run.task}_{stamp}.jsonl"), samples)
     write_output(path, [json.dumps(_results(scored, now), indent=2).encode()])
     return path
@@ -33,21 +34,23 @@ def save(scored: ScoredReplies, output_path: Path) -> Path:
 def _results(scored: ScoredReplies, now: datetime) -> dict[str, Any]:
     run, task = scored.run, scored.task
     rows = [question.number for question in run.questions]
-    metadata = saved_metadata(run.signature, run.description, task.dataset, rows, run.model.name)
+    metadata = saved_metadata(
+        run.task, run.setup, run.description, task.dataset, rows, run.model.name
+    )
     metadata |= {
         "counts": task.scorecard.counts,
         "findings": [*map(asdict, run.findings)],
-        "step": run.model.step,
+        "step": run.setup.step,
     }
     by_task = {
         "results": dict(_figures(run)),
         "configs": {"task": run.task, "metadata": metadata},
         "higher_is_better": {name: total.higher_is_better for name, total in run.totals.items()},
-        "n-samples": {"original": run.measured.total, "effective": run.measured.asked},
+        "n-samples": {"original": len(task.eval_docs), "effective": run.asked},
         "task_hashes": "none",  # lm-eval's hash is of the prompts, which are not known
     }
     flags = {"model": run.model.backend}
-    return {key: {run.task: each} for key, each in by_task.items()} | {
+    return {key: {run.task: value} for key, value in by_task.items()} | {
         "config": flags,
         "date": now.timestamp(),
     }

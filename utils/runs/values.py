@@ -10,7 +10,8 @@ from ..metrics.lenient import lenient_answer
 from ..metrics.quac_official import NO_ANSWER
 from ..metrics.significance import Items
 from ..protocols.scoring import Scoring
-from .run import Question, Run, Total
+from ..records.question import Question
+from .run import Run, Total
 
 ABSTAINED = "abstained"
 _ALWAYS_MEANS = (ABSTAINED, "trimmed", "empty", "shots_shown", "answer_visible")

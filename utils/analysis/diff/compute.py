@@ -8,14 +8,17 @@ from typing import Any
 from ...messages import SeekqaError
 from ...metrics.aggregate import clustered_stderr
 from ...metrics.significance import UNBOUNDED, clustered_interval, varies
+from ...records.setting import Role, as_word
+from ...records.setup import names_of
 from ...runs import comparable
 from ...runs.comparable import IncomparableError
+from ...runs.differences import differences, is_same_protocol
 from ...runs.pairing import Pair, count_questions, paired
 from ...runs.run import Run
 from ...runs.saved import RunSource, read_runs
 from ...runs.values import clustered_values, metrics_of, total_of
 from ..cautions import as_text, cautions_of
-from ..names import listed, model_names
+from ..names import listed, model_names, phrases
 from .notes import overlap_notes, protocol_notes, run_notes, size_notes
 
 Side = dict[str, Run]  # the runs of one results file, by task
@@ -61,9 +64,8 @@ class Comparison:
     notes: list[str]
     pairs: list[Pair] = field(repr=False)  # all shared questions, whether they count or not
     runs: tuple[Run, Run] = field(repr=False)
-    marks: list[list[str]] = field(
-        repr=False
-    )  # what tells each side from the other, beside its task
+    # What tells each side from the other, beside its task.
+    marks: list[list[str]] = field(repr=False)
     # The notes with names for the two sides, in place of A and B.
     notes_naming: Callable[[Sequence[str]], list[str]] = field(repr=False)
 
@@ -90,7 +92,7 @@ class Diff:
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
         tables = ("headlines", "comparisons", "yes_no")
-        shown = {name: [_public_fields(each) for each in getattr(self, name)] for name in tables}
+        shown = {name: [*map(_public_fields, getattr(self, name))] for name in tables}
         return shown | {"notes": self.notes}
 
 
@@ -168,8 +170,8 @@ def _compare(a: Run, b: Run, present: set[str]) -> Comparison:
     deltas = [(cluster, x - y) for cluster, x, y in scores]
     clusters, does_vary = len(dict(deltas)), varies(clustered_stderr(deltas))
     are_shares = all(0 <= x <= 1 and 0 <= y <= 1 for _, x, y in scores)
-    differences = comparable.differences(a, b)
-    marks = list(_marks(a, b, differences))
+    found = differences(a, b)
+    marks = list(_marks(a, b, found))
     label_a, label_b = (
         ", ".join([side.task, *(own or [f"run {letter}"] * (a.task == b.task))])
         for side, own, letter in zip((a, b), marks, "AB", strict=True)
@@ -195,7 +197,7 @@ def _compare(a: Run, b: Run, present: set[str]) -> Comparison:
         delta=fmean(delta for _, delta in deltas) if scores else None,
         ci95=clustered_interval(deltas, (-1.0, 1.0) if are_shares else UNBOUNDED),
         varies=does_vary,
-        same_protocol=comparable.is_same_protocol(a, b),
+        same_protocol=is_same_protocol(a, b),
         n_a=count_questions(a),
         n_b=count_questions(b),
         n_shared=len(shared),
@@ -204,7 +206,7 @@ def _compare(a: Run, b: Run, present: set[str]) -> Comparison:
         model_b=str(b.model),
         signature_a=a.signature_text,
         signature_b=b.signature_text,
-        differences=differences,
+        differences={name: (as_word(x), as_word(y)) for name, (x, y) in found.items()},
         notes=notes_naming("AB"),
         pairs=shared,
         runs=(a, b),
@@ -213,7 +215,7 @@ def _compare(a: Run, b: Run, present: set[str]) -> Comparison:
     )
 
 
-def _marks(a: Run, b: Run, differences: dict[str, tuple[str, str]]) -> Iterator[list[str]]:
+def _marks(a: Run, b: Run, found: dict[str, tuple[Any, Any]]) -> Iterator[list[str]]:
     models = (
         model_names([a, b], [])
         if a.model.name and b.model.name
@@ -222,7 +224,8 @@ def _marks(a: Run, b: Run, differences: dict[str, tuple[str, str]]) -> Iterator[
     for index, side in enumerate((a, b)):
         marks = [models[side]] if models[a] != models[b] else []
         if a.task == b.task:
-            marks += [f"{key} {values[index]}" for key, values in differences.items()]
+            own = {name: found[name][index] for name in found if name not in names_of(Role.MODEL)}
+            marks += phrases(own)
         yield marks
 
 
@@ -236,7 +239,7 @@ def _headline(run: Run) -> Headline:
         model=str(run.model),
         metric=description.headline,
         score=total_of(run, description.headline, values).value,
-        n=count_questions(run) if description.per_annotation else run.measured.asked or 0,
+        n=count_questions(run) if description.per_annotation else run.asked,
         cautions=as_text(cautions_of([(run, run.findings)])),
         run=run,
     )
@@ -259,4 +262,4 @@ def _yes_no(run: Run) -> YesNo:
 
 
 def _public_fields(result: Any) -> dict[str, Any]:
-    return {each.name: getattr(result, each.name) for each in fields(result) if each.repr}
+    return {item.name: getattr(result, item.name) for item in fields(result) if item.repr}

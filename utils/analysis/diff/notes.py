@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from ...protocols.scoring import Metric
+from ...records.setting import UNKNOWN
 from ...runs.pairing import count_questions
 from ...runs.run import Run
 from ..cautions import as_text, cautions_of
@@ -56,23 +57,23 @@ def protocol_notes(a: Run, b: Run) -> Iterator[str]:
         yield f"The definitions differ in {', '.join(changed)}."
     if "process_results" in changed and not (first.packs_scorer and second.packs_scorer):
         yield "Each side has the values that its own scorer logged, which may be another formula."
-    templates = [side.model.traits.get("template") for side in (a, b)]
+    templates = [side.setup.template for side in (a, b)]
     if all(templates) and templates[0] != templates[1]:
         yield f"The chat templates differ ({templates[0]}, {templates[1]}), as the models do."
-    if a.measured.origin == b.measured.origin == "unknown":
+    if a.setup.origin is b.setup.origin is UNKNOWN:
         yield "Both are stock runs, so Answer-F1 has only the annotations that they logged."
 
 
 def run_notes(run: Run) -> Iterator[str]:
-    origin = run.measured.origin
-    if origin == "unknown":
+    origin = run.setup.origin
+    if origin is UNKNOWN:
         yield "A stock qasper run records no data hash, so its data cannot be verified."
     elif origin != "official":
         yield f"On {origin} data: these are not benchmark scores."
-    if run.measured.is_partial:
+    if run.setup.is_partial:
         cause = "some have no reply" if run.is_outside else "--limit or --samples"
         yield f"Some tasks ran on a part of their questions ({cause})."
-    if cautions := [each for each in cautions_of([(run, run.findings)]) if each.kind != "partial"]:
+    if cautions := [item for item in cautions_of([(run, run.findings)]) if item.kind != "partial"]:
         window = f" (window {run.setup.window})" if "trimmed" in dict(cautions) else ""
         yield f"Caution for {run.task}, {run.model.name_or_backend}{window}: {as_text(cautions)}."
     yield from doubts(run)

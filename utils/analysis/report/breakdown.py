@@ -2,28 +2,15 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from statistics import fmean
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from ...protocols.groups import GROUPINGS
-from ...runs.groups import groups_of
-from ...runs.run import Question, Run, Total
-from ..names import natural_order
+from ...runs.run import Total
 from ..table.estimates import Estimate, estimate
-
-if TYPE_CHECKING:
-    from .sections import Section
+from .sections import Section, in_order
 
 _SENTENCE_END = re.compile(r"[.!?]\s|\n")
-
-
-class Group(NamedTuple):
-    kind: str  # what `seekqa table --by` calls it, or empty for a group of the report's own
-    label: str
-
-    def __str__(self) -> str:
-        return f"{self.kind.replace('_', ' ')}: {self.label}" if self.kind else self.label
 
 
 class Baseline(NamedTuple):
@@ -31,38 +18,7 @@ class Baseline(NamedTuple):
     scores: list[float]  # one for each side
 
 
-def groups_by_entry(
-    runs: Sequence[Run], entries: Sequence[tuple[Question, ...]]
-) -> list[list[Group]]:
-    groups = [_own_groups(runs, questions) for questions in entries]
-    sides = list(zip(runs, zip(*entries, strict=True), strict=False))
-    for kind in GROUPINGS:
-        labels = next(filter(None, (groups_of(run, own, kind) for run, own in sides)), [])
-        for found, label in zip(groups, labels, strict=False):
-            found.append(Group(kind, label))
-    return groups
-
-
-def _own_groups(runs: Sequence[Run], questions: tuple[Question, ...]) -> list[Group]:
-    labels = {
-        label: None
-        for run, question in zip(runs, questions, strict=True)
-        for _, label in run.description.scoring.groups(question.doc)
-    }
-    trimmed = [question.values.get("trimmed") for question in questions]
-    if any(trimmed):
-        labels["trimmed on either side" if len(runs) > 1 else "trimmed"] = None
-    elif 0 in trimmed:
-        labels["not trimmed"] = None
-    return [Group("", label) for label in labels]
-
-
-def in_order(groups: set[Group]) -> list[Group]:
-    kinds = [*GROUPINGS, ""]
-    return sorted(groups, key=lambda each: (kinds.index(each.kind), natural_order(each.label)))
-
-
-def by_group(section: "Section") -> Iterator[tuple[str, list[Estimate]]]:
+def by_group(section: Section) -> Iterator[tuple[str, list[Estimate]]]:
     """All questions that count and then each group of them, with every side's score."""
     members = defaultdict(list)
     for entry, groups in zip(section.entries, section.groups, strict=True):
@@ -71,7 +27,7 @@ def by_group(section: "Section") -> Iterator[tuple[str, list[Estimate]]]:
     named = [(str(group), members[group]) for group in in_order(set(members))]
     for label, entries in [("all that count", section.counted), *named] if section.counted else []:
         sides = (
-            [(each.cluster, each.scores[side] or 0.0) for each in entries]
+            [(entry.cluster, entry.scores[side] or 0.0) for entry in entries]
             for side in range(len(section.runs))
         )
         yield (
@@ -80,12 +36,12 @@ def by_group(section: "Section") -> Iterator[tuple[str, list[Estimate]]]:
         )
 
 
-def baselines(section: "Section") -> Iterator[Baseline]:
+def baselines(section: Section) -> Iterator[Baseline]:
     """What a score should be read against, on the same questions and under the same metric."""
     entries, sides, formula = section.counted, range(len(section.runs)), section.formula
     if not entries:
         return
-    empty = [fmean(not each.questions[side].answer for each in entries) for side in sides]
+    empty = [fmean(not entry.questions[side].answer for entry in entries) for side in sides]
     yield Baseline("share of empty answers", empty)
     if formula is None:
         return
@@ -95,11 +51,13 @@ def baselines(section: "Section") -> Iterator[Baseline]:
         for place, answer in enumerate(answers):
             if (place, answer) not in known:
                 known[place, answer] = formula.score(entries[place].doc, answer)
-        return fmean(known[each] for each in enumerate(answers))
+        return fmean(known[key] for key in enumerate(answers))
 
     if word := section.runs[0].description.scoring.abstention:
         yield Baseline(f"baseline: always {word}", [score([word] * len(entries))] * len(sides))
-    firsts = ([_first_sentence(each.questions[side].context) for each in entries] for side in sides)
+    firsts = (
+        [_first_sentence(entry.questions[side].context) for entry in entries] for side in sides
+    )
     yield Baseline("baseline: the context's first sentence", list(map(score, firsts)))
 
 

@@ -59,8 +59,8 @@ def write_report(result: Diff, path: Path, alone: list[Run]) -> None:
         sections=sections,
         scale=100 / (max(map(abs, ends), default=0.0) or 1.0),  # of the bars that show differences
         is_benchmark=all(
-            each.run.measured.origin == "official" and not each.run.measured.is_partial
-            for each in result.headlines
+            headline.run.setup.origin == "official" and not headline.run.setup.is_partial
+            for headline in result.headlines
         ),
         lists=_as_script(data.lists),
         details=_as_script(data.details),

@@ -6,14 +6,21 @@ A long text is a list of numbered lines, so that each passage, paragraph and tur
 from collections.abc import Iterable
 from typing import Any
 
-from ...records.findings import CUT_OFF
-from ...runs.run import Question, Run
+from ...records.question import Question, State
+from ...runs.run import Run
 from ..cautions import cautions_of
-from .breakdown import in_order
-from .sections import Section
+from .sections import Section, in_order
 from .shown import explanations, is_context_known, trimmed_range
 
-_FLAGS = ("empty", "trimmed", "lost to format", "failed", "reasoning cut off")  # a bit for each
+# The page's filter for each state. A reply has a bit for each, in this order.
+FILTERS: dict[State, str] = {
+    "empty": "empty",
+    "trimmed": "trimmed",
+    "format": "lost to format",
+    "failed": "failed",
+    "cut_off": "reasoning cut off",
+    "reasoning": "reasoning scored",
+}
 
 
 class PageData:
@@ -32,7 +39,7 @@ class PageData:
     def lists(self) -> dict[str, Any]:
         """What the page needs in order to open."""
         return {
-            "flags": _FLAGS,
+            "flags": list(FILTERS.values()),
             "strings": list(self._strings),
             "replies": self._replies,
             "sections": self._sections,
@@ -86,19 +93,10 @@ class PageData:
     def _reply(self, run: Run, question: Question) -> int:
         if id(question) not in self._numbers:
             self._numbers[id(question)], doc = len(self._replies), question.doc
-            values, about = question.values, run.description
-            lenient = values.get(about.lenient_metric or "")
-            strict = values.get(about.scoring.metric.name) if about.scoring.metric else None
-            flags = (
-                not question.answer,
-                values.get("trimmed"),
-                lenient is not None and strict is not None and lenient > strict,
-                question.has_failed,
-                values.get(CUT_OFF),
-            )
+            lenient = question.values.get(run.description.lenient_metric or "")
             identifier = question.id or f"doc {question.number}"
             texts = (identifier, doc["title"], doc["question"], question.answer, question.reply)
-            bits = sum(1 << bit for bit, flag in enumerate(flags) if flag)
+            bits = sum(1 << bit for bit, state in enumerate(FILTERS) if state in question.states)
             self._replies.append([*map(self._string, texts), bits])
             self._details.append(self._detail(run, question, lenient))
         return self._numbers[id(question)]

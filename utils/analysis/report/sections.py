@@ -1,16 +1,28 @@
 """A report's sections: one task, or two runs on their shared questions."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePath
 from typing import NamedTuple
 
+from ...protocols.groups import GROUPINGS
 from ...protocols.scoring import Doc, Metric
+from ...records.question import Question
 from ...runs.comparable import common_metric
-from ...runs.run import Question, Run
+from ...runs.groups import groups_of
+from ...runs.run import Run
 from ...runs.values import is_mean, value_of
 from ..diff.compute import Comparison
-from .breakdown import Group, groups_by_entry
+from ..names import natural_order
+
+
+class Group(NamedTuple):
+    kind: str  # what `seekqa table --by` calls it, or empty for a group of the report's own
+    label: str
+
+    def __str__(self) -> str:
+        return f"{self.kind.replace('_', ' ')}: {self.label}" if self.kind else self.label
 
 
 class Entry(NamedTuple):
@@ -77,7 +89,7 @@ class Section:
     @cached_property
     def groups(self) -> list[list[Group]]:
         """For each entry, the groups that it is in."""
-        return groups_by_entry(self.runs, [entry.questions for entry in self.entries])
+        return _groups_by_entry(self.runs, [entry.questions for entry in self.entries])
 
 
 def _side_names(each: Comparison) -> tuple[str, ...]:
@@ -91,3 +103,34 @@ def _side_names(each: Comparison) -> tuple[str, ...]:
     return tuple(
         f"{run.model.name_or_backend} ({part})" for run, part in zip(each.runs, parts, strict=True)
     )
+
+
+def _groups_by_entry(
+    runs: Sequence[Run], entries: Sequence[tuple[Question, ...]]
+) -> list[list[Group]]:
+    groups = [_own_groups(runs, questions) for questions in entries]
+    sides = list(zip(runs, zip(*entries, strict=True), strict=False))
+    for kind in GROUPINGS:
+        labels = next(filter(None, (groups_of(run, own, kind) for run, own in sides)), [])
+        for found, label in zip(groups, labels, strict=False):
+            found.append(Group(kind, label))
+    return groups
+
+
+def _own_groups(runs: Sequence[Run], questions: tuple[Question, ...]) -> list[Group]:
+    labels = {
+        label: None
+        for run, question in zip(runs, questions, strict=True)
+        for _, label in run.description.scoring.groups(question.doc)
+    }
+    trimmed = [question.values.get("trimmed") for question in questions]
+    if any(trimmed):
+        labels["trimmed on either side" if len(runs) > 1 else "trimmed"] = None
+    elif 0 in trimmed:
+        labels["not trimmed"] = None
+    return [Group("", label) for label in labels]
+
+
+def in_order(groups: set[Group]) -> list[Group]:
+    kinds = [*GROUPINGS, ""]
+    return sorted(groups, key=lambda group: (kinds.index(group.kind), natural_order(group.label)))

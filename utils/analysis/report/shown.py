@@ -3,7 +3,8 @@
 from bisect import bisect_left
 from collections.abc import Iterator
 
-from ...runs.run import Question, Run
+from ...records.question import Question
+from ...runs.run import Run
 
 _CONTEXTS = {
     "title": "Only the title was given (context=title).",
@@ -40,19 +41,19 @@ def explanations(run: Run, question: Question) -> Iterator[str]:
             "This run was made outside lm-eval. Below is the context that its row carried."
             if is_context_known(run, question)
             else "This run was made outside lm-eval, so what its model saw is not known. Below is "
-            "the task's own context."
+            "the context that its task or its samples file gave."
         )
         return
     if why := run.description.scoring.why_cut(question.doc):
         yield why
-    if setup.context:
-        yield _CONTEXTS.get(setup.context, f"The context came from the file {setup.context}.")
+    if "context" in setup.labelled:
+        yield _CONTEXTS.get(str(setup.context), f"The context came from the file {setup.context}.")
     if setup.budget:
         yield f"The context was held to a budget of {setup.budget} tokens, which cuts off its end."
     if question.values.get("trimmed"):
         result = (
             f"so the {setup.trim} of the context was trimmed"
-            if setup.trim
+            if setup.trim != "none"
             else "and was left to the backend to cut (trim=none)"
         )
         yield f"The prompt was too long for the window of {setup.window} tokens, {result}."

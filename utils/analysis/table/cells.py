@@ -3,9 +3,11 @@
 from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any
 
+from ...runs.differences import Values
+from ...runs.run import Run
 from ..cautions import Caution, as_text, footnote_marks
 from ..names import natural_order
-from .layout import RowName
+from .layout import Row
 
 if TYPE_CHECKING:
     import pandas
@@ -40,10 +42,11 @@ class Cell:
     budget: str
     step: str
     cautions: list[Caution]
-    remarks: str = field(repr=False)  # the part of the label that is the task's own
+    run: Run = field(repr=False)  # the first of its draws
+    levels: Values = field(repr=False)  # the settings by which its row and column are named
 
     def to_dict(self) -> dict[str, Any]:
-        public = {each.name: getattr(self, each.name) for each in fields(self) if each.repr}
+        public = {item.name: getattr(self, item.name) for item in fields(self) if item.repr}
         return public | {"cautions": as_text(self.cautions)}
 
 
@@ -51,8 +54,8 @@ class Cell:
 class ScoredColumn:
     task: str
     metric: str
-    setting: dict[str, str]  # the fields that tell it from the task's others, the swept one last
-    cells: dict[RowName, Cell]
+    setting: Values  # the fields that tell it from the task's others, the swept one last
+    cells: dict[Row, Cell]
 
 
 @dataclass(frozen=True)
@@ -66,7 +69,7 @@ class Table:
         return [cell for column in self.columns for cell in column.cells.values()]
 
     @property
-    def rows(self) -> list[RowName]:
+    def rows(self) -> list[Row]:
         names = {row for column in self.columns for row in column.cells}
         return sorted(names, key=lambda row: natural_order(str(row)))
 
@@ -74,7 +77,7 @@ class Table:
     def footnotes(self) -> dict[str, str]:
         """The mark of each caution, by its text, in reading order."""
         cells = (column.cells.get(row) for row in self.rows for column in self.columns)
-        return footnote_marks(each for cell in cells if cell for each in cell.cautions)
+        return footnote_marks(item for cell in cells if cell for item in cell.cautions)
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""

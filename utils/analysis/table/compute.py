@@ -8,19 +8,20 @@ from typing import TYPE_CHECKING, Any
 from ...messages import SeekqaError
 from ...metrics.significance import Items
 from ...protocols.groups import GROUPINGS
-from ...records.signature import Signature
-from ...runs.comparable import pooled, setting_of
+from ...records.setting import as_word
+from ...records.signature import joined_words, signature
+from ...runs.comparable import pooled
 from ...runs.run import Run, Total, reading_order
 from ...runs.saved import RunSource, read_all
 from ...runs.values import ABSTAINED, metrics_of, total_of
 from ..cautions import cautions_of
-from ..names import listed, model_names, natural_order
+from ..names import listed, model_names, natural_order, phrases
 from ..notes import doubts
 from . import layout
 from .cells import Cell, ScoredColumn, Table
 from .estimates import estimate, ranks
 from .extracts import Extracts
-from .layout import Column, RowName
+from .layout import Column, Row
 
 if TYPE_CHECKING:
     import pandas
@@ -42,9 +43,9 @@ def table(
 def build_table(
     sources: Sequence[Any], tasks: Names, metrics: Names, by: str | None, rows: str
 ) -> Table:
-    if by not in (None, *layout.SETTINGS, *GROUPINGS):
+    if by not in (None, *layout.SWEEPABLE, *GROUPINGS):
         raise SeekqaError(
-            f"by={by} is not valid. Use a setting ({', '.join(layout.SETTINGS)}) or a group of "
+            f"by={by} is not valid. Use a setting ({', '.join(layout.SWEEPABLE)}) or a group of "
             f"questions ({', '.join(GROUPINGS)})."
         )
     if rows not in ("model", "setup"):
@@ -53,20 +54,20 @@ def build_table(
     runs = _of_tasks(read_all(sources, notes), tasks)
     wanted: Sequence[str | None] = list(dict.fromkeys(listed(metrics))) if metrics else [None]
     grouping, swept = (by, None) if by in GROUPINGS else (None, by)
-    extracts, names = Extracts(wanted, grouping, notes), model_names(runs, notes, by == "step")
+    extracts, names = Extracts(wanted, grouping, notes), model_names(runs, notes, swept)
     scorer = _Scorer(extracts, by, notes)
     columns: list[tuple[Run, ScoredColumn]] = []
     for metric in wanted:
-        for name, scored in scorer.runs_by_metric(runs, metric).items():
+        for name, having in scorer.runs_by_metric(runs, metric).items():
             if rows == "setup":
-                laid_out = layout.by_setup(scored, names, swept)
+                laid_out = layout.by_setup(having, names, swept)
             else:
-                laid_out = layout.by_model(scored, names, swept)
+                laid_out = layout.by_model(having, names, swept)
             for column in laid_out:
                 first = min((own[0] for own in column.rows.values()), key=reading_order)
-                columns += ((first, each) for each in scorer.scored(column, name))
+                columns += ((first, scored) for scored in scorer.scored(column, name))
     order = listed(tasks) if tasks else None
-    columns.sort(key=lambda each: order.index(each[0].task) if order else reading_order(each[0]))
+    columns.sort(key=lambda pair: order.index(pair[0].task) if order else reading_order(pair[0]))
     notes += (note for run in runs for note in doubts(run))
     return Table([column for _, column in columns], by, list(dict.fromkeys(notes)))
 
@@ -178,14 +179,14 @@ class _Scorer:
             and not (has_rival or reported.is_outdated)
         ):
             return [reported], None  # samples are slow to read, and would add nothing
-        each = [self._extracts.values(run, metric, group) for run in runs]
+        draws = [self._extracts.values(run, metric, group) for run in runs]
         if group is None:
-            totals = [total_of(run, metric, own) for run, own in zip(runs, each, strict=True)]
+            totals = [total_of(run, metric, own) for run, own in zip(runs, draws, strict=True)]
         else:  # a draw may have no question in the group
-            each = [own for own in each if own is not None]
-            totals = [Total(fmean(value for _, value in own) if own else None) for own in each]
-        if None not in each:
-            return totals, [item for own in each for item in own or []]
+            draws = [own for own in draws if own is not None]
+            totals = [Total(fmean(value for _, value in own) if own else None) for own in draws]
+        if None not in draws:
+            return totals, [item for own in draws for item in own or []]
         self._note_missing_samples(runs[0].task, metric, totals)
         return totals, None
 
@@ -207,33 +208,27 @@ class _Scorer:
             )
 
     def _cell(
-        self, column: Column, metric: str, row: RowName, totals: list[Total], values: Items | None
+        self, column: Column, metric: str, row: Row, totals: list[Total], values: Items | None
     ) -> Cell:
         runs = column.rows[row]
         first = runs[0]
-        signed = {
-            key: ",".join(dict.fromkeys(run.signature[key] for run in runs))
-            for key in first.signature.fields
-        }
-        settings: dict[str, Any] = {
-            **{key: signed[key] for key in ("window", "shots", "split", "docs", "origin")},
-            **{key: setting_of(first, key) for key in ("context", "budget", "step")},
-        }
+        setups = [run.setup for run in runs]
+        named = ("window", "shots", "split", "docs", "origin", "context", "budget", "step")
+        settings: dict[str, Any] = {name: joined_words(name, setups) for name in named}
         return Cell(
             model=str(row),
             task=first.task,
-            setting=", ".join(f"{key} {value}" for key, value in column.setting.items()),
+            setting=", ".join(phrases(column.setting)),
             metric=metric,
-            **estimate(totals, values, first.measured.asked or 0)._asdict(),
+            **estimate(totals, values, first.asked)._asdict(),
             runs=len(totals),
             rank="",
-            partial=first.measured.is_partial,
+            partial=first.setup.is_partial,
             label=first.label or "",
-            signature=first.signature_text
-            if len(runs) == 1
-            else str(Signature(first.task, signed)),
-            by=column.setting[self._by] if self._by else "",
+            signature=first.signature_text if len(runs) == 1 else signature(first.task, *setups),
+            by=as_word(column.setting[self._by]) if self._by else "",
             **settings,
             cautions=cautions_of([(run, self._extracts.findings(run)) for run in runs]),
-            remarks=first.description.remarks or "",
+            run=first,
+            levels=dict(row.setup) | column.setting,
         )

@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 
 from ...messages import SeekqaError
 from ...metrics.significance import Items
-from ...records.findings import Finding
+from ...records.findings import Finding, count_states
+from ...records.question import Question
 from ...runs.groups import groups_of
 from ...runs.results_files import NoSamplesError
-from ...runs.run import Question, Run
+from ...runs.run import Run
 from ...runs.values import NotScoredError, clustered_values
 
 
@@ -37,7 +38,7 @@ class Extracts:
         return self._extract(run).groups
 
     def findings(self, run: Run) -> list[Finding]:
-        return self._extract(run).findings if run.saved_findings is None else run.saved_findings
+        return run.saved_findings if run.has_current_findings else self._extract(run).findings
 
     def _extract(self, run: Run) -> _Extract:
         if run not in self._extracts:
@@ -50,8 +51,8 @@ class Extracts:
         except SeekqaError as error:
             if not isinstance(error, NoSamplesError):
                 self._notes.append(f"A run counts as one without samples: {error}")
-            return _Extract(run.findings_in([]))
-        extract = _Extract(run.findings_in(questions))
+            return _Extract(run.saved_findings)
+        extract = _Extract(count_states(questions, run.description.headline))
         members: dict[str | None, list[Question]] = {None: questions}
         if self._grouping:
             members = defaultdict(list)
@@ -60,7 +61,7 @@ class Extracts:
             ):
                 members[group].append(question)
             extract.groups = [group for group in members if group]
-        for metric in (each or run.description.headline for each in self._metrics):
+        for metric in (name or run.description.headline for name in self._metrics):
             for key, own in members.items():
                 with suppress(NotScoredError):
                     extract.values[metric, key] = clustered_values(run, own, metric)

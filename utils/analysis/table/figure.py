@@ -12,8 +12,9 @@ from matplotlib.transforms import ScaledTranslation
 
 from ...data.output import write_output
 from ...messages import SeekqaError
+from ...records.setting import UNKNOWN
 from ..drawing import COLOURS, STYLE, as_bytes, folded
-from ..names import natural_order
+from ..names import natural_order, phrases
 from ..text import one_line
 from .cells import Cell, Table
 from .legend import Legend
@@ -103,17 +104,21 @@ def _panels(table: Table) -> tuple[dict[tuple[str, str], Panel], str | None]:
     """By task and metric; and the model whose set-ups the rows are, if there is only one."""
     models = {row.model for row in table.rows if row.setup}
     model = models.pop() if len(models) == 1 else None
-    swept = {cell.model for cell in table.cells if cell.by != "none"}
+    swept = {cell.model for cell in table.cells if not _lacks(cell, table.by)}
     panels: dict[tuple[str, str], Panel] = defaultdict(lambda: defaultdict(list))
     for column in table.columns:
-        fixed = [f"{key} {value}" for key, value in column.setting.items() if key != table.by]
+        fixed = phrases({key: value for key, value in column.setting.items() if key != table.by})
         for row, cell in column.cells.items():
-            is_reference = cell.by == "none"
+            is_reference = _lacks(cell, table.by)
             lacks = [f"no {table.by}"] if is_reference and cell.model in swept else []
             other = f"{row} (another model)" if model and row.model != model else str(row)
-            name = ", ".join([(model and row.setup) or other, *fixed, *lacks])
+            name = ", ".join([(model and row.setup_text) or other, *fixed, *lacks])
             panels[column.task, column.metric][_Series(name, is_reference)].append(cell)
     return panels, model
+
+
+def _lacks(cell: Cell, by: str | None) -> bool:
+    return bool(by) and cell.levels[by or ""] in (None, UNKNOWN)
 
 
 def _styles(series: set[_Series]) -> Styles:

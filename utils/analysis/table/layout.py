@@ -1,56 +1,61 @@
 """Sort runs into a table's rows and columns, so that no column mixes what cannot be ranked."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
-from ...runs.comparable import (
-    ANY_WINDOW,
-    DRAW_FIELDS,
-    Words,
-    declared,
-    ranking_keys,
-    setting_of,
-    study_keys,
+from ...records.setting import UNKNOWN, Role
+from ...records.setup import names_of
+from ...runs.comparable import ranking_keys, study_keys
+from ...runs.differences import (
+    NOTHING_TRIMMED,
+    WINDOW,
+    Values,
+    factors,
+    setups_of,
+    with_outside_runs_placed,
+    without_idle_windows,
 )
-from ...runs.run import Run, Setup, reading_order
-from ..names import natural_order
+from ...runs.run import Run, reading_order
+from ..names import natural_order, phrases
 
-_SETUP_FIELDS = [each.name for each in fields(Setup)]
-SETTINGS = [*_SETUP_FIELDS, *DRAW_FIELDS, "split", "step"]
-# These often follow from other fields, so each is named only if two would otherwise look alike.
-_FOLLOWERS = ("data", "docs", "train", "trim", "doc_choice", "questions")
+SWEEPABLE = names_of(Role.ASKED, Role.DRAW, Role.MEASURED, Role.MODEL)
 
 
-class RowName(NamedTuple):
+class Row(NamedTuple):
     model: str
-    setup: str = ""
+    setup: tuple[tuple[str, Any], ...] = ()  # the settings that tell it from other rows
+
+    @property
+    def setup_text(self) -> str:
+        setup = dict(self.setup)
+        return ", ".join(
+            [setup.pop("task"), *phrases(setup)] if "task" in setup else phrases(setup)
+        )
 
     def __str__(self) -> str:
-        return f"{self.model} ({self.setup})" if self.setup else self.model
+        return f"{self.model} ({self.setup_text})" if self.setup else self.model
 
 
 @dataclass(frozen=True)
 class Column:
     task: str
-    setting: Words  # the fields that tell it from the task's other columns, the swept one last
-    rows: dict[RowName, list[Run]]
+    setting: Values  # the settings that tell it from the task's other columns, the swept one last
+    rows: dict[Row, list[Run]]
 
 
 def by_model(runs: Sequence[Run], names: Mapping[Run, str], by: str | None) -> Iterator[Column]:
     """A row for each model, and a column for each task and set-up."""
     for task, alike in _grouped(runs, lambda run: run.task):
-        keys = ranking_keys(alike, _swept(by))
-        yield from _columns(task, keys, {run: RowName(names[run]) for run in alike}, by)
+        rows = {run: Row(names[run]) for run in alike}
+        yield from _columns(task, ranking_keys(alike, by), rows, by)
 
 
 def by_setup(runs: Sequence[Run], names: Mapping[Run, str], by: str | None) -> Iterator[Column]:
     """A row for each set-up of a model, and a column for each task together with its variants."""
     for task, alike in _grouped(runs, lambda run: run.description.parent or run.task):
-        setups = _setup_names(alike, by)
-        rows = {run: RowName(names[run], setups[run]) for run in alike}
-        yield from _columns(task, study_keys(alike), rows, by)
+        yield from _columns(task, study_keys(alike), _setup_rows(alike, names, by), by)
 
 
 def _grouped(runs: Sequence[Run], key: Callable[[Run], str]) -> list[tuple[str, list[Run]]]:
@@ -60,59 +65,33 @@ def _grouped(runs: Sequence[Run], key: Callable[[Run], str]) -> list[tuple[str, 
     return list(groups.items())
 
 
-def _swept(by: str | None) -> list[str]:
-    """The fields that a sweep changes. Only runs with shots read train."""
-    return ["shots", "train"] if by == "shots" else [by] if by else []
-
-
-def _setup_names(runs: Sequence[Run], by: str | None) -> dict[Run, str]:
+def _setup_rows(runs: Sequence[Run], names: Mapping[Run, str], by: str | None) -> dict[Run, Row]:
+    setups = setups_of(runs, Role.ASKED, Role.MEASURED)
     # A window is named only if it cut something in some set-up.
-    varied = [name for name in _SETUP_FIELDS if name not in ANY_WINDOW or name == by]
-    inside = ranking_keys([run for run in runs if not run.is_outside], varied)
-    keys = {
-        run: {"task": run.task}
-        | {name: key[name] for name in (*_SETUP_FIELDS, "version", "definition") if name in key}
-        for run, key in inside.items()
-    }
-    telling = _telling_fields(list(keys.values()), by, (*_FOLLOWERS, "version", "definition"))
-    has_variants = len({run.task for run in runs}) > 1
+    free = [name for name in names_of(Role.ASKED) if name not in WINDOW or name == by]
+    setups = with_outside_runs_placed(without_idle_windows(setups, free), by)
+    # The split parts columns here, and not rows.
+    setups = {run: {"task": run.task} | setup | {"split": None} for run, setup in setups.items()}
+    varied = factors(list(setups.values()), by)
+    levels = {run: tuple((name, setups[run][name]) for name in varied) for run in runs}
 
-    def name(run: Run) -> str:
-        words = declared(run) if run.is_outside else {field: keys[run][field] for field in telling}
-        marks = [
-            f"{field} {value}"
-            for field, value in words.items()
-            if field not in (by, "task")
-            and value != ("none" if field != "window" else ANY_WINDOW[field])
-        ]
-        return ", ".join([run.task] * has_variants + marks)
+    def row(run: Run) -> Row:
+        is_alone = all(levels[other] == levels[run] for other in runs if names[other] == names[run])
+        unsaid = [None, NOTHING_TRIMMED, *([UNKNOWN] if is_alone else [])]
+        return Row(names[run], tuple(level for level in levels[run] if level[1] not in unsaid))
 
-    return {run: name(run) for run in runs}
+    return {run: row(run) for run in runs}
 
 
 def _columns(
-    task: str, keys: Mapping[Run, Words], rows: Mapping[Run, RowName], by: str | None
+    task: str, keys: Mapping[Run, Values], rows: Mapping[Run, Row], by: str | None
 ) -> list[Column]:
-    groups: dict[tuple[tuple[str, str], ...], dict[RowName, list[Run]]] = defaultdict(dict)
+    groups: dict[tuple[tuple[str, Any], ...], dict[Row, list[Run]]] = defaultdict(dict)
     for run, key in keys.items():
-        key = key | ({by: setting_of(run, by)} if by else {})
+        key = key | ({by: run.setup[by]} if by else {})
         groups[tuple(key.items())].setdefault(rows[run], []).append(run)
-    shown = _telling_fields([dict(key) for key in groups], by, _FOLLOWERS)
+    shown = [*factors([dict(key) for key in groups], by), *filter(None, [by])]
     columns = [
         Column(task, {name: dict(key)[name] for name in shown}, own) for key, own in groups.items()
     ]
     return sorted(columns, key=lambda column: [*map(natural_order, column.setting.values())])
-
-
-def _telling_fields(keys: list[Words], by: str | None, followers: Collection[str]) -> list[str]:
-    """The fields that are needed to tell the keys apart, and then the swept one."""
-
-    def kinds(names: list[str]) -> int:
-        return len({tuple(key.get(name) for name in names) for key in keys})
-
-    swept, names = [by] if by and keys and by in keys[0] else [], keys[0] if keys else {}
-    shown = [name for name in names if name not in (by, *followers) and kinds([name]) > 1]
-    for name in followers:
-        if name != by and kinds([*shown, *swept, name]) > kinds(shown + swept):
-            shown.append(name)
-    return shown + swept

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from ...records.setup import ORACLE
+from ..names import phrases
 from ..notes import ANSWER_TYPE_NOTE
 from .cells import Cell, Table
 
@@ -37,9 +39,9 @@ class Legend:
         cells, tasks = self._table.cells, defaultdict(list)
         for task, own in self._by_task.items():
             facts = [
-                *dict.fromkeys(cell.remarks for cell in own),
+                *dict.fromkeys(cell.run.description.remarks for cell in own),
                 *self._shared[task],
-                *_shared_context(own),
+                *dict.fromkeys(phrase for cell in own for phrase in _unnamed_settings(cell)),
             ]
             for fact in filter(None, facts):
                 tasks[fact].append(task)
@@ -47,7 +49,7 @@ class Legend:
         for fact, names in tasks.items():
             by_tasks[", ".join(names)].append(fact)
         yield from (f"{names}: {'; '.join(facts)}." for names, facts in by_tasks.items())
-        if any(cell.context == "evidence" for cell in cells):
+        if any(cell.run.setup.context == ORACLE for cell in cells):
             yield "context evidence is the oracle: it uses gold evidence."
         if self._table.by == "answer_type" and any(
             cell.metric.startswith("answer_f1") for cell in cells
@@ -62,11 +64,7 @@ def _data_marks(cell: Cell) -> list[str]:
     return marks + ([] if cell.origin == "official" else [f"{cell.origin} data"])
 
 
-def _shared_context(cells: list[Cell]) -> Iterator[str]:
-    """Where the cells differ in these, their rows or columns are named by them."""
-    for key in ("context", "budget"):
-        values = {getattr(cell, key) for cell in cells}
-        if len(values - {"none"}) == 1 and all(
-            key not in f"{cell.model} {cell.setting}" for cell in cells
-        ):
-            yield from (f"{key} {value}" for value in values - {"none", "paper"})
+def _unnamed_settings(cell: Cell) -> list[str]:
+    """What must stand beside the score, and is not in the name of the cell's row or column."""
+    labelled = cell.run.setup.labelled
+    return phrases({name: labelled[name] for name in labelled if name not in cell.levels})

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 
 from ...protocols.groups import GROUPINGS
+from ..names import phrases
 from ..text import as_markdown, grid, one_line
 from .cells import Cell, Table
 from .legend import Legend
@@ -95,10 +96,7 @@ def csv_table(table: Table) -> str:
 
 
 def _headers(table: Table) -> list[list[str]]:
-    return [
-        [column.task, column.metric, *(f"{key} {value}" for key, value in column.setting.items())]
-        for column in table.columns
-    ]
+    return [[column.task, column.metric, *phrases(column.setting)] for column in table.columns]
 
 
 def _rows(

@@ -7,7 +7,7 @@ from lm_eval.defaults import DEFAULT_MAX_GEN_TOKS
 
 from ...metrics.reasoning import opened_by
 from ...records.findings import Finding
-from ...records.settings import token_count
+from ...records.setting import token_count
 from ..defining.definition import Definition
 from ..internals import forget_cached
 from .backends import find_backend

@@ -12,7 +12,7 @@ from unittest.mock import patch
 from lm_eval.models.utils import postprocess_generated_text
 
 from ...data.fields import text_of
-from ...records.signature import digest
+from ...records.hashing import digest
 from ..internals import cache_entries, postprocessing_modules
 from .backends.base import Backend
 

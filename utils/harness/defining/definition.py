@@ -12,9 +12,8 @@ from ...metrics.aggregate import mean
 from ...protocols.scoring import scoring_of
 from ...records.description import Description, definition_parts
 from ...records.hashing import packs_name
-from ...records.settings import SETTING_NAMES, Settings, likely_typos
-from ..internals import included_metadata
-from ..released import Base, base_of
+from ...records.setup import NAMES_BY_KEY, Setup, likely_typos
+from .base import Base, base_of, included_metadata
 
 Config = dict[str, Any]
 
@@ -25,14 +24,14 @@ OWN_KEYS = (
 )  # fmt: skip
 _NOT_INHERITED = ("protocol", "shows")  # they are true of one task only
 # lm-eval merges the model args, API keys too, into the metadata, and saves that with the results.
-_SAVED_METADATA = {"version", "protocol", "config_source", *SETTING_NAMES}
+_SAVED_METADATA = {"version", "protocol", "config_source", *NAMES_BY_KEY}
 
 
 @dataclass(frozen=True)
 class Definition:
     yaml: Config  # every key but `metadata`
     metadata: Config  # the YAML's, then the model args, then --metadata
-    settings: Settings
+    setup: Setup  # as the user asked for it
     base: Base
 
     @classmethod
@@ -45,7 +44,7 @@ class Definition:
             log.warning(warning)
         yaml = deepcopy({key: config[key] for key in config if key != "metadata"})
         yaml.setdefault("takes_context", base.takes_context)
-        return cls(yaml, metadata, Settings.from_metadata(metadata), base)
+        return cls(yaml, metadata, Setup.from_metadata(metadata), base)
 
     @property
     def name(self) -> str:
@@ -57,12 +56,12 @@ class Definition:
 
     @property
     def split(self) -> str:
-        return str(self.settings.split or self.yaml.get(self.split_key))
+        return str(self.setup.split or self.yaml.get(self.split_key))
 
     @property
     def counts_context(self) -> bool:
         """Whether it reports `context_tokens`, which costs a pass of the tokenizer."""
-        return bool(self.yaml.get("takes_context") or self.settings.budget)
+        return bool(self.yaml.get("takes_context") or self.setup.budget)
 
     def lm_eval_config(self) -> Config:
         config = deepcopy({key: self.yaml[key] for key in self.yaml if key not in OWN_KEYS})
@@ -82,8 +81,8 @@ class Definition:
                 base.metadata.get("version", self.metadata.get("version")), yaml
             ),
             cluster=cluster,
-            own_history=self.settings.own_history,
-            metric_list={name: each for name, each in aggregations.items() if not packs_name(each)},
+            own_history=self.setup.own_history,
+            metric_list={name: hook for name, hook in aggregations.items() if not packs_name(hook)},
         )
         itself = Description(
             corpus=corpus.name,

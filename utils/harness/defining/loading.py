@@ -9,7 +9,8 @@ from lm_eval.tasks import TaskManager
 from ... import tasks_path
 from ...data.files import full_path
 from ...messages import SeekqaError
-from ...records.settings import SETTING_NAMES
+from ...records.setting import OWN_NAMES
+from ...records.setup import NAMES_BY_KEY
 from ..task import SeekqaTask
 
 
@@ -17,10 +18,10 @@ def load_task(
     name: str, settings: Mapping[str, Any], include_path: str | Path | None
 ) -> SeekqaTask:
     """A setting of None is left at its default."""
-    if unknown := sorted(settings.keys() - {*SETTING_NAMES, "tokenizer"}):
-        raise SeekqaError(
-            f"{unknown[0]} is not a setting. Use: {', '.join(SETTING_NAMES)}, tokenizer."
-        )
+    known = [*NAMES_BY_KEY, "tokenizer"]
+    for key in settings:
+        if key not in known and not key.startswith("user_"):
+            raise SeekqaError(f"{key} is not a setting. Use: {', '.join(known)}. {OWN_NAMES}")
     metadata = {key: value for key, value in settings.items() if value is not None}
     paths = [tasks_path()]
     if include_path and (own := full_path(include_path).resolve()) != paths[0]:
@@ -28,7 +29,7 @@ def load_task(
             raise SeekqaError(f"--include_path {include_path} is not a folder.")
         paths.append(own)
     manager = TaskManager(include_path=paths, include_defaults=False, metadata=metadata)
-    names = [each for each in manager.all_subtasks if "members" not in manager.task_index[each].cfg]
+    names = [key for key in manager.all_subtasks if "members" not in manager.task_index[key].cfg]
     task = manager.load([name])["tasks"][name] if name in names else None
     if not isinstance(task, SeekqaTask):
         raise SeekqaError(

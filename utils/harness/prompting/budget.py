@@ -3,14 +3,19 @@
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from functools import lru_cache
+from pathlib import PurePath
 from typing import Any
 
 from ...messages import SeekqaError
+from ...records.hashing import digest
+from ...records.model_names import without_credentials
+from ...records.setting import Content
 from ..asking.backends.base import Backend
 from ..defining.definition import Definition
 
 _CHARACTERS_PER_TOKEN = 6  # above English text's, so that a first look usually covers the budget
 _SEAM_TOKENS = 8  # a cut changes no token that lies further back than this
+_PROBE = "Are 1,024 tokenizers' splits alike? Na\u00efve\tBLEU-4 (e.g. \u6771\u4eac)  says\nno."
 
 
 class ContextCounter:
@@ -20,10 +25,23 @@ class ContextCounter:
         self.count = lru_cache(maxsize=4)(self._count)
         self.cut = lru_cache(maxsize=4)(self._cut)
 
+    @property
+    def budget_tokenizer(self) -> Content | None:
+        """Known by how it splits text, since one tokenizer comes under many names."""
+        if self._budget is None:
+            return None
+        tokenizer = self._tokenizer
+        name = getattr(tokenizer, "name_or_path", None) or getattr(tokenizer, "name", "tokenizer")
+        identity = digest([getattr(tokenizer, "vocab_size", None), self._ids(_PROBE)], 12)
+        return Content.hashed(PurePath(without_credentials(str(name))).name, str(identity))
+
     def _count(self, text: str) -> int:
+        return len(self._ids(text))
+
+    def _ids(self, text: str) -> Any:
         if callable(self._tokenizer):
-            return len(self._encoded(text)["input_ids"])
-        return len(self._tokenizer.encode(text))  # tiktoken's and a server's add no special tokens
+            return self._encoded(text)["input_ids"]
+        return self._tokenizer.encode(text)  # tiktoken's and a server's add no special tokens
 
     def _encoded(self, text: str) -> Any:
         options = {"add_special_tokens": False, "return_attention_mask": False, "verbose": False}
@@ -82,7 +100,7 @@ def context_counter(
     """None if the task counts no context, or has no tokenizer and no budget that needs one."""
     if not definition.counts_context:
         return None
-    budget = definition.settings.budget
+    budget = definition.setup.budget
     tokenizer, reason = backend.tokenizer(may_fetch=is_fitted or budget is not None)
     if tokenizer is None and budget is not None:
         raise SeekqaError(

@@ -20,7 +20,7 @@ def load_splits(definition: Definition) -> Splits:
             f"{name}: `custom_dataset` must return what one of the pack's loaders does, or the "
             "data cannot be signed. Choose a file with the `data` setting."
         )
-    setting = "split" if definition.settings.split else definition.split_key
+    setting = "split" if definition.setup.split else definition.split_key
     splits.corpus.file(definition.split, f"{name}: {setting}")
     for key in ("fewshot_split", "training_split"):
         if yaml.get(key) and yaml[key] not in splits.corpus.files:
@@ -50,7 +50,7 @@ def check_docs(definition: Definition, docs: Dataset, cluster: str) -> None:
             raise SeekqaError(f"{definition.name}: process_docs must give each doc `{field}`.")
     if len(docs.unique("id")) < len(docs):
         raise SeekqaError(f"{definition.name}: process_docs must give each doc its own `id`.")
-    if definition.settings.own_history:
+    if definition.setup.own_history:
         check_every_turn(definition.name, docs)
 
 

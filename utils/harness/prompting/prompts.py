@@ -7,7 +7,8 @@ from jinja2 import TemplateError
 
 from ...messages import SeekqaError, log
 from ...protocols.scoring import Doc, Scores
-from ...records.settings import Settings
+from ...records.setting import UNKNOWN
+from ...records.setup import Setup
 from ..asking.backends.base import Backend
 from ..defining.definition import Definition
 from .budget import ContextCounter
@@ -22,7 +23,7 @@ class Limit(NamedTuple):
     """The window that is in force."""
 
     size: int | None = None
-    backend_cuts: str = "unknown"  # as in the signature
+    backend_cuts: str = UNKNOWN  # as in the signature
     fitter: PromptFitter | None = None
 
 
@@ -33,12 +34,12 @@ class _Shown(NamedTuple):
     excess: int  # tokens over the window
 
 
-def find_limit(backend: Backend, settings: Settings, reply_length: int) -> Limit:
+def find_limit(backend: Backend, setup: Setup, reply_length: int) -> Limit:
     """The smaller of the backend's window and the `window` setting."""
-    cap = None if settings.trim == "none" else settings.window
+    cap = None if setup.trim == "none" else setup.window
     window = backend.window(is_capped=cap is not None)
     if window is None:
-        return Limit(backend_cuts="no" if backend.is_known else "unknown")
+        return Limit(backend_cuts="no" if backend.is_known else UNKNOWN)
     room, size = window.room(reply_length), window.size
     if cap is not None and (room is None or cap - reply_length < room):
         room, size = cap - reply_length, cap
@@ -46,8 +47,8 @@ def find_limit(backend: Backend, settings: Settings, reply_length: int) -> Limit
     if not backend.is_known:
         cuts = "unverified"
     else:
-        cuts = "yes" if settings.trim == "none" and window.cuts else "no"
-    return Limit(size, cuts, PromptFitter(window.counter, room, settings.trim))
+        cuts = "yes" if setup.trim == "none" and window.cuts else "no"
+    return Limit(size, cuts, PromptFitter(window.counter, room, setup.trim))
 
 
 class Prompter:
@@ -95,7 +96,7 @@ class Prompter:
     def require_fit(self) -> None:
         """Fail if a prompt so far is too long even without its context."""
         excess, window = self._excess(), self._limit.size or 0
-        if excess and self._definition.settings.trim != "none":
+        if excess and self._definition.setup.trim != "none":
             first = next(iter(excess))
             raise SeekqaError(
                 f"{self._definition.name}: question {first!r} needs a window of "
@@ -125,7 +126,7 @@ class Prompter:
         if (shown := self._shown.get(doc["id"])) is None:
             return {}
         seen = shown.metrics | ({"shots_shown": float(shown.shots)} if self._shots else {})
-        if self._limit.backend_cuts == "unknown":
+        if self._limit.backend_cuts is UNKNOWN:
             return dict.fromkeys(["trimmed", *seen])
         trimmed = {"trimmed": float(shown.trimmed or shown.excess > 0)}
         return trimmed | (dict.fromkeys(seen) if self._overflows else seen)

@@ -6,8 +6,11 @@ from typing import Any
 
 from ...records.description import RUN_FORMAT, Description
 from ...records.findings import REPLY_RULES
+from ...records.hashing import digest
 from ...records.model_names import server_in
-from ...records.signature import Signature, context_label, digest
+from ...records.setting import UNKNOWN, Content, as_word
+from ...records.setup import Setup, Share, generation_settings
+from ...records.signature import signature
 from ..asking.backends.base import PLAIN_DECODING, Generation
 from ..asking.exchange import Exchange
 from ..defining.definition import Config, Definition
@@ -15,26 +18,34 @@ from ..splits import Splits
 
 
 def measured_fields(
-    definition: Definition, description: Description, splits: Splits, asked: int, total: int
+    definition: Definition,
+    description: Description,
+    splits: Splits,
+    rows: Sequence[int],
+    total: int,
 ) -> dict[str, Any]:
-    """The signature's fields for the task, its data and its questions."""
-    files, split = splits.files, definition.split
+    """The set-up's fields for the task, its data and the `rows` of it that are asked."""
+    files = {
+        split: Content(file.records_sha256, file.sha256[:12])
+        for split, file in splits.files.items()
+    }
     return {
-        "version": definition.metadata.get("version", "Yaml"),  # lm-eval's word for no version
+        "version": str(definition.metadata.get("version", "Yaml")),  # lm-eval's word for none
         "definition": description.definition,
         "unhashed": "+".join(description.unhashed_parts) or None,
-        "split": split,
-        "data": files[split].sha256[:12],
-        "train": next((files[each].sha256[:12] for each in files if each != split), None),
+        "split": definition.split,
+        "data": files.pop(definition.split),
+        "train": next(iter(files.values()), None),
         "origin": splits.origin,
-        "docs": f"{asked}/{total}",
+        "docs": Share(len(rows), total),
+        "doc_choice": "all" if len(rows) == total else digest(sorted(rows)),
     }
 
 
 def model_fields(
     exchange: Exchange, protocol_generation: Generation, options: dict[str, Any]
 ) -> dict[str, Any]:
-    """The signature's fields for how the model is asked, given `build_all_requests`' options."""
+    """The set-up's fields for how the model is asked, given `build_all_requests`' options."""
     generation, chat = exchange.generation, bool(options.get("apply_chat_template"))
     sampling = exchange.sampling
     if forced := exchange.backend.forced(generation) if generation else {}:
@@ -46,20 +57,18 @@ def model_fields(
             f"The backend decodes with {said}, whatever the task asks. The signature's "
             "`forced` records it, and such scores are of another protocol."
         )
+    in_force = {
+        key: value
+        for key, value in generation.items()
+        if key not in forced
+        and PLAIN_DECODING.get(key, ...) != value
+        and not (key == "seed" and sampling)
+    }
     return {
-        "chat": chat,
-        "multiturn": options.get("fewshot_as_multiturn"),
-        "system": options.get("system_instruction"),
-        "generation": {
-            key: value
-            for key, value in generation.items()
-            if key not in forced
-            and PLAIN_DECODING.get(key, ...) != value
-            and not (key == "seed" and sampling)
-        },
-        "protocol_generation": protocol_generation,
-        "forced": forced,
-        "sampling": sampling and (sampling.is_certain or "unknown"),
+        "system": digest(options.get("system_instruction")),
+        **generation_settings(in_force, protocol_generation),
+        "forced": ",".join(f"{key}={as_word(forced[key])}" for key in sorted(forced)) or None,
+        "sampling": sampling and (sampling.is_certain or UNKNOWN),
         "sampling_seed": sampling and sampling.seed,
         "bos": _odd_bos(exchange, options),
         **exchange.backend.reasoning(chat),
@@ -86,14 +95,15 @@ def _odd_bos(exchange: Exchange, options: dict[str, Any]) -> int | None:
 
 
 def saved_metadata(
-    signature: Signature,
+    task: str,
+    setup: Setup,
     description: Description,
     splits: Splits,
     rows: Sequence[int],
     model: str | None,
 ) -> Config:
     return {
-        "signature": str(signature),
+        "signature": signature(task, setup),
         "run_format": RUN_FORMAT,
         "reply_rules": REPLY_RULES,
         "description": asdict(description),
@@ -114,14 +124,12 @@ def backend_metadata(exchange: Exchange, options: dict[str, Any]) -> Config:
     }
 
 
-def alias(definition: Definition, description: Description, signature: Signature) -> str:
+def alias(definition: Definition, description: Description, setup: Setup) -> str:
     """The task's name in lm-eval's table. That gets pasted into papers, so it has the marks."""
-    origin = signature["origin"]
-    context = context_label(signature.value("context"), signature.value("budget"))
     marks = [
         f"({description.remarks})" if description.remarks else "",
-        f"[{context}]" if context else "",
+        f"[{setup.label}]" if setup.label else "",
         "" if definition.split == "validation" else f"[{definition.split} split]",
-        "" if origin == "official" else f"[{origin} data]",
+        "" if setup.origin == "official" else f"[{setup.origin} data]",
     ]
     return " ".join(filter(None, [definition.yaml.get("task_alias") or definition.name, *marks]))

@@ -8,7 +8,9 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from ...records.description import Description, definition_parts
-from ...records.signature import Signature, digest
+from ...records.hashing import digest
+from ...records.setup import Setup
+from ..signatures import parse_signature
 from . import stock
 
 Config = Mapping[str, Any]
@@ -63,11 +65,11 @@ _RELEASED = {
 }  # fmt: skip
 
 
-def read(name: str, results: Config) -> tuple[Description, Signature]:
+def read(name: str, results: Config) -> tuple[Description, Setup]:
     config = results["configs"][name]
     description = stock.describe(name, config) if name in stock.TASKS else _describe(name, results)
-    signature = Signature.parse(config["metadata"]["signature"])
-    return description, stock.completed(signature, description, results)
+    setup = parse_signature(config["metadata"]["signature"])
+    return description, stock.completed(setup, description, results)
 
 
 def _hook(source: object) -> object:

@@ -6,40 +6,42 @@ from dataclasses import replace
 from typing import Any
 
 from ...records.description import Description, definition_parts
-from ...records.signature import Signature, joined_seeds
+from ...records.setting import UNKNOWN
+from ...records.setup import Setup
+from ...records.signature import joined_seeds
 from ..models import model_args, uses_an_api
 
 Results = Mapping[str, Any]
 
 
 def upgraded(
-    description: Description, signature: Signature, results: Results
-) -> tuple[Description, Signature]:
-    signature = signature.with_values(**_sampling(signature, results))
-    if (description.parent or signature.task) == "qasper_full":
+    task: str, description: Description, setup: Setup, results: Results
+) -> tuple[Description, Setup]:
+    setup = replace(setup, **_sampling(task, setup, results))
+    if (description.parent or task) == "qasper_full":
         description = replace(description, takes_context=True)
-    is_unscored = any(key.startswith("bypass,") for key in results["results"][signature.task])
+    is_unscored = any(key.startswith("bypass,") for key in results["results"][task])
     if is_unscored and (version := description.scoring.version):
         # Today's scorer will score its replies, so it is a run of today's version.
         parts = description.parts | definition_parts({}, version=version)
         description = replace(description, parts=parts)
-        signature = signature.with_values(version=version, definition=description.definition)
-    return description, signature
+        setup = replace(setup, version=str(version), definition=description.definition)
+    return description, setup
 
 
-def _sampling(signature: Signature, results: Results) -> dict[str, Any]:
+def _sampling(task: str, setup: Setup, results: Results) -> dict[str, Any]:
     """Whether the backend sampled, from the generation arguments and the backend's name."""
-    generation = results["configs"][signature.task].get("generation_kwargs") or {}
+    generation = results["configs"][task].get("generation_kwargs") or {}
     flags = results.get("config") or {}
     backend, is_hf = str(flags.get("model")), "model_sha" in flags
-    forced = re.search(r"temperature=([\d.]+)", signature["forced"])
+    forced = re.search(r"temperature=([\d.]+)", setup.forced or "")
     if not (float(forced[1]) if forced else generation.get("temperature")):
         return {}
-    sampling: bool | str = True
+    sampling = True
     if generation.get("do_sample") is False and not (uses_an_api(results) or backend == "sglang"):
         if is_hf or backend in ("vllm", "trtllm"):
             return {}
-        sampling = "unknown"
+        sampling = UNKNOWN
     seeds = [flags.get(f"{name}_seed") for name in ("random", "numpy", "torch")]
     own = [generation.get("seed"), model_args(results).get("seed")]
     return {

@@ -1,10 +1,13 @@
 """Read a run of lm-eval's own `qasper` tasks that was made without the pack."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from ...records.description import Description, wording_parts
-from ...records.signature import Signature
+from ...records.hashing import digest
+from ...records.setting import UNKNOWN
+from ...records.setup import Setup, Share, chat_mode, generation_settings
 from ..models import model_args
 
 Config = Mapping[str, Any]
@@ -16,28 +19,30 @@ TASKS = {
 }
 
 
-def read(name: str, results: Config) -> tuple[Description, Signature]:
+def read(name: str, results: Config) -> tuple[Description, Setup]:
     description = describe(name, results["configs"][name])
-    return description, completed(_signature(name, results), description, results)
+    return description, completed(_setup(name, results), description, results)
 
 
-def completed(signature: Signature, description: Description, results: Config) -> Signature:
+def completed(setup: Setup, description: Description, results: Config) -> Setup:
     """Add the fields that neither stock lm-eval nor format 1 signed, from the model args."""
     args = model_args(results)
     given = args.get("chat_template_args")
     arguments = dict(given) if isinstance(given, dict) else {}
-    templated = {
-        "enable_thinking": arguments.pop("enable_thinking", args.get("enable_thinking")),
-        "template_args": arguments,
-        "template": results.get("chat_template"),
-    }
-    was_fitted = "none" not in (signature["window"], signature["trim"])
-    return signature.with_values(
+    thinking = arguments.pop("enable_thinking", args.get("enable_thinking"))
+    if setup.chat != "no":
+        setup = replace(
+            setup,
+            enable_thinking=None if thinking is None else str(thinking).lower() == "true",
+            template_args=digest(arguments),
+            template=digest(results.get("chat_template")),
+        )
+    return replace(
+        setup,
         definition=description.definition,
         split="validation",  # the only one that they could score
-        backend_cuts="unverified" if was_fitted else "unknown",
-        think_end_token=args.get("think_end_token"),
-        **(dict.fromkeys(templated) if signature["chat"] == "no" else templated),
+        backend_cuts="unverified" if setup.window and setup.trim != "none" else UNKNOWN,
+        think_end_token=digest(args.get("think_end_token")),
     )
 
 
@@ -65,21 +70,26 @@ def describe(name: str, config: Config) -> Description:
     )
 
 
-def _signature(name: str, results: Config) -> Signature:
+def _setup(name: str, results: Config) -> Setup:
     config, shots = results["configs"][name], results.get("n-shot", {}).get(name)
     generation, flags = config.get("generation_kwargs") or {}, generation_flags(results)
-    counts = results.get("n-samples", {}).get(name)
-    return Signature.build(
-        name,
-        version=(config.get("metadata") or {}).get("version"),
-        origin="unknown",
-        docs=f"{counts['effective']}/{counts['original']}" if counts else None,
+    protocol = {key: generation[key] for key in generation if key not in flags} | {"until": ["\n"]}
+    version, counts = (
+        (config.get("metadata") or {}).get("version"),
+        results.get("n-samples", {}).get(name),
+    )
+    has_template = results.get("chat_template") is not None
+    return Setup(
+        version=None if version is None else str(version),
+        data=UNKNOWN,
+        train=UNKNOWN,
+        origin=UNKNOWN,
+        docs=Share(counts["effective"], counts["original"]) if counts else UNKNOWN,
+        stop_seed=None,
         shots=shots,
         shot_seed=results.get("config", {}).get("fewshot_seed") if shots else None,
-        chat=results.get("chat_template") is not None,
-        multiturn=results.get("fewshot_as_multiturn"),
-        system=results.get("system_instruction"),
-        generation=generation,
-        protocol_generation={key: generation[key] for key in generation if key not in flags}
-        | {"until": ["\n"]},
+        trim="none",
+        chat=chat_mode(has_template, results.get("fewshot_as_multiturn"), shots),
+        system=digest(results.get("system_instruction")),
+        **generation_settings(generation, protocol),
     )

@@ -10,8 +10,9 @@ from lm_eval.models.utils import postprocess_generated_text
 
 from ....data.fields import text_of
 from ....messages import without_surrogates
+from ....records.hashing import digest
 from ....records.model_names import model_in
-from ....records.signature import UNKNOWN_SEED
+from ....records.setting import UNKNOWN
 from ...prompting.counting import TokenCounter
 from ..evaluation import Evaluation
 from .model_args import ModelArgs
@@ -45,7 +46,7 @@ class Sampling(NamedTuple):
     """That a backend samples, as the signature records it."""
 
     is_certain: bool = True
-    seed: str = UNKNOWN_SEED
+    seed: str = UNKNOWN
     seed_is_sent: bool = False  # If true, it is part of each request, and so of its key in a cache.
 
 
@@ -76,12 +77,12 @@ class Backend:
 
     def reasoning(self, chat: bool) -> dict[str, Any]:
         """The signature's fields for the chat template and for thinking."""
-        fields = {"think_end_token": self.think_end_token}
+        fields: dict[str, Any] = {"think_end_token": digest(self.think_end_token)}
         if chat:
             arguments = dict(self._setting("chat_template_args") or {})
             thinking = arguments.pop("enable_thinking", self._setting("enable_thinking"))
-            fields |= {"enable_thinking": thinking, "template_args": arguments}
-            fields["template"] = self._template()
+            fields |= {"enable_thinking": None if thinking is None else bool(thinking)}
+            fields |= {"template_args": digest(arguments), "template": digest(self._template())}
         return fields
 
     def request(self, generation: Generation) -> Generation:
@@ -148,5 +149,5 @@ def count_bos(tokenizer: Any, sent: Sequence[int], prompt: str) -> tuple[int, in
         return None
     # A chat template that writes its own BOS token takes the place of the tokenizer's.
     own = tokenizer.encode(prompt, add_special_tokens=not prompt.startswith(tokenizer.bos_token))
-    first, second = (len(list(takewhile(lambda each: each == bos, ids))) for ids in (sent, own))
+    first, second = (len(list(takewhile(lambda token: token == bos, ids))) for ids in (sent, own))
     return first, second

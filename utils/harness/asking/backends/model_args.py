@@ -6,7 +6,7 @@ from typing import Any
 import lm_eval.models.utils
 from lm_eval.defaults import DEFAULT_MAX_LENGTH
 
-from ....records.settings import token_count
+from ....records.setting import token_count
 
 _UNBOUNDED = 10**18  # a tokenizer with no limit reports about 1e30
 

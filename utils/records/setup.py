@@ -1,0 +1,216 @@
+"""A run's set-up, with each setting declared once.
+
+The `--metadata` keys, the commands' flags, the signature, the label, `--by` and the columns of
+`seekqa.questions` all follow from these declarations.
+"""
+
+import difflib
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any, NamedTuple
+
+from ..messages import SeekqaError
+from .hashing import digest
+from .setting import (
+    OWN_NAMES,
+    Content,
+    Role,
+    Setting,
+    as_word,
+    content,
+    flag,
+    token_count,
+    whole_number,
+)
+
+PAPER, ORACLE = Content("paper", "paper"), Content("evidence", "evidence")
+OUTSIDE = "outside"
+
+
+class Share(NamedTuple):
+    """lm-eval's own qasper tasks count a question once for each annotator."""
+
+    asked: int
+    total: int
+
+    def __str__(self) -> str:
+        return f"{self.asked}/{self.total}"
+
+
+def _share(name: str, value: object) -> Share:
+    return Share(*map(int, str(value).split("/")))
+
+
+def _location(name: str, value: object) -> str:
+    remedy = "Give 'sample', a folder or a file, or leave it unset for the official data."
+    # A folder named 2024 arrives as a number.
+    if isinstance(value, bool) or not isinstance(value, str | int | os.PathLike) or value == "":
+        raise SeekqaError(f"data={value!r} is not valid. {remedy}")
+    if "://" in str(value):  # not echoed: a URL may hold a credential
+        raise SeekqaError(f"The data setting is a URL; download the file first. {remedy}")
+    return str(value)
+
+
+def _setting(*arguments: Any, **options: Any) -> Any:
+    setting = Setting(*arguments, **options)
+    return field(default=setting.default, metadata={"setting": setting})
+
+
+def _always(*arguments: Any, **options: Any) -> Any:
+    return _setting(*arguments, signed="always", **options)
+
+
+@dataclass(frozen=True)
+class Setup:
+    """The fields are in the signature's order. In a saved run, any of them may be `UNKNOWN`."""
+
+    version: str | None = _always(Role.MEASURED, "the task's version")
+    data: Content | None = _always(Role.QUESTIONS, "the evaluated file", content, is_follower=True)
+    train: Content | None = _always(Role.ASKED, "the file of shots", content, is_follower=True)
+    origin: str | None = _always(Role.FACT, "official, unofficial or sample data")
+    docs: Share | None = _always(Role.QUESTIONS, "the questions asked", _share, is_follower=True)
+    stop_seed: int | None = _always(
+        Role.DRAW, "chooses the turn at which quac stops", whole_number, 0, key="stop_seed"
+    )
+    shots: int | None = _always(Role.ASKED, "the number of shots", whole_number)
+    shot_seed: int | None = _always(Role.DRAW, "chooses the shots", whole_number)
+    window: int | None = _always(
+        Role.ASKED, "the most tokens of prompt and reply", token_count, key="window"
+    )
+    trim: str = _always(
+        Role.ASKED,
+        "the part of a context that goes if it does not fit the window",
+        default="end",
+        choices=("end", "start", "middle", "none"),
+        key="trim",
+        is_follower=True,
+    )
+    chat: str | None = _always(Role.ASKED, "no, yes, or multiturn if shots are separate turns")
+    system: str | None = _always(Role.ASKED, "a hash of the system instruction")
+    max_gen_toks: int | None = _always(Role.ASKED, "the most tokens of a reply", whole_number)
+    gen_overrides: str | None = _always(Role.ASKED, "a hash of other changes by --gen_kwargs")
+    definition: str | None = _always(Role.MEASURED, "a hash of the YAML", is_follower=True)
+    split: str | None = _always(Role.MEASURED, "validation (the default) or test", key="split")
+    backend_cuts: str | None = _always(Role.FACT, "whether the backend may cut a prompt")
+    forced: str | None = _setting(Role.ASKED, "what the backend did otherwise than it was asked")
+    think_end_token: str | None = _setting(Role.ASKED, "a hash of the text that ends reasoning")
+    enable_thinking: bool | None = _setting(Role.ASKED, "the chat template's switch", flag)
+    template_args: str | None = _setting(Role.ASKED, "a hash of the template's other arguments")
+    template: str | None = _setting(Role.MODEL, "a hash of the chat template", is_follower=True)
+    sampling: bool | None = _setting(Role.ASKED, "whether the backend samples", flag)
+    sampling_seed: str | None = _setting(Role.DRAW, "the seeds on which sampling may depend")
+    bos: int | None = _setting(Role.ASKED, "an unusual number of BOS tokens", whole_number)
+    unhashed: str | None = _setting(Role.FACT, "the hooks that could not be hashed")
+    context: Content | None = _setting(
+        Role.ASKED,
+        "what qasper_full shows: paper, title, abstract, evidence, bm25 or a file",
+        content,
+        PAPER,
+        key="context",
+        is_labelled=True,
+    )
+    budget: int | None = _setting(
+        Role.ASKED, "the most tokens of a context", token_count, key="budget", is_labelled=True
+    )
+    budget_tokenizer: Content | None = _setting(
+        Role.MODEL, "the tokenizer that counted the budget", content, is_follower=True
+    )
+    made_by: str = _setting(Role.ASKED, f"lm-eval or {OUTSIDE}", default="lm-eval")
+    doc_choice: str = _setting(
+        Role.QUESTIONS,
+        "a hash of which were asked",
+        default="all",
+        signed="never",
+        is_follower=True,
+    )
+    own_history: bool = _setting(
+        Role.MEASURED,
+        "true to build QuAC's history from the model's own answers",
+        flag,
+        False,
+        key="own_history",
+        signed="never",  # the definition's hash covers it
+    )
+    location: str | None = _setting(
+        Role.FACT,
+        "sample, a folder or a file (default: SEEKQA_DATA, or the official files)",
+        _location,
+        key="data",
+        signed="never",
+    )
+    model_name: str | None = _setting(
+        Role.FACT, "names the model in tables", key="model_name", signed="never"
+    )
+    step: str | None = _setting(Role.MODEL, "a label for a checkpoint", key="step", signed="never")
+
+    @classmethod
+    def from_metadata(cls, metadata: Mapping[str, Any]) -> "Setup":
+        """What the user asked for. A run replaces these values with those that are in force."""
+        if metadata.get("data") is None:
+            metadata = {**metadata, "data": os.environ.get("SEEKQA_DATA") or None}
+        try:
+            values = {
+                name: SETTINGS[name].read(key, metadata[key])
+                for key, name in NAMES_BY_KEY.items()
+                if key in metadata
+            }
+        except SeekqaError as error:
+            raise SeekqaError(f"{error} {OWN_NAMES}") from None
+        return cls(**{name: value for name, value in values.items() if value is not None})
+
+    def __getitem__(self, name: str) -> Any:
+        return getattr(self, name)
+
+    @property
+    def is_partial(self) -> bool:
+        # Stock lm-eval counts no question under --predict_only.
+        return bool(self.docs and self.docs.asked and self.docs.asked != self.docs.total)
+
+    @property
+    def labelled(self) -> dict[str, Any]:
+        """The settings that must stand beside a score."""
+        return {
+            name: self[name]
+            for name, setting in SETTINGS.items()
+            if setting.is_labelled and setting.is_set(self[name])
+        }
+
+    @property
+    def label(self) -> str:
+        oracle = " (the oracle: uses gold evidence)"
+        return ", ".join(
+            f"{name} {as_word(value)}{oracle if value == ORACLE else ''}"
+            for name, value in self.labelled.items()
+        )
+
+
+SETTINGS: dict[str, Setting] = {item.name: item.metadata["setting"] for item in fields(Setup)}
+NAMES_BY_KEY = {setting.key: name for name, setting in SETTINGS.items() if setting.key}
+
+
+def names_of(*roles: Role) -> list[str]:
+    return [name for name, setting in SETTINGS.items() if setting.role in roles]
+
+
+# What the pack cannot know of replies that were made outside lm-eval, unless the user says.
+UNKNOWN_OUTSIDE = set(names_of(Role.ASKED, Role.DRAW)) - {"made_by", "stop_seed"}
+
+
+def likely_typos(metadata: Mapping[str, Any]) -> Iterator[str]:
+    """lm-eval mixes the model args into the metadata, so other keys are no error."""
+    for key in map(str, metadata.keys() - NAMES_BY_KEY.keys()):
+        for meant in difflib.get_close_matches(key.lower(), NAMES_BY_KEY, n=1, cutoff=0.76):
+            if not key.startswith("user_"):
+                yield f"The setting {key!r} is not used. Did you mean {meant!r}?"
+
+
+def chat_mode(has_template: object, is_multiturn: object, shots: int | None) -> str:
+    return "no" if not has_template else "multiturn" if is_multiturn and shots else "yes"
+
+
+def generation_settings(sent: Mapping[str, Any], protocol: Mapping[str, Any]) -> dict[str, Any]:
+    """From the generation arguments that were sent, and those of the task's YAML."""
+    changed = {key: sent[key] for key in sent if sent[key] != protocol.get(key)}
+    changed.pop("max_gen_toks", None)
+    return {"max_gen_toks": sent.get("max_gen_toks"), "gen_overrides": digest(changed)}
