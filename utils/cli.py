@@ -126,6 +126,10 @@ def _parser() -> argparse.ArgumentParser:
     )
     _add_task(export)
     export.add_argument("--openai_batch", metavar="MODEL", help="as requests for a batch API")
+    export.add_argument(
+        "--gen_kwargs", metavar="K=V,...", help="other generation arguments; K=none leaves one out"
+    )
+    export.add_argument("--limit", metavar="N", type=int, help="the first N questions only")
     export.add_argument("--output_path", metavar="FILE", help="in place of standard output")
     export.set_defaults(command=_export)
 
@@ -148,14 +152,24 @@ def _add_task(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--metadata", metavar="K=V,...", help="settings as `seekqa run` takes them")
 
 
-def _settings(arguments: argparse.Namespace) -> dict[str, Any]:
+def _pairs(flag: str, text: str | None) -> dict[str, Any]:
+    """As lm-eval's command line reads them."""
     from lm_eval.utils import simple_parse_args_string
 
-    text = arguments.metadata or ""
     try:
-        given = json.loads(text) if text.startswith("{") else simple_parse_args_string(text)
+        is_json = (text := text or "").startswith("{")
+        pairs = dict(json.loads(text) if is_json else simple_parse_args_string(text))
+        is_list = re.compile(r"\[.*\]").fullmatch
+        return {
+            key: json.loads(value) if isinstance(value, str) and is_list(value) else value
+            for key, value in pairs.items()
+        }
     except ValueError as error:
-        raise SeekqaError(f"--metadata is neither JSON nor key=value pairs ({error}).") from None
+        raise SeekqaError(f"--{flag} is neither JSON nor key=value pairs ({error}).") from None
+
+
+def _settings(arguments: argparse.Namespace) -> dict[str, Any]:
+    given = _pairs("metadata", arguments.metadata)
     # lm-eval's parser reads `budget=none` as None, which the commands take for "not given".
     given |= {key: "none" for key in given.keys() & UNKNOWN_OUTSIDE if given[key] is None}
     flags = {name: getattr(arguments, name) for name in _SETTING_FLAGS}
@@ -233,7 +247,12 @@ def _export(arguments: argparse.Namespace) -> Iterable[str]:
     from .analysis.export import exported_rows, write_rows
 
     rows = exported_rows(
-        arguments.task, _settings(arguments), arguments.include_path, arguments.openai_batch
+        arguments.task,
+        _settings(arguments),
+        arguments.include_path,
+        arguments.openai_batch,
+        _pairs("gen_kwargs", arguments.gen_kwargs),
+        arguments.limit,
     )
     if not arguments.output_path:
         return map(json.dumps, rows)

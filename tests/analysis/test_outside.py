@@ -116,7 +116,7 @@ def test_a_batch_goes_out_and_comes_back_in_any_order_with_its_failures(tmp_path
     ][0]
     run = read_runs(tmp_path / "out")["quac"]
     assert [(each.kind, each.count) for each in run.findings] == [("failed", 1)]
-    assert [each.has_failed for each in run.questions] == [True, False, False, False]
+    assert [item.received.error for item in run.questions] == ["batch_expired", None, None, None]
 
 
 def test_rows_a_frame_and_a_file_score_alike(tmp_path):

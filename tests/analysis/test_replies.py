@@ -157,7 +157,7 @@ def test_a_renamed_samples_file_is_told_by_its_docs_and_prompts(tmp_path, ran, i
 def test_a_plainly_joined_tsv_keeps_its_quotation_marks(tmp_path, texts, line_end):
     lines = ["id\treply", *(f"q{number}\t{text}" for number, text in enumerate(texts))]
     (tmp_path / "replies").write_text(line_end.join(lines), newline="")
-    assert [reply.text for reply in read_replies(tmp_path / "replies", None)] == texts
+    assert [row.reply.text for row in read_replies(tmp_path / "replies", None)] == texts
 
 
 @pytest.mark.parametrize(("delimiter", "last"), [(",", "x"), ("\t", "two\nlines")])

@@ -80,7 +80,7 @@ def test_task_code_imports_only_what_lm_eval_brings():
             elif isinstance(node, ast.ImportFrom) and not node.level:
                 imported.add(node.module.partition(".")[0])
     on_demand = {"transformers", "torch", "accelerate", "bm25s"}
-    brought = {"lm_eval", "datasets", "pyarrow", "tqdm", "seekqa", "jinja2"}
+    brought = {"lm_eval", "datasets", "pyarrow", "tqdm", "seekqa", "jinja2", "yaml"}
     brought |= {"aiohttp", "fsspec", "huggingface_hub", "requests"}  # through datasets
     assert imported - sys.stdlib_module_names == brought | on_demand
 

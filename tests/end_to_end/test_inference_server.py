@@ -5,9 +5,19 @@ import subprocess
 
 import pytest
 from sqlitedict import SqliteDict
+from transformers import AutoTokenizer
 
+import seekqa
 from support.llama_cpp import llama_server, write_gguf
-from support.running import SMOLLM2, command, evaluate, saved_replies, saved_results, scores
+from support.running import (
+    SMOLLM2,
+    command,
+    evaluate,
+    prompts,
+    saved_replies,
+    saved_results,
+    scores,
+)
 from support.servers import free_port, wait_until
 
 TASKS = ["qaspercut", "quac_helm", "quac_own_history", "qasper_evidence"]
@@ -62,4 +72,12 @@ def test_a_run_resumes_after_the_server_restarts(tmp_path):
         replies = [row["filtered_resps"][0] for row in unbroken["samples"][task]]
         assert saved_replies(tmp_path / "out", task) == replies
         assert scores(results, task) == scores(unbroken, task)
+    # The server's endings and counts, against the tokenizer's own.
+    tokenizer, rows = AutoTokenizer.from_pretrained(SMOLLM2), seekqa.questions(tmp_path / "out")
+    for task in TASKS:
+        sent = prompts(unbroken, task)
+        for row in rows[rows.task == task].itertuples():
+            assert row.prompt_tokens == len(tokenizer.encode(sent[row.id]))
+            assert row.reply_tokens == 10 if row.ending == "length" else 0 < row.reply_tokens <= 10
+    assert set(rows.ending) == {"stop", "length"}
     assert scores(results, "quac_own_history")["f1"] > 0.1  # the converted model reads

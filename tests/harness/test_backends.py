@@ -76,7 +76,15 @@ def test_gpu_engines_receive_the_logged_prompt(tmp_path, monkeypatch, name):
 
     def generate(requests=(), inputs=(), **_):
         received.extend([*requests, *inputs])
-        reply = MagicMock(outputs=[SimpleNamespace(text="x")], get=lambda *_: "x")
+        output = SimpleNamespace(text="x", finish_reason="length", token_ids=[0])
+        reply = SimpleNamespace(outputs=[output], prompt_token_ids=[0] * 9)
+        if "sglang" in name:
+            about = {
+                "finish_reason": {"type": "length"},
+                "prompt_tokens": 9,
+                "completion_tokens": 1,
+            }
+            reply = {"text": "x", "meta_info": about}
         return [reply] * len([*requests, *inputs])
 
     lm = object.__new__(getattr(module, class_name))
@@ -90,6 +98,8 @@ def test_gpu_engines_receive_the_logged_prompt(tmp_path, monkeypatch, name):
     assert all(budget - 5 <= len(tokens) <= budget for tokens in received)
     assert fields(results, "qaspercut")["window"] == "400"
     assert results["configs"]["qaspercut"]["metadata"]["model"] == "m"
+    records = seekqa.questions(results)[["ending", "prompt_tokens", "reply_tokens"]]
+    assert records.to_numpy().tolist() == [["length", 9, 1]] * 3
 
 
 def test_a_chat_api_gets_the_protocols_window_whatever_its_tokenizers_model(tmp_path, chat_api):
@@ -124,7 +134,7 @@ def test_null_replies_are_counted_and_asked_for_again(tmp_path, chat_api, logged
     failures = [None, None]
     chat_api.answer = lambda request: failures.pop() if failures else "granite"
     assert run()["empty"] == 2 / 19
-    [warning] = logged.having("2 of 19 replies from the API are empty")
+    [warning] = logged.having("2 of 19 replies are failed requests")
     assert "--use_cache" in warning
     assert (run()["empty"], len(chat_api.received)) == (0, 21)
 
@@ -132,7 +142,7 @@ def test_null_replies_are_counted_and_asked_for_again(tmp_path, chat_api, logged
 def test_a_reply_of_none_is_empty(logged):
     results = evaluate("quac,qasper_builtin", Scripted(lambda doc: None))
     assert scores(results, "quac")["empty"] == scores(results, "qasper_freeform")["empty"] == 1
-    assert not logged.having("from the API")
+    assert len(logged.having("the backend gave no reply")) == 2
 
 
 @pytest.mark.parametrize(
@@ -165,7 +175,7 @@ def test_a_checkpoints_sampling_settings_are_recorded(tmp_path):
     sampled = evaluate(
         "quac", lm, limit=1, gen_kwargs="max_gen_toks=2,do_sample=True,temperature=1"
     )
-    assert "top_p=0.5" in fields(sampled, "quac")["forced"]
+    assert fields(sampled, "quac")["forced"] == "top_k=50,top_p=0.5"
 
 
 @pytest.mark.parametrize("backend", ["hf", "local-completions", "local-chat-completions"])

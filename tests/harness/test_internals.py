@@ -2,9 +2,10 @@
 
 import importlib.util
 import inspect
+import re
 from pathlib import Path
 
-import lm_eval.models.api_models
+import lm_eval
 import pytest
 from lm_eval.api.instance import Instance
 from lm_eval.models.huggingface import HFLM
@@ -14,7 +15,7 @@ from seekqa.harness import internals
 from seekqa.harness.asking import backends
 from seekqa.harness.defining.base import included_metadata
 from seekqa.harness.task import SeekqaTask
-from support.running import Scripted, evaluate, load_task, write_variant
+from support.running import ROOT, Scripted, evaluate, load_task, run_command, write_variant
 
 
 @pytest.mark.parametrize("cached", [False, True])
@@ -32,10 +33,16 @@ def test_the_model_is_on_the_call_stack(tmp_path, monkeypatch, cached):
     assert found[0].frame is found[1].frame, "warnings repeat, and tokenizers load again"
     assert found[0].model_args == {"engine": "e"}, "from Python, a chat API's tokenizer= is lost"
     if cached:
-        internals.forget_cached(found[0].lm, model.requests[0].args, lambda reply: True)
-        assert len(found[0].lm.dbdict) == 13, (
-            "cache keys changed: a null reply is never asked again"
-        )
+        entries = internals.cache_entries(found[0].lm)
+        assert len(entries) == 14, "CachingLM.dbdict moved: --use_cache keeps nothing"
+
+
+def test_only_internals_patches_inspects_or_uses_private_names():
+    pattern = re.compile(
+        r"unittest\.mock|currentframe|_getframe|\b(?:lm|task)\._[a-z]|lm_eval[\w.]*\._[a-z]"
+    )
+    files = (ROOT / "utils").rglob("*.py")
+    assert {path.name for path in files if pattern.search(path.read_text())} == {"internals.py"}
 
 
 def test_an_api_backend_shows_its_request():
@@ -61,8 +68,16 @@ def test_the_names_that_seekqa_run_swaps():
 
     source = inspect.getsource(EvaluatorConfig.process_tasks)
     assert "from lm_eval.tasks import TaskManager" in source, "`seekqa run` finds no task"
-    source = inspect.getsource(lm_eval.models.api_models.TemplateAPI.generate_until)
-    assert "Collator(" in source, "`seekqa run` no longer sends requests in prefix order"
+
+
+def test_an_unsupported_lm_eval_is_named_in_one_line(tmp_path):
+    (tmp_path / "lm_eval-0.5.0.dev1.dist-info").mkdir()
+    (tmp_path / "lm_eval-0.5.0.dev1.dist-info/METADATA").write_text(
+        "Name: lm_eval\nVersion: 0.5.0.dev1"
+    )
+    done = run_command("seekqa", "run", cwd=tmp_path, check=False, PYTHONPATH=str(tmp_path))
+    [line] = done.stderr.splitlines()
+    assert done.returncode == 1 and "lm-eval 0.5.0.dev1 is not supported" in line
 
 
 @pytest.mark.parametrize("name", backends.KNOWN)

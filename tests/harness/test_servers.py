@@ -9,7 +9,6 @@ from transformers import AutoTokenizer
 import seekqa
 from seekqa import SeekqaError
 from seekqa.harness.asking.backends.local import Engine
-from seekqa.runs.saved import read_runs
 from support.models import save_checkpoint
 from support.records import long_data
 from support.running import DISTILGPT2, SMOLLM2, Scripted, evaluate, fields, scores
@@ -128,14 +127,13 @@ def test_a_reply_in_parts_is_its_text_parts(logged, args):
     assert not logged.having("replies")
 
 
-def test_failures_on_turns_that_are_asked_only_for_the_history_are_counted(logged):
-    failures = [None, None]
-    with recording_api(lambda request: failures.pop() if failures else "granite") as server:
+def test_a_failure_on_a_turn_that_is_asked_only_for_the_history_is_counted(logged):
+    replies = ["granite", None, "granite", "granite"]
+    with recording_api(lambda request: replies.pop()) as server:
         results = through(server, "quac_own_history", samples={"quac_own_history": [3]})
     assert scores(results, "quac_own_history")["empty"] == 0
-    assert logged.having("2 of 4 replies from the API are empty")
-    [finding] = read_runs(results)["quac_own_history"].findings
-    assert (finding.kind, finding.share) == ("failed", 0.5)
+    assert logged.having("1 of 1 questions follow a failed request")
+    assert "failed turn in their history" in seekqa.table(results).cautions[0]
 
 
 @pytest.mark.parametrize("size", [1, 2])

@@ -59,8 +59,16 @@ class _RecordingAPI(QuietHandler):
         text = self.server.answer(request)
         if isinstance(text, HTTPStatus):
             return self.reply(text, b'{"error": "refused"}')
+        if isinstance(text, dict | tuple):  # a whole body, or a status and a body
+            status, body = text if isinstance(text, tuple) else (200, text)
+            return self.reply(status, json.dumps(body).encode())
         choice = {"index": 0, "text": text, "message": {"content": text}}
         self.reply(200, json.dumps({"choices": [choice], "content": [{"text": text}]}).encode())
+
+
+def chat_body(text, reason="stop", prompt_tokens=None, **message):
+    choice = {"index": 0, "message": {"content": text, **message}, "finish_reason": reason}
+    return {"choices": [choice], "usage": {"prompt_tokens": prompt_tokens, "completion_tokens": 7}}
 
 
 def recording_api(answer=lambda request: " granite", models=()):

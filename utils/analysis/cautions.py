@@ -6,25 +6,22 @@ from string import ascii_lowercase
 from typing import NamedTuple
 
 from ..records.findings import FORMAT_GAP, Finding
+from ..records.question import State
 from ..runs.run import Run
 
-# A kind is shown if its share in any one run is above this, as docs/tables.md states. For "format"
-# it is not the share that counts, but the gap in score.
-_THRESHOLDS = {
-    "failed": 0.0,
-    "empty": 0.05,
-    "cut_off": 0.01,
-    "reasoning": 0.01,
-    "format": FORMAT_GAP,
-    "trimmed": 0.01,
-}
-_WORDS = {
-    "failed": "of requests failed or came back empty",
-    "empty": "of answers are empty",
-    "cut_off": "of replies were cut off in their reasoning",
-    "reasoning": "of replies had their reasoning scored as the answer",
-    "format": "of replies lost score to their format",
-    "trimmed": "of contexts were trimmed",
+# A state is shown if its share in any one run is above the threshold, as the manual states. For
+# "format" it is not the share that counts, but the gap in score.
+_STATES: dict[State, tuple[float, str]] = {
+    "failed": (0.0, "of requests failed"),
+    "failed_history": (0.0, "of questions had a failed turn in their history"),
+    "empty": (0.05, "of answers are empty"),
+    "cut_off": (0.01, "of replies were cut off in their reasoning"),
+    "reasoning": (0.01, "of replies had their reasoning scored as the answer"),
+    "end_token": (0.01, "of answers hold an end token"),
+    "answer_cut": (0.01, "of answers were cut short"),
+    "format": (FORMAT_GAP, "of replies lost score to their format"),
+    "trimmed": (0.01, "of contexts were trimmed"),
+    "prompt_cut": (0.0, "of prompts were cut by the server"),
 }
 
 
@@ -36,10 +33,10 @@ class Caution(NamedTuple):
 def cautions_of(runs: Sequence[tuple[Run, Sequence[Finding]]]) -> list[Caution]:
     """For one run or several draws of it, each with its findings. A share is their mean."""
     first, found = runs[0][0], []
-    for kind, threshold in _THRESHOLDS.items():
+    for kind, (threshold, words) in _STATES.items():
         own = [finding for _, findings in runs for finding in findings if finding.kind == kind]
         if any((item.share if item.gap is None else item.gap) > threshold for item in own):
-            text = f"{percent(sum(item.share for item in own) / len(runs))} {_WORDS[kind]}"
+            text = f"{percent(sum(item.share for item in own) / len(runs))} {words}"
             found.append(Caution(kind, text + (_lenient(runs) if kind == "format" else "")))
     if first.setup.is_partial and (docs := first.setup.docs):
         share = percent(docs.asked / docs.total)

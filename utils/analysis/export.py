@@ -1,18 +1,26 @@
 """`seekqa export`: a task's questions and prompts, for a pipeline that runs outside lm-eval."""
 
 import json
-from collections.abc import Iterable, Iterator
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from ..data.files import full_path
 from ..data.output import write_output
+from ..harness.asking.backends.base import stops_of
+from ..harness.asking.exchange import REPLY_LENGTH_ALIASES
 from ..harness.defining.loading import load_task
+from ..harness.prompting.counting import TokenCounter
 from ..messages import SeekqaError
 from ..protocols.qasper import passages
 from ..protocols.scoring import Doc
 
 Row = dict[str, Any]
+
+# An API's names for the generation arguments, with lm-eval's.
+_NAMES = {"stop": "until"} | dict.fromkeys(REPLY_LENGTH_ALIASES, "max_gen_toks")
 
 
 def export(
@@ -23,18 +31,25 @@ def export(
     include_path: str | Path | None = None,
     openai_batch: str | None = None,
     output_path: str | Path | None = None,
+    gen_kwargs: Mapping[str, Any] | None = None,
+    limit: int | None = None,
     **settings: Any,
 ) -> list[Row]:
     """The rows that `seekqa export` prints. `settings` are others, such as `split` or `context`."""
     settings |= {"data": data, "stop_seed": stop_seed}
-    rows = list(exported_rows(task, settings, include_path, openai_batch))
+    rows = list(exported_rows(task, settings, include_path, openai_batch, gen_kwargs or {}, limit))
     if output_path:
         write_rows(rows, output_path)
     return rows
 
 
 def exported_rows(
-    name: str, settings: Row, include_path: str | Path | None, openai_batch: str | None
+    name: str,
+    settings: Row,
+    include_path: str | Path | None,
+    openai_batch: str | None,
+    gen_kwargs: Mapping[str, Any],
+    limit: int | None,
 ) -> Iterator[Row]:
     task = load_task(name, settings, include_path)
     if task.definition.setup.own_history:
@@ -43,23 +58,31 @@ def exported_rows(
             "answers, which do not exist yet. Export quac_all_turns, or run the task against a "
             "server with `seekqa run`."
         )
-    generation, records = task.generation(), task.dataset.records(task.definition.split)
-    until = generation["until"]
-    stops = [until] if isinstance(until, str) else list(until)
-    by_id = {record["id"]: record for record in records}
-    for doc, prompt in task.unfitted_prompts():
+    if limit is not None and limit < 1:
+        raise SeekqaError(f"limit={limit} is not valid. Give a positive number of questions.")
+    generation = task.generation() | {_NAMES.get(key, key): gen_kwargs[key] for key in gen_kwargs}
+    by_id = {record["id"]: record for record in task.dataset.records(task.definition.split)}
+    counter = TokenCounter(task.named_tokenizer()) if settings.get("tokenizer") else None
+    counts = []
+    for doc, prompt in islice(task.unfitted_prompts(), limit):
+        messages = [{"role": "user", "content": prompt}]
+        counts += [counter.encode(messages if openai_batch else prompt).count] if counter else []
+        if openai_batch:  # whose rows may have no other field
+            yield _batch_request(
+                doc["id"], {"model": openai_batch, "messages": messages}, generation
+            )
+            continue
         row = {
             "id": doc["id"],
             "cluster": doc[task.description.cluster],
             "question": doc.get("question"),
             "prompt": prompt,
             "max_gen_toks": generation["max_gen_toks"],
-            "until": stops,
+            "until": stops_of(generation),
         }
-        if openai_batch:
-            yield _batch_request(row, openai_batch, generation.get("temperature", 0))
-        else:
-            yield row | _source(doc, by_id)
+        yield row | ({"prompt_tokens": counts[-1]} if counter else {}) | _source(doc, by_id)
+    if counter:
+        print(f"seekqa: {len(counts):,} prompts, {sum(counts):,} prompt tokens", file=sys.stderr)
 
 
 def _source(doc: Doc, records: dict[str, Any]) -> Row:
@@ -72,16 +95,13 @@ def _source(doc: Doc, records: dict[str, Any]) -> Row:
     return {}
 
 
-def _batch_request(row: Row, model: str, temperature: float) -> Row:
-    body = {
-        "model": model,
-        "messages": [{"role": "user", "content": row["prompt"]}],
-        "temperature": temperature,
-        "max_completion_tokens": row["max_gen_toks"],
-    }
-    if row["until"]:  # the API refuses an empty list
-        body["stop"] = row["until"]
-    return {"custom_id": row["id"], "method": "POST", "url": "/v1/chat/completions", "body": body}
+def _batch_request(identifier: str, body: Row, generation: Row) -> Row:
+    others = generation.keys() - {"do_sample", "max_gen_toks", "until"}
+    options = {"temperature": 0} | {key: generation[key] for key in sorted(others)}
+    options["max_completion_tokens"] = generation["max_gen_toks"]
+    options["stop"] = stops_of(generation) or None  # the API refuses an empty list
+    body |= {key: value for key, value in options.items() if value is not None}
+    return {"custom_id": identifier, "method": "POST", "url": "/v1/chat/completions", "body": body}
 
 
 def write_rows(rows: Iterable[Row], path: str | Path) -> None:

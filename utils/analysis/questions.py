@@ -14,6 +14,7 @@ from ..runs.values import NotScoredError, is_mean, metrics_of, value_of
 from .names import model_names
 
 _SETTINGS = names_of(Role.MEASURED, Role.ASKED, Role.DRAW, Role.MODEL)
+_OF_THE_REPLY = ("reasoning", "ending", "prompt_tokens", "reply_tokens", "error")
 
 
 def questions(*runs: RunSource | Sequence[RunSource]) -> pandas.DataFrame:
@@ -22,7 +23,8 @@ def questions(*runs: RunSource | Sequence[RunSource]) -> pandas.DataFrame:
     found = read_all(runs, notes)
     names = model_names(found, notes)
     frame = pandas.DataFrame(row for run in found for row in _rows(run, names[run]))
-    frame = frame.astype({name: "Int64" for name in _SETTINGS if SETTINGS[name].is_number})
+    numbers = [name for name in _SETTINGS if SETTINGS[name].is_number]
+    frame = frame.astype(dict.fromkeys([*numbers, "prompt_tokens", "reply_tokens"], "Int64"))
     frame.attrs["notes"] = list(dict.fromkeys(notes))
     return frame
 
@@ -40,6 +42,7 @@ def _rows(run: Run, model: str) -> Iterator[dict[str, Any]]:
             "references": question.doc["answers"],
             "reply": question.reply,
             "answer": question.answer,
+            **{name: getattr(question.received, name) for name in _OF_THE_REPLY},
             "states": list(question.states),
         }
         for name in metrics:

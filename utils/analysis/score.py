@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ..data.files import full_path
+from ..records.reply import token_totals, tokens_text
 from ..runs.outside import ScoredReplies, score_replies
 from ..runs.saving import save
 from .text import figure, grid, one_line
@@ -32,7 +33,7 @@ def score(
     settings |= {"data": data, "stop_seed": stop_seed}
     scored = score_replies(source, task, settings, include_path, think_end_token, reply_key)
     saved = {"saved": str(save(scored, full_path(output_path)))} if output_path else {}
-    run, advisor = scored.run, scored.task.advisor(scored.task.generation(), think_end_token)
+    run, advisor = scored.run, scored.task.advisor(think_end_token)
     return {
         "task": task,
         "label": run.label,
@@ -46,6 +47,7 @@ def score(
         "scores": {name: total.value for name, total in run.totals.items()},
         "stderr": {name: total.stderr for name, total in run.totals.items()},
         "missing_as_zero": _missing_as_zero(scored),
+        "tokens": token_totals([question.received for question in run.questions]),
         "missing": scored.missing,
         "unknown": scored.unknown,
         "warnings": [*scored.doubts, *advisor.warnings(run.findings)],
@@ -83,6 +85,7 @@ def score_text(result: dict[str, Any]) -> str:
         more = ", ... (--json lists all)" if len(ids) > _IDS_LISTED else ""
         listed = f", {meaning} and not scored: {', '.join(ids[:_IDS_LISTED])}{more}" if ids else ""
         after.append(f"{len(ids)} {kind} ids{listed}")
+    after += [tokens_text(result["tokens"])] if result["tokens"]["questions"] else []
     after += [f"Warning: {warning}" for warning in result["warnings"]]
     after += [f"Saved as {result['saved']}"] if "saved" in result else []
     table = grid(rows, ["metric", "value", "stderr"], 1)

@@ -2,7 +2,8 @@
 
 import copy
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -31,7 +32,6 @@ from .padding import padding_obstacle
 from .stopping import EndFinishedRows, Ending
 
 Record = Callable[[int, str], None]  # takes a request's number and its reply
-_END_MARKER = "<seekqa:end of reasoning>"
 
 
 @register_model("hf-fast")
@@ -47,6 +47,7 @@ class FastHFLM(GenerateOptions, HFLM):
     ) -> None:
         super().__init__(*args, batch_size=batch_size, **options)
         self._said: set[str] = set()
+        self._show_tokens: Callable[[int, list[int]], None] | None = None
         self._support = support.examine(self.model, self.backend == "causal")
         shares = not self._support.sharing_obstacle
         self._decoder = Decoder(support.base_model(self.model)) if shares else None
@@ -81,6 +82,15 @@ class FastHFLM(GenerateOptions, HFLM):
                 (self._generate_in_lanes if self._decoder else self._generate_padded)(own, record)
         return [replies[number] for number in range(len(requests))]
 
+    @contextmanager
+    def showing_tokens(self, show: Callable[[int, list[int]], None]) -> Iterator[None]:
+        """`show` gets the size of each prompt and the tokens of its reply, just before the text."""
+        self._show_tokens = show
+        try:
+            yield
+        finally:
+            self._show_tokens = None
+
     def _detect_batch_size(self, *args: Any, **options: Any) -> int:
         """For log-likelihoods. On a CPU the search takes minutes, and batches gain nothing."""
         if self.device.type == "cpu" or not self._decoder:
@@ -101,6 +111,8 @@ class FastHFLM(GenerateOptions, HFLM):
         def finish(row: Row) -> None:
             request = requests[number := numbers.pop(row)]
             reply = self._reply_text(row.reply, self._stops(request))
+            if self._show_tokens:
+                self._show_tokens(len(row.prompt), row.reply)
             self.cache_hook.add_partial("generate_until", request.args, reply)
             record(number, reply)
 
@@ -242,10 +254,8 @@ class FastHFLM(GenerateOptions, HFLM):
         end = self.think_end_token
         if not isinstance(end, int):
             return postprocess_generated_text(self.tok_decode(tokens), stops, end)
-        # As text with a marker, so that a task can see whether the token was reached.
         start = len(tokens) - tokens[::-1].index(end) if end in tokens else 0
-        text = _END_MARKER * bool(start) + self.tok_decode(tokens[start:])
-        return postprocess_generated_text(text, stops, _END_MARKER)
+        return postprocess_generated_text(self.tok_decode(tokens[start:]).lstrip(), stops, None)
 
     def _decoding_obstacle(self, options: dict[str, Any]) -> str | None:
         config = copy.copy(self.model.generation_config)

@@ -22,9 +22,10 @@ class Ending:
         tail = self.decode(reply[-reach:], skip_special_tokens=False)
         if any(stop in tail for stop in self.stops):
             return True
-        return bool(
-            self.is_settled and self.is_settled(self.decode(reply)) and not self._may_be_cut(tail)
-        )
+        if not (self.is_settled and self.is_settled(text := self.decode(reply))):
+            return False
+        # Special tokens may mark reasoning, which a task can tell only once it has ended.
+        return not self._may_be_cut(tail) and text == self.decode(reply, skip_special_tokens=False)
 
     def _may_be_cut(self, tail: str) -> bool:
         """A stop string that has begun would take its start out of the reply."""

@@ -6,7 +6,6 @@ A row's reply must not depend on the rows beside it. Where that is in doubt, the
 import math
 from inspect import signature
 from typing import Any, NamedTuple
-from unittest.mock import patch
 
 import torch
 import transformers
@@ -32,6 +31,13 @@ class Support(NamedTuple):
     token_bytes: int
     sharing_obstacle: str | None = None
     batching_obstacle: str | None = None  # then no padding is safe either, and rows go one by one
+
+
+class _LateCache(transformers.DynamicCache):
+    """An empty cache that claims to be long. That changes nothing if only position ids are read."""
+
+    def get_seq_length(self, *_: Any, **__: Any) -> int:
+        return _FAR
 
 
 def base_model(model: Any) -> Any:
@@ -112,16 +118,14 @@ def _tried_in_lanes(model: Any, activation_bytes: int) -> Support | str:
     first, second = (Row(prompt, 1, bool) for prompt in ([5, 6, 7, 8, 9, 10], [5, 6, 11, 12]))
     lane = Lane(first)
     lane.add(second, 2)
-    stack, late_cache = Stack([lane]), transformers.DynamicCache()
+    stack, late_cache = Stack([lane]), _LateCache()
     own = model(torch.tensor([second.prompt], device=model.device), use_cache=True)
     with attending_in_lanes(model):
         logits, windows = forward(model, [Reading(stack, lane, range(8), None)])
         if not windows:
             return "an attention that cannot be replaced"
         name = "cache" if "cache" in signature(model.forward).parameters else "past_key_values"
-        # An empty cache that claims to be long changes nothing if only position ids are read.
-        with patch.object(late_cache, "get_seq_length", lambda *_, **__: _FAR):
-            late, _ = forward(model, [Reading(stack, lane, range(8), None)], **{name: late_cache})
+        late, _ = forward(model, [Reading(stack, lane, range(8), None)], **{name: late_cache})
     if logits_differ(late, logits, torch.float32):
         obstacle = "attention that depends on a token's place in the batch, and so on padding"
         return Support(_GUESSED_BYTES, obstacle, obstacle)

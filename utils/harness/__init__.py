@@ -24,10 +24,10 @@ def _excepthook(
 
 
 # lm-eval's own command has no handler, so it would bury the pack's one line under a traceback.
-IS_LM_EVALS_COMMAND = "lm_eval.__main__" in sys.modules or (
-    getattr(sys.modules.get("__main__"), "__package__", None) == "lm_eval"
-)
-if IS_LM_EVALS_COMMAND:
+if (
+    "lm_eval.__main__" in sys.modules
+    or getattr(sys.modules["__main__"], "__package__", "") == "lm_eval"
+):
     sys.excepthook = _excepthook
 
 # Checked here, before any module of this package imports a name that another release lacks.

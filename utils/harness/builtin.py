@@ -12,8 +12,9 @@ from ..metrics.aggregate import mean
 from ..protocols.qasper import annotator_answers
 from ..protocols.qasper_full import score_qasper_full
 from ..protocols.scoring import Doc, Scores
+from ..records.advice import Advisor
 from ..records.description import Description, wording_parts
-from ..records.findings import Advisor
+from ..records.findings import Finding
 from ..records.setting import UNKNOWN
 from .asking.exchange import Exchange
 from .defining.definition import Config
@@ -103,9 +104,10 @@ class BuiltinTask(SignedTask):
 
     def collect(self, exchange: Exchange) -> None:
         super().collect(exchange)
-        if exchange.failures.count:
-            advisor = Advisor(self.description.headline, 0, None, None)
-            log.warning(f"{self.task_name}: {next(advisor.warnings([exchange.failures]))}")
+        replies = [request.reply for request in self.instances if exchange.generation]
+        if errors := [reply.error for reply in replies if reply.error]:
+            failed = Finding("failed", len(errors), len(replies), errors[0])
+            log.warning(f"{self.task_name}: {next(Advisor('').warnings([failed]))}")
 
     def process_results(self, doc: Doc, results: list[Any]) -> Scores:
         scores: Scores = super().process_results(doc, results)

@@ -4,15 +4,16 @@
 """
 
 import inspect
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from copy import deepcopy
-from types import FrameType
+from functools import partial
+from types import FrameType, SimpleNamespace
 from typing import Any, NamedTuple
 from unittest.mock import patch
 
 from lm_eval.api.model import LM, CachingLM, hash_args
+from lm_eval.config import evaluate_config
 from lm_eval.tasks.manager import TaskManager
 from lm_eval.utils import simple_parse_args_string
 
@@ -28,6 +29,7 @@ class EvaluateCall(NamedTuple):
     lm: Any  # as lm-eval calls it, so through `--use_cache`
     model_args: dict[str, Any]
     seeds: tuple[int | None, ...] = (None, None, None)  # of random, numpy and torch, as in --seed
+    is_command_line: bool = False
 
 
 def running_evaluation() -> EvaluateCall | None:
@@ -43,7 +45,8 @@ def running_evaluation() -> EvaluateCall | None:
     args = given.get("model_args") or {}
     args = simple_parse_args_string(args) if isinstance(args, str) else args
     seeds = (given.get(f"{name}_seed") for name in ("random", "numpy_random", "torch_random"))
-    return EvaluateCall(inner, lm, args, tuple(seeds))
+    is_command_line = any(frame.f_code.co_name == "cli_evaluate" for frame in _callers())
+    return EvaluateCall(inner, lm, args, tuple(seeds), is_command_line)
 
 
 def loading_task_manager() -> Any:
@@ -65,27 +68,65 @@ def without_cache(lm: Any) -> Any:
     return lm.lm if isinstance(lm, CachingLM) else lm
 
 
-def forget_cached(lm: Any, arguments: Any, is_stale: Callable[[Any], bool]) -> None:
-    if isinstance(lm, CachingLM):
-        key = hash_args("generate_until", arguments)
-        if key in lm.dbdict and is_stale(lm.dbdict[key]):
-            del lm.dbdict[key]
-
-
 def cache_entries(lm: Any) -> Any:
     """The mapping behind `--use_cache`, or None."""
     return lm.dbdict if isinstance(lm, CachingLM) else None
 
 
-def postprocessing_modules(lm: Any) -> list[Any]:
-    """The modules in which the backend calls the function that drops a reply's reasoning."""
-    modules = dict.fromkeys(sys.modules.get(each.__module__) for each in type(lm).__mro__)
-    return [module for module in modules if hasattr(module, "postprocess_generated_text")]
+def stock_cache_key(kind: str, arguments: Any) -> str:
+    return str(hash_args(kind, arguments))
+
+
+@contextmanager
+def intercepting_requests(lm: Any, dispatch: Callable[..., Any]) -> Iterator[None]:
+    """Hand `dispatch` the kind of each call, the method that lm-eval meant, and the requests."""
+    with ExitStack() as swaps:
+        for kind in ("generate_until", "loglikelihood"):
+            swaps.enter_context(patch.object(lm, kind, partial(dispatch, kind, getattr(lm, kind))))
+        yield
+
+
+def stock_method(lm: Any, kind: str) -> Any:
+    """The model's own method, also while `intercepting_requests` stands in its place."""
+    method = getattr(lm, kind)
+    return method.args[1] if isinstance(method, partial) and method.args[:1] == (kind,) else method
+
+
+def reporting_results(lm: Any, report: Callable[[Any, Any], None]) -> Any:
+    """Backends hand each result to their cache hook as soon as they have it, with its request."""
+    hook = SimpleNamespace(add_partial=lambda kind, arguments, result: report(arguments, result))
+    return patch.object(lm, "cache_hook", hook, create=True)
+
+
+@contextmanager
+def watching_engine(lm: Any, watch: Callable[[Any, dict[str, Any]], None]) -> Iterator[None]:
+    """Hand `watch` each batch of a local engine's outputs, before lm-eval makes text of them."""
+    owner, name = (lm.llm, "generate") if hasattr(lm, "llm") else (lm, "_model_generate")
+    stock: Any = getattr(owner, name, None)
+
+    def generate(*args: Any, **options: Any) -> Any:
+        outputs = stock(*args, **options)
+        watch(outputs, options)
+        return outputs
+
+    with patch.object(owner, name, generate, create=True):
+        yield
+
+
+def without_max_new_tokens(generation_config: Any) -> Any:
+    """`hf` drops this key from a request, so only the model's own config can unset it."""
+    return patch.object(generation_config, "max_new_tokens", None)
+
+
+def batching_of(lm: Any) -> tuple[int, int]:
+    """How many prompts an API backend sends in one request, and how many requests at a time."""
+    return lm._batch_size, max(1, lm._concurrent)
 
 
 def request_body(lm: Any, generation: dict[str, Any]) -> dict[str, Any]:
     """What an API backend would send for these generation arguments. Empty if it will not say."""
-    # Only the backend's sequential path passes its end-of-text string on.
+    # With concurrency, earlier releases sent no end-of-text string, and so added an idle stop. That
+    # is in the keys of their caches.
     options = {"seed": lm._seed} | ({"eos": lm.eos_string} if lm._concurrent <= 1 else {})
     messages = [{"role": "user", "content": ""}]
     try:
@@ -99,30 +140,26 @@ def request_body(lm: Any, generation: dict[str, Any]) -> dict[str, Any]:
 
 @contextmanager
 def preset_command_line(
-    arguments: list[str], task_manager: Callable[..., Any], api_collator: type
+    arguments: list[str], configure: Callable[[Any, bool], None], task_manager: Callable[..., Any]
 ) -> Iterator[None]:
-    """lm-eval has no flag or plugin hook for these, so its names are swapped while it runs."""
-    from lm_eval.config.evaluate_config import EvaluatorConfig
+    """lm-eval has no flag or plugin hook for these, so its names are swapped while it runs.
 
-    stock_process_tasks, stock_from_cli = EvaluatorConfig.process_tasks, EvaluatorConfig.from_cli
-    with ExitStack() as swaps:
+    `configure` gets the parsed config, and whether the user gave a batch size.
+    """
 
-        def process_tasks(config: Any, *args: Any, **kwargs: Any) -> Any:
-            if "completions" in config.model:
-                swaps.enter_context(patch("lm_eval.models.api_models.Collator", api_collator))
-            with patch("lm_eval.tasks.TaskManager", lambda **kw: task_manager(config.tasks, **kw)):
-                return stock_process_tasks(config, *args, **kwargs)
-
-        def from_cli(flags: Any) -> Any:
-            config = stock_from_cli(flags)
-            in_file = EvaluatorConfig.load_yaml_config(flags.config) if flags.config else {}
-            if config.model == "hf-fast" and "batch_size" not in {*vars(flags), *in_file}:
-                config.batch_size = "auto"
+    class Config(evaluate_config.EvaluatorConfig):
+        @classmethod
+        def from_cli(cls, flags: Any) -> Any:
+            config = super().from_cli(flags)
+            in_file = cls.load_yaml_config(flags.config) if flags.config else {}
+            configure(config, "batch_size" in {*vars(flags), *in_file})
             return config
 
-        swaps.enter_context(patch.object(EvaluatorConfig, "from_cli", from_cli))
-        swaps.enter_context(patch.object(EvaluatorConfig, "process_tasks", process_tasks))
-        swaps.enter_context(patch("sys.argv", arguments))
+        def process_tasks(self, *args: Any, **options: Any) -> Any:
+            with patch("lm_eval.tasks.TaskManager", partial(task_manager, self.tasks)):
+                return super().process_tasks(*args, **options)
+
+    with patch.object(evaluate_config, "EvaluatorConfig", Config), patch("sys.argv", arguments):
         yield
 
 

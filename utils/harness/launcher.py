@@ -1,17 +1,20 @@
 """`seekqa run`: lm-eval's own command line, with the pack preset."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any
 
 import lm_eval.models  # must come before any registration, or the built-in backends vanish
 import lm_eval.tasks
 from lm_eval.__main__ import cli_evaluate
 from lm_eval.api.registry import model_registry
-from lm_eval.models.utils import Collator
 from lm_eval.tasks import TaskManager
 
 from .. import tasks_path
+from ..messages import SeekqaError
+from .asking.secrets import Secrets
 from .internals import preset_command_line
 
 _BUILTIN_QASPER = Path(lm_eval.tasks.__file__).parent / "qasper"
@@ -20,8 +23,30 @@ _BUILTIN_QASPER = Path(lm_eval.tasks.__file__).parent / "qasper"
 def run(arguments: Sequence[str]) -> None:
     if "hf-fast" not in model_registry:  # by name, so that other backends need no torch
         model_registry.register("hf-fast", target="seekqa.fast.model:FastHFLM")
-    with preset_command_line(["seekqa", "run", *arguments], _task_manager, _PrefixCollator):
-        cli_evaluate()
+    with ExitStack() as during_the_run:
+
+        def configure(config: Any, has_batch_size: bool) -> None:
+            # lm-eval logs the model args before any task is there to hide a key in them.
+            during_the_run.enter_context(Secrets(config.model_args or {}).hidden_in_logs())
+            if config.model == "hf-fast" and not has_batch_size:
+                config.batch_size = "auto"
+            if config.output_path:
+                _check_writable(Path(config.output_path))
+
+        with preset_command_line(["seekqa", "run", *arguments], configure, _task_manager):
+            cli_evaluate()
+
+
+def _check_writable(output_path: Path) -> None:
+    """lm-eval saves only at the end, and takes a failure there for a mere warning."""
+    folder = output_path.parent if output_path.suffix == ".json" else output_path
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise SeekqaError(
+            f"Cannot write into {folder} ({error.strerror}). Give another --output_path."
+        ) from None
 
 
 def _task_manager(tasks: str | list[str], include_path: str | None, **options: Any) -> TaskManager:
@@ -38,19 +63,3 @@ def _task_manager(tasks: str | list[str], include_path: str | None, **options: A
             include_path=[_BUILTIN_QASPER, *paths], include_defaults=False, **options
         )
     return TaskManager(include_path=paths, **options)
-
-
-class _PrefixCollator(Collator):
-    """API backends send the longest prompts first, which scatters each dialogue's turns.
-
-    In alphabetical order, prompts that share a prefix arrive together and hit the server's cache.
-    """
-
-    def __init__(self, requests: list[Any], sort_fn: Any, **options: Any) -> None:
-        if options.get("group_by") == "gen_kwargs":  # generation, not log-likelihoods
-            sort_fn = self._prompt_text
-        super().__init__(requests, sort_fn=sort_fn, **options)
-
-    @staticmethod
-    def _prompt_text(request: tuple[Any, ...]) -> str:
-        return str(request[0])

@@ -15,7 +15,9 @@ from lm_eval.defaults import DEFAULT_OTHER_SEED
 from ..messages import log
 from ..protocols.scoring import Doc
 from ..records.description import Description
+from ..records.reply import DOC_KEY
 from ..records.setup import chat_mode
+from ..records.signature import signature
 from .asking.backends.base import Generation
 from .asking.evaluation import Evaluation
 from .asking.exchange import Exchange
@@ -35,7 +37,7 @@ class SignedTask(ConfigurableTask):
         # During a run: its exchange with the model, and the config to save if the run succeeds.
         self._running: tuple[Exchange, Config] | None = None
         self._saved: Config = {"metadata": {}}
-        self._instances: list[Any] = []  # lm-eval leaves it unset until requests are built
+        self._asked: dict[int, Doc] = {}  # after a run, by lm-eval's number
         super().__init__(config=self.definition.lm_eval_config())
         self.protocol_generation = dict(self.config.generation_kwargs or {})
 
@@ -101,10 +103,14 @@ class SignedTask(ConfigurableTask):
         rows = chosen_rows(self.task_name, len(self.eval_docs), limit, samples)
         ranks = self.assign_ranks(list(rows), world_size)
         own = {row: rows[row] for row, owner in zip(rows, ranks, strict=True) if owner == rank}
-        yield from zip(own.values(), self.eval_docs.select(list(own)), strict=True)
+        for number, doc in zip(own.values(), self.eval_docs.select(list(own)), strict=True):
+            # After a run, a doc is as it was asked: within the budget, with any own history, and
+            # with the record of its reply.
+            asked = self._asked.get(number, doc)
+            yield number, asked if asked.get("id") == doc.get("id") else doc
 
     def build_all_requests(self, **options: Any) -> None:
-        evaluation = Evaluation.join(self.task_name)
+        evaluation, self._asked = Evaluation.join(self.task_name), {}
         with evaluation.ending_on_failure():
             exchange = Exchange(self.definition, evaluation, self.generation())
             self._running = exchange, self._sign(exchange, self.prepare(exchange, options), options)
@@ -126,18 +132,27 @@ class SignedTask(ConfigurableTask):
         with exchange.evaluation.ending_on_failure():
             self.collect(exchange)
         exchange.evaluation.leave(self.task_name)
+        for request in self.instances if exchange.generation else []:
+            self._asked[request.doc_id] = request.doc | {DOC_KEY: request.reply.to_save()}
         self._running, self._saved = None, saved
 
     def dump_config(self) -> Config:
         config = super().dump_config()
         return {**config, **self._saved, "metadata": config["metadata"] | self._saved["metadata"]}
 
+    def sign_anew(self, **fields: Any) -> None:
+        """For what only the replies show."""
+        assert self._running
+        line = signature(self.task_name, replace(self._setup, **fields))
+        self._running[1]["metadata"]["signature"] = line
+        log.info(f"Signature: {line}")
+
     def _sign(self, exchange: Exchange, fields: dict[str, Any], options: dict[str, Any]) -> Config:
         definition, description, total = self.definition, self.description, len(self.eval_docs)
         rows = list(
             chosen_rows(self.task_name, total, options.get("limit"), options.get("samples"))
         )
-        setup = replace(
+        setup = self._setup = replace(
             definition.setup,
             context=self.context and self.context.context,
             chat=chat_mode(

@@ -1,18 +1,20 @@
 """The class behind the pack's YAMLs. It adapts lm-eval's calls to the modules beside it."""
 
 from collections.abc import Iterator
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from lm_eval.api.instance import Instance
 from lm_eval.api.samplers import FirstNSampler
 
+from ..messages import SeekqaError
 from ..metrics.reasoning import opened_by
 from ..protocols.scoring import Doc, Scores
-from ..records.findings import Advisor
+from ..records.advice import Advisor
+from ..records.reply import token_totals
 from .asking import own_history
 from .asking.backends import find_backend
-from .asking.backends.base import Generation
+from .asking.backends.base import Backend, Generation
 from .asking.evaluation import Evaluation
 from .asking.exchange import Exchange, with_one_reply_length
 from .defining import keys
@@ -106,10 +108,18 @@ class SeekqaTask(SignedTask):
         )
 
     def named_counter(self) -> ContextCounter | None:
+        return context_counter(self._named_backend, self.definition)
+
+    def named_tokenizer(self) -> Any:
+        tokenizer, reason = self._named_backend.tokenizer(may_fetch=True)
+        if tokenizer is None:
+            raise SeekqaError(f"No tokenizer {reason}. Check --tokenizer.")
+        return tokenizer
+
+    @cached_property
+    def _named_backend(self) -> Backend:
         """Outside a run, only the settings can name a tokenizer."""
-        return context_counter(
-            find_backend(Evaluation(), self.definition.metadata), self.definition
-        )
+        return find_backend(Evaluation(), self.definition.metadata)
 
     def _assemble(self, options: dict[str, Any], doc: Doc, shots: list[Doc]) -> Prompt:
         self.sampler = FirstNSampler(shots)
@@ -129,12 +139,6 @@ class SeekqaTask(SignedTask):
         if self.definition.setup.own_history:
             ranks = own_history.whole_dialogue_ranks(self.eval_docs, rows, world_size)
         return ranks or super().assign_ranks(rows, world_size)
-
-    def doc_iterator(self, **options: Any) -> Iterator[tuple[int, Doc]]:
-        """After a run, each doc is as it was asked: within the budget, and with any own history."""
-        asked = {} if self._running else {item.doc["id"]: item.doc for item in self.instances}
-        for number, doc in super().doc_iterator(**options):
-            yield number, asked.get(doc["id"], doc)
 
     def build(self, exchange: Exchange, options: dict[str, Any]) -> None:
         assert self._prompter
@@ -171,24 +175,27 @@ class SeekqaTask(SignedTask):
                 super().collect(exchange)
             self.instances[:] = dialogues.chosen_requests
         self._prompter.close()
-        advisor = self.advisor(exchange.generation, exchange.backend.think_end_token)
-        self._review = Review(self.task_name, self.instances, advisor)
+        advisor = self.advisor(
+            exchange.backend.think_end_token, exchange.generation["max_gen_toks"]
+        )
+        is_fitted = bool(self.definition.setup.budget) or self._prompter.has_trimmed
+        self._review = Review(self.task_name, self.instances, advisor, exchange.backend, is_fitted)
+        if self._review.has_cut_prompts:
+            self.sign_anew(backend_cuts="yes")
 
     def _answer(self, request: Any) -> str:
         return self.scoring.answer(first_text(request.filtered_resps[self.description.filter]))
 
-    def advisor(self, generation: Generation, think_end_token: object) -> Advisor:
+    def advisor(self, think_end_token: object, max_gen_toks: int | None = None) -> Advisor:
         advice = self.definition.yaml.get("format_advice")
-        return Advisor(
-            self.description.headline, generation["max_gen_toks"], think_end_token, advice
-        )
+        return Advisor(self.description.headline, think_end_token, advice, max_gen_toks)
 
     # Scores
 
     def process_results(self, doc: Doc, results: list[str]) -> Scores:
         scorer = self.config.process_results  # --predict_only replaces it with a string
         own = self._prompter.metrics(doc) if self._prompter else {}
-        own |= self._review.metrics(doc) if self._review else {}
+        own = self._review.metrics(doc, own) if self._review else own
         scores = scorer(doc, results) if callable(scorer) else {}
         row = self.scorecard.row(scores, own, results[0], doc[self.description.cluster])
         if self._review:
@@ -215,9 +222,10 @@ class SeekqaTask(SignedTask):
         config = super().dump_config()
         if "signature" in config["metadata"]:
             config["metadata"]["counts"] = dict(self.scorecard.counts)
-        # Findings count all of a run's scored questions. Under --predict_only nothing is scored,
-        # and one of several ranks sees only a part, so the commands then count the samples.
-        scored = self.scorecard.counts.get("empty", {}).get("n")
-        if self._review and len(self.instances) == scored and callable(self.config.process_results):
-            config["metadata"]["findings"] = self._review.findings
+        # These are of the whole run. One of several ranks sees only a part, and under
+        # --predict_only nothing is scored, so the commands then count the samples.
+        if self._review and len(self.instances) == self.scorecard.counts.get("empty", {}).get("n"):
+            config["metadata"]["tokens"] = token_totals([item.reply for item in self.instances])
+            if callable(self.config.process_results):
+                config["metadata"]["findings"] = self._review.findings
         return config

@@ -1,6 +1,14 @@
 """Take the answer out of a model's reply."""
 
+import re
+
 _OPEN, _CLOSE = "<think>", "</think>"
+# As in <|eot_id|>, <|im_end|>, <|endoftext|>, <end_of_turn>, <turn|> and </s>. Some have wide bars.
+END_TOKEN = re.compile(
+    r"<[|\uff5c][^<>\s]{0,20}?(?:end|eo[mst]|return)[^<>\s]{0,30}>"
+    r"|</s>|<eos>|<end_of_\w+>|<turn\|>|\[EOS\]|\[\|endofturn\|\]",
+    re.IGNORECASE,
+)
 
 
 def first_line(reply: str, stop: str | None = None) -> str:
@@ -16,6 +24,11 @@ def spoken(reply: str, stop: str | None = None) -> str:
     """`stop` repeats the task's stop string, which saved replies and some servers leave in."""
     text = _without_closed_thoughts(reply).partition(_OPEN)[0]
     return text.partition(stop)[0] if stop else text
+
+
+def lenient_lines(reply: str, stop: str | None = None) -> list[str]:
+    """The spoken lines, up to any end token that a server left in the text."""
+    return END_TOKEN.split(spoken(reply, stop), maxsplit=1)[0].split("\n")
 
 
 def has_unclosed_thought(reply: str) -> bool:

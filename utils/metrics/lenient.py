@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from .abstention import SOURCE, abstains
-from .answer import spoken
+from .answer import lenient_lines, spoken
 
 _LEAD_INS = (
     r"(?:sure(?: thing)?|of course|certainly|absolutely|ok(?:ay)?|alright|(?:good|great) question"
@@ -34,7 +34,7 @@ _JSON_ANSWER = re.compile(r'"(?:final_)?answer"\s*:\s*', re.IGNORECASE)
 
 
 def lenient_answer(reply: str, abstention: str, stop: str | None = None) -> str:
-    answer, _ = _read(spoken(reply, stop).split("\n"))
+    answer, _ = _read(lenient_lines(reply, stop))
     return abstention if abstains(answer) else answer
 
 

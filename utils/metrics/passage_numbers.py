@@ -3,7 +3,7 @@
 import re
 
 from .abstention import abstains
-from .answer import spoken
+from .answer import lenient_lines, spoken
 from .lenient import plain, unwrapped
 
 _NOUN = r"(?:passages?|paragraphs?|items?)"
@@ -23,7 +23,7 @@ _IS_LABELLED = re.compile(rf"\[|{_NOUN}", re.IGNORECASE)
 
 def lenient_numbers(reply: str, abstention: str) -> str:
     """The numbers and ranges as one plain line, or `abstention`. Empty if there is neither."""
-    return _read(spoken(reply).split("\n"), abstention)[0]
+    return _read(lenient_lines(reply), abstention)[0]
 
 
 def numbers_are_settled(partial_reply: str) -> bool:

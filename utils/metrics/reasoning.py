@@ -24,7 +24,7 @@ def find_reasoning(replies: Sequence[str]) -> Reasoning | None:
     for start, end in _CHANNELS.items():
         if opened := {place for place, reply in enumerate(replies) if start.match(reply)}:
             return _split(replies, opened, end)
-    openers = [found[0] if (found := _TAG.match(each.lstrip())) else "" for each in replies]
+    openers = [found[0] if (found := _TAG.match(reply.lstrip())) else "" for reply in replies]
     for tag, count in Counter(filter(None, openers)).most_common():
         opened = {place for place, opener in enumerate(openers) if opener == tag}
         name = tag + re.split(r"\W", replies[min(opened)].lstrip()[len(tag) :], maxsplit=1)[0]
@@ -38,7 +38,7 @@ def find_reasoning(replies: Sequence[str]) -> Reasoning | None:
     tags = (tag for reply in replies for tag in set(_TAG.findall(reply)))
     ends = Counter(tag for tag in tags if _NAMES_THOUGHT.search(tag) and _is_closing(tag))
     for end, _ in ends.most_common(1):
-        return Reasoning(end, {place for place, each in enumerate(replies) if end in each}, set())
+        return Reasoning(end, {place for place, reply in enumerate(replies) if end in reply}, set())
     return None
 
 
@@ -47,6 +47,12 @@ def opened_by(prompt: str) -> str | None:
     tail = prompt.rstrip()[-45:]
     tag = next((tag for tag in _TAG.findall(tail) if tail.endswith(tag)), "")
     return usual_closer(tag) if _NAMES_THOUGHT.search(tag) and not _is_closing(tag) else None
+
+
+def opens_reasoning(reply: str) -> bool:
+    """Whether the reply starts a block of reasoning and does not close it."""
+    found = find_reasoning([reply])
+    return found is not None and bool(found.unfinished)
 
 
 def usual_closer(tag: str) -> str:

@@ -5,13 +5,13 @@ A run's warnings, a table's cautions and the report's filters all come from thes
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import get_args
 
-from ..metrics.answer import has_unclosed_thought, has_unopened_thought
-from ..metrics.reasoning import find_reasoning
+from ..metrics.answer import END_TOKEN, has_unclosed_thought, has_unopened_thought, line_has_ended
+from ..metrics.reasoning import Reasoning, find_reasoning
 from .question import Question, State
 
 # Raise it when the rules for lenient answers or for states change. The commands then apply the
@@ -19,8 +19,7 @@ from .question import Question, State
 REPLY_RULES = 3
 FORMAT_GAP = 0.05
 CUT_OFF = "reasoning_cut_off"  # a metric of runs that know where reasoning must end
-_TOLERATED_SHARE = 0.2
-_THINK_END = "</think>"
+THINK_END = "</think>"
 
 
 @dataclass(frozen=True)
@@ -30,7 +29,9 @@ class Finding:
     kind: State
     count: int
     total: int
-    detail: str = ""  # for reasoning, the text that ends it; for "format", one such reply
+    # The server's words, the token that ends reasoning or was left in, the server's limit on
+    # prompts, or for "format" one such reply.
+    detail: str = ""
     gap: float | None = None  # for "format", the lenient score minus the headline
 
     @property
@@ -40,28 +41,41 @@ class Finding:
 
 def review(questions: Sequence[Question], headline: str) -> None:
     """Set the states of a run's questions. It takes them all, to learn how the model reasons."""
-    reasoning = find_reasoning([question.reply for question in questions])
-    end = reasoning.end if reasoning else _THINK_END
+    texts = [item.received.with_special_tokens or item.reply for item in questions]
+    reasoning = find_reasoning(texts) or Reasoning(THINK_END, set(), set())
     for place, question in enumerate(questions):
-        is_unfinished = reasoning is not None and place in reasoning.unfinished
-        if end == _THINK_END:  # the metrics themselves drop a whole <think> block
-            shows_reasoning = has_unopened_thought(question.reply)
-        else:
-            shows_reasoning = reasoning is not None and place in reasoning.finished
-        # A reply that went wrong has one cause: the first of these that applies.
-        states = question.states = {}
-        if question.has_failed:
-            states["failed"] = ""
-        elif is_unfinished or question.values.get(CUT_OFF) or has_unclosed_thought(question.reply):
-            states["cut_off"] = end
-        elif shows_reasoning:
-            states["reasoning"] = end
-        elif not question.answer:
-            states["empty"] = ""
+        states = question.states = dict(filter(None, [_fault(question, place, reasoning)]))
         if (_lenient_gain(question, headline) or 0) > 0:
             states["format"] = ""
-        if question.values.get("trimmed"):
+        if question.received.is_prompt_cut:
+            states["prompt_cut"] = str(question.received.prompt_tokens)
+        elif question.values.get("trimmed"):
             states["trimmed"] = ""
+        if question.doc.get("failed_turns"):
+            states["failed_history"] = ""
+
+
+def _fault(question: Question, place: int, reasoning: Reasoning) -> tuple[State, str] | None:
+    """A reply that went wrong has one cause: the first of these that applies."""
+    received, text = question.received, question.reply
+    if received.error:
+        return "failed", received.error
+    if received.ran_out_before_answering:
+        return "cut_off", ""
+    if question.values.get(CUT_OFF) or place in reasoning.unfinished or has_unclosed_thought(text):
+        return "cut_off", reasoning.end
+    # The metrics themselves drop a whole <think> block, if its tags are in the text.
+    is_dropped = THINK_END in text and reasoning.end == THINK_END and not has_unopened_thought(text)
+    if has_unopened_thought(text) or (place in reasoning.finished and not is_dropped):
+        return "reasoning", reasoning.end
+    if question.values.get("empty", not question.answer):
+        return "empty", ""
+    if token := END_TOKEN.search(question.answer):
+        return "end_token", token[0]
+    # A base model always runs to the limit, but its answer is its first line.
+    if received.ending in ("length", "filtered") and not line_has_ended(text):
+        return "answer_cut", received.ending
+    return None
 
 
 def count_states(questions: Sequence[Question], headline: str) -> list[Finding]:
@@ -92,7 +106,10 @@ def find_in_totals(figures: Mapping[str, float | None], headline: str, total: in
 
 def _lenient_gain(question: Question, headline: str) -> float | None:
     lenient = question.values.get(f"{headline}_lenient")
-    return None if lenient is None else float(lenient - question.values[headline])
+    if lenient is None:
+        return None
+    # What an end token costs is counted under its own name.
+    return 0.0 if "end_token" in question.states else float(lenient - question.values[headline])
 
 
 def _format_finding(questions: Sequence[Question], headline: str, count: int) -> Finding:
@@ -103,63 +120,3 @@ def _format_finding(questions: Sequence[Question], headline: str, count: int) ->
     ]
     _, example = max(gains, key=lambda pair: (pair[0], -len(pair[1])))
     return Finding("format", count, len(gains), example[:200], fmean(gain for gain, _ in gains))
-
-
-@dataclass(frozen=True)
-class Advisor:
-    """Puts findings into words, with the next step."""
-
-    headline: str
-    max_gen_toks: int
-    think_end_token: object  # the one in force, if any
-    format_advice: str | None
-
-    def warnings(self, findings: Sequence[Finding]) -> Iterator[str]:
-        return (self._warning(finding) for finding in findings if self._is_notable(finding))
-
-    def _is_notable(self, finding: Finding) -> bool:
-        if finding.kind == "format":
-            return (finding.gap or 0) > FORMAT_GAP
-        # The metrics `empty` and `trimmed` already show these, and a few unclosed <think> blocks.
-        if finding.kind == "empty" or (finding.detail == _THINK_END and not self.think_end_token):
-            return finding.share > _TOLERATED_SHARE
-        return finding.kind != "trimmed"
-
-    def _warning(self, finding: Finding) -> str:
-        some, room = f"{finding.count} of {finding.total}", "--gen_kwargs max_gen_toks=N,until=[]"
-        add_token = (
-            f"think_end_token={finding.detail!r} to --model_args (for `seekqa score`, "
-            "--think_end_token)"
-        )
-        match finding.kind:
-            case "failed":
-                return (
-                    f"{some} replies are empty. Each may be a failed "
-                    "request, and is scored as an empty answer. Ask for them again; under "
-                    "--use_cache, a repeated run of lm-eval asks only for these."
-                )
-            case "cut_off":
-                token = self.think_end_token
-                lack = (
-                    f"lack the think_end_token {token!r}" if token else "end inside their reasoning"
-                )
-                return (
-                    f"{some} replies {lack}, so they were probably cut off by "
-                    f"max_gen_toks={self.max_gen_toks} or a stop string. Raise max_gen_toks, as in "
-                    + (f"{room}." if token else f"{room}, and add {add_token}.")
-                )
-            case "reasoning":
-                return (
-                    f"{some} replies begin with reasoning, which was scored as the answer. Add "
-                    f"{add_token}, and give it room with {room}."
-                )
-            case "empty":
-                return (
-                    f"{some} answers are empty. Likely causes: the model ends or meets a stop "
-                    "string at once (a chat model needs --apply_chat_template), or a server spent "
-                    "the reply on hidden reasoning (raise --gen_kwargs max_gen_toks=N)."
-                )
-        return (
-            f"{self.headline}_lenient is {finding.gap:.3f} above {self.headline}, so the form of "
-            f"the replies costs score. One reads {finding.detail!r}. {self.format_advice or ''}"
-        ).rstrip()

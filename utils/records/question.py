@@ -4,9 +4,13 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from ..protocols.scoring import Doc
+from .reply import Reply
 
 # What can make a low score the set-up's doing and not the model's. `findings.review` decides.
-State = Literal["failed", "cut_off", "reasoning", "empty", "format", "trimmed"]
+State = Literal[
+    "failed", "cut_off", "reasoning", "empty", "end_token", "answer_cut", "format", "trimmed",
+    "prompt_cut", "failed_history",
+]  # fmt: skip
 
 
 @dataclass(slots=True)
@@ -16,10 +20,10 @@ class Question:
     cluster: str
     doc: Doc
     context: str
-    reply: str
+    reply: str  # the text that was scored, after any filter
     answer: str
     values: dict[str, Any]  # by metric
+    received: Reply
     prompt: str = ""  # empty unless the run was read with its text
     target: str = ""
-    has_failed: bool = False
     states: dict[State, str] = field(default_factory=dict)  # each with its detail, if it has one

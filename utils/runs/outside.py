@@ -22,7 +22,7 @@ from ..records.setting import UNKNOWN, as_word
 from ..records.setup import OUTSIDE, UNKNOWN_OUTSIDE, Setup
 from ..records.signature import signature
 from .differences import WINDOW
-from .reply_files import Reply, name_of, read_replies
+from .reply_files import ReplyRow, name_of, read_replies
 from .results_files import results_beside, task_of_samples
 from .run import Model, Run, Source, Total
 from .samples import logged_prompt
@@ -64,7 +64,10 @@ def score_replies(
     missing = [doc["id"] for doc in docs if doc["id"] not in by_id]
     _check_no_row_was_swallowed(replies, set(missing))
     counter = task.named_counter() if settings.get("tokenizer") else None
-    questions = [_question(task, *item, think_end_token, counter) for item in answered]
+    has_reasoning = any(item.reply.reasoning is not None for item in replies)
+    questions = [
+        _question(task, *item, think_end_token, has_reasoning, counter) for item in answered
+    ]
     review(questions, task.description.headline)
     declared = _declared(task, settings, think_end_token, counter)
     setup = _setup(task, questions, _as_logged(source, task_name, declared) | declared)
@@ -86,14 +89,14 @@ def score_replies(
     )
 
 
-def _under_one_filter(replies: list[Reply], wanted: str) -> list[Reply]:
+def _under_one_filter(replies: list[ReplyRow], wanted: str) -> list[ReplyRow]:
     """A samples file repeats each question under every filter of its task."""
     filters = [reply.row.fields.get("filter") if reply.is_sample else wanted for reply in replies]
     kept = wanted if wanted in filters else next(iter(filters), wanted)
     return [reply for reply, name in zip(replies, filters, strict=True) if name == kept]
 
 
-def _check_no_row_was_swallowed(replies: list[Reply], missing: set[str]) -> None:
+def _check_no_row_was_swallowed(replies: list[ReplyRow], missing: set[str]) -> None:
     """In a table, a quotation mark that opens a cell runs over the next lines until it closes."""
     for reply in replies if missing else []:
         for cell in reply.row.fields.values():
@@ -109,20 +112,22 @@ def _question(
     task: Any,
     number: int,
     doc: Doc,
-    reply: Reply,
+    reply: ReplyRow,
     think_end_token: str | None,
+    has_reasoning: bool,
     counter: ContextCounter | None,
 ) -> Question:
-    cluster, scoring, text = doc[task.description.cluster], task.scoring, reply.text
+    cluster, scoring = doc[task.description.cluster], task.scoring
+    received = reply.reply.split_at(think_end_token)
+    text = received.text
     own: Scores = {}
     if task.definition.yaml.get("takes_context") and reply.row.fields.get("context") is not None:
         doc = doc | {"context": "\n".join(context_texts(reply.row, "context"))}
         own = measure(task.definition, doc, doc["context"], counter)
     if reply.is_sample:
         doc = doc | {"context": reply.row.fields["doc"].get("context", doc["context"])}
-    if think_end_token:
-        own[CUT_OFF] = float(bool(text) and think_end_token not in text)
-        text = text.split(think_end_token)[-1].lstrip()
+    if think_end_token or has_reasoning:
+        own[CUT_OFF] = float(received.is_cut_off(think_end_token, ""))
     if reply.is_whole_answer:
         text = text.replace("\n", " ")
     if reply.is_authors and scoring.score_prediction:
@@ -144,7 +149,7 @@ def _question(
         text,
         scoring.answer(text),
         row,
-        has_failed=reply.has_failed,
+        received,
     )
 
 
@@ -210,7 +215,7 @@ def _totals(task: Any, rows: list[Scores]) -> dict[str, Total]:
     return totals
 
 
-def _doubts(task: Any, path: str, answered: list[tuple[Doc, Reply]]) -> Iterator[str]:
+def _doubts(task: Any, path: str, answered: list[tuple[Doc, ReplyRow]]) -> Iterator[str]:
     # Tasks share question ids, so only the file's name, docs and prompts can tell them apart.
     name = task.task_name
     if (ran := task_of_samples(Path(path))) not in (None, name):
@@ -229,7 +234,7 @@ def _doubts(task: Any, path: str, answered: list[tuple[Doc, Reply]]) -> Iterator
         )
 
 
-def _is_own_sample(task: Any, doc: Doc, reply: Reply) -> bool:
+def _is_own_sample(task: Any, doc: Doc, reply: ReplyRow) -> bool:
     if not reply.is_sample or "arguments" not in reply.row.fields:
         return True
     logged = reply.row.fields["doc"]
@@ -246,7 +251,7 @@ def _is_own_sample(task: Any, doc: Doc, reply: Reply) -> bool:
     return all(part.strip() in prompt for part in frame)
 
 
-def _id_of(reply: Reply, docs: list[Doc], path: str) -> str:
+def _id_of(reply: ReplyRow, docs: list[Doc], path: str) -> str:
     if reply.position is None:
         return str(reply.id)
     if not 0 <= reply.position < len(docs):

@@ -4,30 +4,32 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..data.fields import Record, text_of
+from ..data.fields import Record
 from ..data.rows import ID_KEYS, KEYED_VALUE, given_rows, read_rows, row_id
 from ..messages import SeekqaError
+from ..records.reply import Reply
+from ..records.responses import error_words, replies_in
 from ..records.setting import whole_number
-from .samples import logged_reply
+from .samples import logged_record, logged_reply
 
 _REPLY_KEYS = ("reply", "prediction")
 # Each of these holds a whole answer, and not a reply of which only the first line counts.
 _SPAN_KEYS = ("best_span_str", "prediction_text", "predicted_answer", KEYED_VALUE)
 _AUTHORS_KEYS = {"predicted_answer", "predicted_evidence"}
+_BATCH_IDS, _BATCH_RESULTS = {"custom_id", "key"}, {"response", "result", "error"}
 
 
-class Reply(NamedTuple):
-    text: str
+class ReplyRow(NamedTuple):
+    reply: Reply
     row: Record
     id: str | None = None
     position: int | None = None  # OpenCompass has no ids, only the question's place in the data
     is_whole_answer: bool = False
     is_sample: bool = False  # whether the row is a line of an lm-eval samples file
     is_authors: bool = False  # whether it is in the format of the data set authors' script
-    has_failed: bool = False
 
 
-def read_replies(source: Path | Iterable[Any], reply_key: str | None) -> list[Reply]:
+def read_replies(source: Path | Iterable[Any], reply_key: str | None) -> list[ReplyRow]:
     """From a file, a DataFrame or a list of rows."""
     keys = [reply_key] if reply_key else [*_REPLY_KEYS, *_SPAN_KEYS]
     if isinstance(source, Path):
@@ -36,7 +38,11 @@ def read_replies(source: Path | Iterable[Any], reply_key: str | None) -> list[Re
         rows = given_rows(source, name_of(source))
     if not rows:
         raise SeekqaError(f"{name_of(source)}: there are no rows. Give a row for each reply.")
-    return [reply for row in rows for reply in _replies(row, keys, bool(reply_key))]
+    found = [reply for row in rows for reply in _replies(row, keys, bool(reply_key))]
+    # A request that failed may have been sent again, in any order and any number of times.
+    answered = {item.id for item in found if not item.reply.error}
+    failed = {item.id: item for item in found if item.id not in answered and not item.is_sample}
+    return [item for item in found if not item.reply.error or item.is_sample] + [*failed.values()]
 
 
 def name_of(source: object) -> str:
@@ -44,18 +50,25 @@ def name_of(source: object) -> str:
 
 
 def _from_batch(row: Record) -> Reply:
-    """A line that OpenAI's batch API or vLLM's `run-batch` wrote."""
-    identifier = row.identify("custom_id")
-    match row.fields.get("response"):
-        case {
-            "status_code": 200,
-            "body": {"choices": [{"message": {"content": text}} | {"text": text}, *_]},
-        } if text is not None:
-            return Reply(text_of(text), row, identifier)
-    return Reply("", row, identifier, has_failed=True)
+    """A line of a batch's output, from OpenAI, vLLM, Anthropic or Gemini."""
+    match row.fields:
+        case {"error": error} if error:
+            return Reply(error=error_words(error))
+        case {"response": {"status_code": int(status)} as response} if status != 200:
+            return Reply(error=f"HTTP {status}: {error_words(response.get('body'))}")
+        case {"result": {"type": "errored" | "canceled" | "expired"} as result}:
+            return Reply(error=error_words(result))
+        case {"response": {"body": body}} | {"result": {"message": body}} | {"response": body}:
+            if replies := replies_in(body):
+                return replies[0]
+    row.fail(
+        "its response has a shape that seekqa does not know",
+        "It reads the batch output of OpenAI, vLLM, Anthropic and Gemini. Otherwise give rows of "
+        "`id` and `reply`.",
+    )
 
 
-def _replies(row: Record, keys: Sequence[str], is_named: bool) -> Iterator[Reply]:
+def _replies(row: Record, keys: Sequence[str], is_named: bool) -> Iterator[ReplyRow]:
     fields = row.fields
     # A table's column names are read in lower case.
     found = [
@@ -63,9 +76,12 @@ def _replies(row: Record, keys: Sequence[str], is_named: bool) -> Iterator[Reply
     ]
     is_authors = not is_named and bool(fields.keys() & _AUTHORS_KEYS)
     if "filtered_resps" in fields and not is_named:
-        yield Reply(logged_reply(row), row, row.child("doc").text("id"), is_sample=True)
-    elif "custom_id" in fields and fields.keys() & {"response", "error"}:
-        yield _from_batch(row)
+        reply = logged_record(row, logged_reply(row))
+        yield ReplyRow(reply, row, row.child("doc").text("id"), is_sample=True)
+    elif fields.keys() & _BATCH_IDS and fields.keys() & _BATCH_RESULTS and not found:
+        yield ReplyRow(
+            _from_batch(row), row, row.identify("custom_id" if "custom_id" in fields else "key")
+        )
     elif len(found) > 1:
         row.fail(
             f"either of {' and '.join(found)} could be the reply", "Name one with --reply_key."
@@ -77,14 +93,14 @@ def _replies(row: Record, keys: Sequence[str], is_named: bool) -> Iterator[Reply
     elif (found or is_authors) and (identifier := row_id(row)):
         is_span = bool(found) and found[0] in _SPAN_KEYS
         text = _text(row, found[0]) if found else ""
-        yield Reply(text, row, identifier, is_whole_answer=is_span, is_authors=is_authors)
+        yield ReplyRow(Reply(text), row, identifier, is_whole_answer=is_span, is_authors=is_authors)
     elif "idx" in fields and (is_named or "prediction" in fields) and found:
         if others := [
             key for key in fields if key.lower().endswith(("_id", "uid")) or key.lower() == "id"
         ]:
             row.fail(f"{others[0]!r} looks like an id, so position is not trusted", "Name it `id`.")
         position = whole_number(f"{row.where}: idx", fields["idx"])
-        yield Reply(_text(row, found[0]), row, position=position)
+        yield ReplyRow(Reply(_text(row, found[0])), row, position=position)
     else:
         names = " or ".join(key for key in keys if key != KEYED_VALUE)
         row.fail(

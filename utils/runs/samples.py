@@ -14,8 +14,9 @@ from ..protocols.scoring import Scoring
 from ..records.description import Description
 from ..records.findings import CUT_OFF, REPLY_RULES, review
 from ..records.question import Question
+from ..records.reply import DOC_KEY, Reply
 from ..records.setup import Setup
-from .models import uses_an_api
+from .old_formats import format_3
 from .results_files import RERUN, NoSamplesError, read_samples, samples_path
 
 _NUMBER_OR_NULL, _TEXT_OR_NUMBER = int | float | None, str | int
@@ -24,7 +25,7 @@ _NUMBER_OR_NULL, _TEXT_OR_NUMBER = int | float | None, str | int
 class _Reading(NamedTuple):
     description: Description
     keeps_text: bool
-    uses_an_api: bool  # If true, an empty reply may be a failed request.
+    may_hide_failures: bool  # for a run that saved no record of its replies
     has_todays_rules: bool
     drops_reasoning: bool
 
@@ -46,7 +47,7 @@ def read_questions(
     reading = _Reading(
         description,
         keeps_text,
-        uses_an_api(results),
+        format_3.may_hide_failures(results, metadata),
         has_todays_rules(metadata),
         bool(setup.think_end_token),
     )
@@ -117,7 +118,7 @@ def _parse(row: Record, reading: _Reading) -> Question:
         answer=description.scoring.answer(reply),
         values=values,
         target=str(row.fields.get("target")),
-        has_failed=bool(row.fields.get("failed", reading.uses_an_api and not reply)),
+        received=logged_record(row, reply, reading.may_hide_failures),
     )
 
 
@@ -136,7 +137,7 @@ def _complete(question: Question, row: Record, reading: _Reading) -> None:
             question.values[lenient] = _lenient_value(about.scoring, question)
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         row.fail(f"a field of its doc is missing or damaged ({error!r})")
-    is_counted = reading.has_todays_rules or reading.drops_reasoning
+    is_counted = reading.has_todays_rules or CUT_OFF in question.values or reading.drops_reasoning
     if not is_counted and (end := opened_by(logged_prompt(row))):
         question.values[CUT_OFF] = float(bool(question.reply) and end not in question.reply)
 
@@ -158,6 +159,12 @@ def logged_reply(row: Record) -> str:
     if isinstance(first, str):
         return first
     return Record({"filtered_resps": first}, row.where).reply("filtered_resps")
+
+
+def logged_record(row: Record, text: str, may_hide_failures: bool = False) -> Reply:
+    if DOC_KEY not in row.child("doc").fields:
+        return format_3.reply(row.fields, text, may_hide_failures)
+    return Reply.restored(row.child("doc").child(DOC_KEY).fields, text)
 
 
 def _chosen_answer(row: Record, choices: list[str]) -> str:

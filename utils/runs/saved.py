@@ -116,7 +116,7 @@ def _described(task: str, results: Results, where: str) -> tuple[Description, Se
     if found <= 2:
         description, setup = format_2.upgraded(task, description, setup, results)
     if found <= 3:
-        setup = format_3.upgraded(setup)
+        setup = format_3.upgraded(task, setup, results)
     return description, _with_unsigned(setup, description, metadata)
 
 

@@ -11,6 +11,7 @@ from typing import Any
 from ..data.output import write_output
 from ..harness.scoring.signing import saved_metadata
 from ..records.question import Question
+from ..records.reply import DOC_KEY, token_totals
 from .outside import ScoredReplies
 from .run import Run
 
@@ -40,6 +41,7 @@ def _results(scored: ScoredReplies, now: datetime) -> dict[str, Any]:
     metadata |= {
         "counts": task.scorecard.counts,
         "findings": [*map(asdict, run.findings)],
+        "tokens": token_totals([question.received for question in run.questions]),
         "step": run.setup.step,
     }
     by_task = {
@@ -65,10 +67,10 @@ def _figures(run: Run) -> Iterator[tuple[str, float | str]]:
 def _sample(run: Run, question: Question) -> dict[str, Any]:
     return {
         "doc_id": question.number,
-        "doc": question.doc,
+        "doc": question.doc | {DOC_KEY: question.received.to_save()},
         "filtered_resps": [question.reply],
         "filter": run.description.filter,
-        "failed": question.has_failed,
+        "failed": bool(question.received.error),
         "metrics": list(question.values),
         **question.values,
     }

@@ -20,6 +20,10 @@ FILTERS: dict[State, str] = {
     "failed": "failed",
     "cut_off": "reasoning cut off",
     "reasoning": "reasoning scored",
+    "end_token": "end token",
+    "answer_cut": "answer cut short",
+    "prompt_cut": "cut by the server",
+    "failed_history": "after a failed turn",
 }
 
 

@@ -1,45 +1,54 @@
 """What the pack's tasks share during one call of lm-eval's `evaluate`."""
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
-from unittest.mock import patch
 
 from ...messages import log
-from ..internals import EvaluateCall, running_evaluation, without_cache
+from ..internals import EvaluateCall, intercepting_requests, running_evaluation, without_cache
+from .secrets import Secrets
 
-Adjustment = Callable[[], AbstractContextManager[Any]]
+_RUNNING = "seekqa_evaluation"  # on the model, where the next task finds it
+
+Answer = Callable[[str, list[Any]], list[Any]]  # from a kind and requests of it to their results
 
 
 class Evaluation:
-    """It wraps the model's `generate_until` from the first task's start to the last one's end."""
+    """From the first task's start to the last one's end, it takes their requests from lm-eval."""
 
     def __init__(self, call: EvaluateCall | None = None) -> None:
         """Without a call, it stands for prompts that are built with no model."""
         self.call = call or EvaluateCall(None, None, {})
         self.model = without_cache(self.call.lm)
         self.loaded: dict[str, Any] = {}  # tokenizers and configs
-        # Changes to the model last only while it generates, so no failure can leave one behind.
-        self.while_generating: dict[str, Adjustment] = {}
+        self.answer: Answer | None = None  # set by the first task, and used for all
+        self.secrets = Secrets()
         self._said: set[str] = set()
         self._tasks: set[str] = set()
-        self._wrapping = ExitStack()
+        self._changes = ExitStack()
         if call:
-            self._stock_generate = self.model.generate_until
-            self._wrapping.enter_context(patch.object(self.model, "generate_until", self._generate))
+            self._changes.enter_context(intercepting_requests(call.lm, self._dispatch))
 
     @classmethod
     def join(cls, task: str) -> "Evaluation":
         """The evaluation that is building its requests now."""
         call = running_evaluation()
-        wrapper = without_cache(call.lm).generate_until if call else None
-        found = getattr(wrapper, "__self__", None)
-        if isinstance(found, cls) and call and found.call.frame is not call.frame:
+        found = call and vars(call.lm).get(_RUNNING)
+        if call and found and found.call.frame is not call.frame:
             found.end()  # an earlier one, which failed outside the pack's code
             found = None
-        evaluation = found if isinstance(found, cls) else cls(call)
+        evaluation: Evaluation = found or cls(call)
+        if call:
+            vars(call.lm)[_RUNNING] = evaluation
         evaluation._tasks.add(task)
         return evaluation
+
+    def hide(self, headers: dict[str, str]) -> None:
+        """Keep the model's credentials out of the log, and out of lm-eval's results file."""
+        self.secrets = Secrets(self.call.model_args, headers)
+        self._changes.enter_context(self.secrets.hidden_in_logs())
+        if self.call.is_command_line:  # from Python, the dict is the caller's own
+            self.secrets.hide_in(self.call.model_args)
 
     def leave(self, task: str) -> None:
         self._tasks.discard(task)
@@ -47,7 +56,9 @@ class Evaluation:
             self.end()
 
     def end(self) -> None:
-        self._wrapping.close()
+        self._changes.close()
+        if self.call.lm:
+            vars(self.call.lm).pop(_RUNNING, None)
 
     @contextmanager
     def ending_on_failure(self) -> Iterator[None]:
@@ -62,9 +73,14 @@ class Evaluation:
             self._said.add(message)
             log.warning(message)
 
-    def _generate(self, requests: list[Any], *args: Any, **options: Any) -> Any:
-        with self.ending_on_failure(), ExitStack() as adjustments:
-            if any(request.task_name in self._tasks for request in requests):
-                for adjustment in self.while_generating.values():
-                    adjustments.enter_context(adjustment())
-            return self._stock_generate(requests, *args, **options)
+    def _dispatch(self, kind: str, stock: Callable[..., Any], requests: list[Any]) -> list[Any]:
+        """Other tasks' requests go their usual way."""
+        assert self.answer
+        ours = [request for request in requests if request.task_name in self._tasks]
+        others = [request for request in requests if request.task_name not in self._tasks]
+        with self.ending_on_failure():
+            own, usual = (
+                iter(self.answer(kind, ours) if ours else []),
+                iter(stock(others) if others else []),
+            )
+        return [next(own if request.task_name in self._tasks else usual) for request in requests]

@@ -53,7 +53,11 @@ def whole_dialogue_ranks(docs: Dataset, rows: list[int], world_size: int) -> lis
     """
     dialogues = list(docs.select(rows)["dialogue_id"])
     places = {dialogue: place for place, dialogue in enumerate(dict.fromkeys(dialogues))}
-    return [places[each] % world_size for each in dialogues] if len(places) >= world_size else []
+    return (
+        [places[dialogue] % world_size for dialogue in dialogues]
+        if len(places) >= world_size
+        else []
+    )
 
 
 class Conversation:
@@ -89,11 +93,13 @@ class Dialogues:
             doc = request.doc
             if self._waiting[doc["dialogue_id"]]:
                 pair = {"question": doc["question"], "answer": answer_of(request)}
-                wave.append(self._next_turn(doc["dialogue_id"], [*doc["history"], pair]))
+                failed = doc.get("failed_turns", 0) + bool(request.reply.error)
+                wave.append(self._next_turn(doc["dialogue_id"], [*doc["history"], pair], failed))
         return wave
 
-    def _next_turn(self, dialogue: str, history: list[dict[str, str]]) -> Any:
+    def _next_turn(self, dialogue: str, history: list[dict[str, str]], failed: int = 0) -> Any:
         doc: Doc = self._waiting[dialogue].pop(0) | {"history": history}
+        doc |= {"failed_turns": failed} if failed else {}
         request = self._requests[doc["id"]] = self._ask(doc, self._numbers.get(doc["id"], -1))
         request.conversation = self._conversations[dialogue]
         request.goes_on = bool(self._waiting[dialogue])

@@ -118,6 +118,10 @@ class Prompter:
         self._limit = self._limit._replace(fitter=None)  # it would keep the model in memory
         self._counter = None
 
+    @property
+    def has_trimmed(self) -> bool:
+        return any(shown.trimmed for shown in self._shown.values())
+
     def _excess(self) -> dict[str, int]:
         return {key: shown.excess for key, shown in self._shown.items() if shown.excess}
 

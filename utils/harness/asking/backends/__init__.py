@@ -23,5 +23,5 @@ KNOWN: dict[str, type[Backend]] = {
 
 def find_backend(evaluation: Evaluation, metadata: Mapping[str, Any]) -> Backend:
     # Classes are matched by name, since importing one of lm-eval's backends needs its engine.
-    names = (f"{each.__module__}.{each.__name__}" for each in type(evaluation.model).__mro__)
+    names = (f"{base.__module__}.{base.__name__}" for base in type(evaluation.model).__mro__)
     return next((KNOWN[name] for name in names if name in KNOWN), Unknown)(evaluation, metadata)

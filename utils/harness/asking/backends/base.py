@@ -1,23 +1,26 @@
 """What the pack asks of every backend."""
 
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any, NamedTuple
 
 from lm_eval.defaults import DEFAULT_MAX_LENGTH
-from lm_eval.models.utils import postprocess_generated_text
 
 from ....data.fields import text_of
 from ....messages import without_surrogates
 from ....records.hashing import digest
-from ....records.model_names import model_in
+from ....records.model_names import model_in, traits_in
+from ....records.reply import Reply
 from ....records.setting import UNKNOWN
+from ...internals import reporting_results, stock_method
 from ...prompting.counting import TokenCounter
 from ..evaluation import Evaluation
 from .model_args import ModelArgs
 
 Generation = dict[str, Any]
+Keep = Callable[[Any, Any], None]  # stores a request's arguments with its result
 
 # What a checkpoint's generation_config can bring in unasked, with the value that turns it off.
 PLAIN_DECODING = {
@@ -106,15 +109,51 @@ class Backend:
         return self._setting("think_end_token")
 
     @property
-    def drops_reasoning(self) -> bool:
-        """Whether the backend applies `think_end_token` itself. Otherwise the pack does."""
+    def hides_reasoning(self) -> bool:
+        """Whether it applies `think_end_token` itself, where the pack cannot see."""
         return hasattr(self.lm, "think_end_token")
 
-    def finish(self, reply: Any, generation: Generation) -> str:
-        """The reply's text, after any clean-up that the backend itself leaves out."""
-        token = None if self.drops_reasoning else self.think_end_token
-        text = without_surrogates(text_of(reply))  # or lm-eval could save no samples file
-        return str(postprocess_generated_text(text, None, token and str(token)))
+    def identity(self) -> list[Any]:
+        """All that may make its reply to a request another one. It is part of a cache's keys."""
+        args = self.given.args
+        own = [args.get(key) for key in ("model_name", "step", "revision", "dtype")]
+        return [
+            type(self.lm).__name__,
+            self.model_name(),
+            *own,
+            traits_in(self.evaluation.call.model_args),
+            self._place(),
+        ]
+
+    def _place(self) -> Any:
+        """What else a kind of backend adds to `identity`."""
+        return [
+            model_in({**self.given.args, "peft": None}),
+            self.hides_reasoning and self.think_end_token,
+        ]
+
+    def headers(self) -> dict[str, str]:
+        return {}
+
+    def ask(self, requests: list[Any], keep: Keep, answered: list[Any]) -> list[Reply]:
+        """`keep` takes each reply as it comes. `answered` are requests that the cache served."""
+        with reporting_results(self.lm, lambda request, text: keep(request, self.reply_of(text))):
+            return [*map(self.reply_of, stock_method(self.lm, "generate_until")(requests))]
+
+    def loglikelihood(self, requests: list[Any], keep: Keep) -> list[Any]:
+        with reporting_results(self.lm, keep):
+            return list(stock_method(self.lm, "loglikelihood")(requests))
+
+    def reply_of(self, result: Any) -> Reply:
+        """For what a backend's `generate_until` returns, of which nothing else is known."""
+        if result is None or result == os.environ.get("LMEVAL_MODEL_NONE_ANSWER_PLACEHOLDER"):
+            return Reply(error="the backend gave no reply")
+        return Reply(without_surrogates(text_of(result)))  # or lm-eval could save no samples file
+
+    def finish(self, reply: Reply, generation: Generation) -> Reply:
+        """After any clean-up that the backend itself leaves out."""
+        token = self.think_end_token
+        return reply.split_at(token) if isinstance(token, str) else reply
 
     def _setting(self, name: str) -> Any:
         return getattr(self.lm, name, self.given.args.get(name))
@@ -151,3 +190,8 @@ def count_bos(tokenizer: Any, sent: Sequence[int], prompt: str) -> tuple[int, in
     own = tokenizer.encode(prompt, add_special_tokens=not prompt.startswith(tokenizer.bos_token))
     first, second = (len(list(takewhile(lambda token: token == bos, ids))) for ids in (sent, own))
     return first, second
+
+
+def stops_of(generation: Generation) -> list[str]:
+    until = generation.get("until") or []
+    return [until] if isinstance(until, str) else list(until)

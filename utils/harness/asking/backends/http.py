@@ -1,14 +1,28 @@
-"""Ask the user's server for its window, and explain a request that it refuses."""
+"""Ask the user's server for its window, and explain a request that failed."""
 
+import asyncio
+import json
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from contextlib import contextmanager, suppress
+from typing import Any, NamedTuple
 
 from ....messages import SeekqaError
+from ....records.responses import error_words
+from ..secrets import Secrets
 
 _SECONDS_TO_ANSWER = 10
-_TOO_LONG = (400, 413, 422)  # the statuses with which servers refuse a long prompt
+REFUSALS = (400, 413, 422)  # the statuses with which servers turn down one request
+# Servers have no common code for a prompt that is too long, so their words must tell.
+_TOO_LONG = re.compile(
+    r"context[ _](?:length|size|window)|too long|too many tokens|max_model_len|token limit"
+    r"|maximum (?:\w+ ){0,2}(?:length|tokens)|max_new_tokens` must be",
+    re.IGNORECASE,
+)
+_FIT_PROMPTS = (
+    "add max_length=N (the server's context size) and tokenizer=NAME to --metadata, so that "
+    "prompts are fitted to it"
+)
 
 
 def served_window(lm: Any) -> int | None:
@@ -29,27 +43,60 @@ def served_window(lm: Any) -> int | None:
     return size if isinstance(size, int) and size > 0 else None
 
 
+class Failure(NamedTuple):
+    status: int | None  # None if no answer came
+    words: str
+
+    @classmethod
+    def of(cls, error: BaseException, secrets: Secrets) -> "Failure":
+        response = getattr(error, "response", None)
+        status = getattr(response, "status_code", None) or getattr(error, "status", None)
+        if status is None:  # the outer errors only repeat the address
+            while error.__context__:
+                error = error.__context__
+            return cls(None, error_words(secrets.hidden(f"{type(error).__name__}: {error}")))
+        text = secrets.hidden(getattr(response, "text", None) or getattr(error, "message", ""))
+        with suppress(ValueError):
+            text = json.loads(text)
+        return cls(status, f"HTTP {status}: {error_words(text)}")
+
+    @property
+    def is_too_long(self) -> bool:
+        return self.status == 413 or (
+            self.status in REFUSALS and bool(_TOO_LONG.search(self.words))
+        )
+
+    @property
+    def may_pass(self) -> bool:
+        return self.status is None or self.status in (408, 409, 429) or self.status >= 500
+
+    def as_error(self, what: str = "A request failed") -> SeekqaError:
+        if self.is_too_long:
+            what, step = "A prompt is too long for the server", f"To go on, {_FIT_PROMPTS}"
+        elif self.status in REFUSALS:
+            step = (
+                f"Check --gen_kwargs and the model's name. If prompts are too long, {_FIT_PROMPTS}"
+            )
+        else:
+            step = {
+                None: "Check base_url, that the server is up, and `timeout` in --model_args",
+                401: "Check the API key",
+                403: "Check the API key",
+                404: "Check base_url and the model's name",
+                429: "Lower num_concurrent, or check your quota",
+            }.get(self.status, "Check the server's log")
+        return SeekqaError(
+            f"{what} ({self.words}). {step}. With --use_cache, a repeated command keeps the "
+            "replies so far."
+        )
+
+
 @contextmanager
-def explaining_refusals() -> Iterator[None]:
-    from aiohttp import ClientResponseError
-    from requests import HTTPError
+def explaining_failures(secrets: Secrets) -> Iterator[None]:
+    """For requests that lm-eval sends itself, where any failure ends the run."""
+    from aiohttp import ClientError
 
     try:
         yield
-    except HTTPError as error:
-        raise _refusal(getattr(error.response, "status_code", None)) from None
-    except ClientResponseError as error:
-        raise _refusal(error.status) from None
-
-
-def _refusal(status: int | None) -> SeekqaError:
-    """The libraries' own messages have the URL, and so any password in it."""
-    advice = (
-        " If a prompt was too long, add max_length=N (the server's context size) and "
-        "tokenizer=NAME to --metadata, so that prompts are fitted to it."
-    )
-    return SeekqaError(
-        f"The server refused a request with HTTP {status}; its reason is in the log above."
-        f"{advice if status in _TOO_LONG else ''} With --use_cache, a repeated command keeps the "
-        "replies so far."
-    )
+    except (OSError, ClientError, asyncio.TimeoutError) as error:
+        raise Failure.of(error, secrets).as_error() from None

@@ -1,22 +1,31 @@
 """Backends that load the model in this process."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import partial
+from bisect import bisect_left
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from itertools import takewhile
 from typing import Any
-from unittest.mock import patch
 
-from lm_eval.models.utils import normalize_gen_kwargs
+from lm_eval.models.utils import normalize_gen_kwargs, postprocess_generated_text
 
 from ....records.model_names import model_in
+from ....records.reply import Ending, Reply
+from ....records.responses import ending_of, replies_in
 from ....records.signature import joined_seeds
+from ...internals import reporting_results, stock_method, watching_engine, without_max_new_tokens
 from ...prompting.counting import TokenCounter
-from .base import PLAIN_DECODING, Backend, Generation, Sampling, Window, count_bos
+from .base import PLAIN_DECODING, Backend, Generation, Keep, Sampling, Window, count_bos, stops_of
+
+TRANSFORMERS_TOP_K = 50  # what transformers samples with, if neither request nor checkpoint says
 
 
 class Engine(Backend):
     """vLLM, and what the other local backends share with it."""
+
+    hides_reasoning = False
 
     def model_name(self) -> str | None:
         args = getattr(self.lm, "model_args", {})
@@ -44,6 +53,42 @@ class Engine(Backend):
     def bos_tokens(self, prompt: str) -> tuple[int, int] | None:
         return count_bos(self.lm.tokenizer, self.lm.tok_encode(prompt), prompt)
 
+    def ask(self, requests: list[Any], keep: Keep, answered: list[Any]) -> list[Reply]:
+        """lm-eval makes text of a batch's outputs in their order, and reports each text at once."""
+        outputs: deque[Any] = deque()
+        replies: dict[tuple[str, str], Reply] = {}
+
+        def watch(batch: list[Any]) -> None:
+            outputs.clear()
+            outputs.extend(batch)
+
+        def report(arguments: Any, text: str) -> None:
+            reply = self._reply(outputs.popleft(), text, arguments[1]) if outputs else Reply(text)
+            replies[arguments[0], text] = reply
+            keep(arguments, reply)
+
+        with self._generating(watch), reporting_results(self.lm, report):
+            texts = stock_method(self.lm, "generate_until")(requests)
+        return [
+            replies.get((request.args[0], text)) or self.reply_of(text)
+            for request, text in zip(requests, texts, strict=True)
+        ]
+
+    def _generating(self, watch: Callable[[list[Any]], None]) -> Any:
+        return watching_engine(self.lm, lambda batch, _: watch(batch))
+
+    def _reply(self, output: Any, text: str, generation: Generation) -> Reply:
+        """`text` is what lm-eval made of the engine's `output`."""
+        return replace(self.finish(self._raw_reply(output), generation), text=text)
+
+    def _raw_reply(self, output: Any) -> Reply:
+        first = output.outputs[0]
+        counts = len(output.prompt_token_ids), len(first.token_ids)
+        return Reply(first.text, None, ending_of(first.finish_reason), *counts)
+
+    def _place(self) -> Any:
+        return [super()._place(), self.think_end_token]
+
     @property
     def _seed(self) -> Any:
         return getattr(self.lm, "model_args", {}).get("seed", self.given.args.get("seed"))
@@ -63,6 +108,9 @@ class SGLang(Engine):
         """It ignores `do_sample`."""
         seed = joined_seeds([self.given.args.get("random_seed")])
         return Sampling(seed=seed) if sent.get("temperature") else None
+
+    def _raw_reply(self, output: Any) -> Reply:
+        return (replies_in(output) or [Reply()])[0]
 
 
 class TensorRT(Engine):
@@ -88,14 +136,12 @@ class Transformers(Engine):
         return Window(counter, size, shared, prompt_only=min(size, truncates_at))
 
     def request(self, generation: Generation) -> Generation:
-        config, adjustments = self._generation_config, self.evaluation.while_generating
+        config = self._generation_config
         if getattr(config, "max_new_tokens", None):
             self.warn(
                 f"The checkpoint's max_new_tokens={config.max_new_tokens} would beat max_gen_toks. "
                 "It is set aside for this run."
             )
-            # `hf` drops this key from a request, so only the model's own config can unset it.
-            adjustments["max_new_tokens"] = partial(patch.object, config, "max_new_tokens", None)
         plain = {
             key: value
             for key, value in PLAIN_DECODING.items()
@@ -110,17 +156,75 @@ class Transformers(Engine):
         if self.lm.backend != "causal":
             # `hf` adds the prompt's length to an encoder-decoder's reply unless given this.
             plain["max_length"] = normalize_gen_kwargs(generation)["max_gen_toks"] + 1
-            adjustments["max_length advice"] = _without_max_length_advice
         return plain | generation
 
     def forced(self, generation: Generation) -> Generation:
         if not normalize_gen_kwargs(generation)["do_sample"]:
             return {}
-        keys = {"top_k", "top_p", "min_p", "typical_p"} - generation.keys()
-        return {key: own for key in keys if (own := getattr(self._generation_config, key, None))}
+        keys = ("top_k", "top_p", "min_p", "typical_p")
+        own = {key: getattr(self._generation_config, key, None) for key in keys}
+        own["top_k"] = TRANSFORMERS_TOP_K if own["top_k"] is None else own["top_k"]
+        return {key: value for key, value in own.items() if value and key not in generation}
 
     def bos_tokens(self, prompt: str) -> tuple[int, int] | None:
         return count_bos(self.lm.tokenizer, self.lm.tok_batch_encode([prompt])[0][0], prompt)
+
+    @contextmanager
+    def _generating(self, watch: Callable[[list[Any]], None]) -> Iterator[None]:
+        """Each output is the number of a prompt's tokens, and the tokens of its reply."""
+
+        def watch_tensors(sequences: Any, options: dict[str, Any]) -> None:
+            if (mask := options.get("attention_mask")) is not None and hasattr(sequences, "tolist"):
+                start = mask.shape[1] if self.lm.backend == "causal" else 1
+                watch(list(zip(mask.sum(1).tolist(), sequences[:, start:].tolist(), strict=False)))
+
+        # These changes last only while the model generates, so no failure can leave one behind.
+        with ExitStack() as changes:
+            changes.enter_context(watching_engine(self.lm, watch_tensors))
+            if hasattr(self.lm, "showing_tokens"):  # hf-fast, which mostly decodes by itself
+                changes.enter_context(self.lm.showing_tokens(lambda *output: watch([output])))
+            if getattr(self._generation_config, "max_new_tokens", None):
+                changes.enter_context(without_max_new_tokens(self._generation_config))
+            if self.lm.backend != "causal":
+                changes.enter_context(_without_max_length_advice())
+            yield
+
+    def _reply(self, output: Any, text: str, generation: Generation) -> Reply:
+        (prompt_tokens, generated), lm = output, self.lm
+        configured = getattr(self._generation_config, "eos_token_id", None)
+        ends = {lm.eot_token_id, lm.tokenizer.pad_token_id}
+        ends.update(configured if isinstance(configured, list) else [configured])
+        tokens = list(takewhile(lambda token: token not in ends, generated))
+        plain, whole = lm.tok_decode(tokens), self._with_special_tokens(tokens)
+        ending: Ending = "length" if len(tokens) >= generation["max_gen_toks"] else "settled"
+        if len(tokens) < len(generated) or any(stop in plain for stop in stops_of(generation)):
+            ending = "stop"
+        reply = Reply(text, None, ending, prompt_tokens, min(len(tokens) + 1, len(generated)))
+
+        if not (start := self._answer_start(tokens)):
+            return replace(reply, with_special_tokens=None if whole == plain else whole)
+        # `hf` looks for a string in text without special tokens, and so misses one that is special.
+        if isinstance(self.think_end_token, str) and self.think_end_token not in plain:
+            answer = lm.tok_decode(tokens[start:]).lstrip()
+            text = postprocess_generated_text(answer, stops_of(generation), None)
+        return replace(reply, text=text, reasoning=lm.tok_decode(tokens[:start]))
+
+    def _answer_start(self, tokens: list[int]) -> int:
+        """How many tokens there are up to the end of the last `think_end_token`."""
+        end = self.think_end_token
+        if not isinstance(end, str):
+            return len(tokens) - tokens[::-1].index(end) if end in tokens else 0
+
+        def ends_within(size: int) -> int:
+            return self._with_special_tokens(tokens[:size]).count(end)
+
+        return bisect_left(range(len(tokens)), ends_within(len(tokens)), key=ends_within)
+
+    def _with_special_tokens(self, tokens: list[int]) -> str:
+        return str(self.lm.tok_decode(tokens, skip_special_tokens=False))
+
+    def _place(self) -> Any:
+        return [super()._place(), str(getattr(self.lm.model, "dtype", None))]
 
     @property
     def _seed(self) -> Any:

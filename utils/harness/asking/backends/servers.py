@@ -1,21 +1,28 @@
 """Backends that send their requests to a server."""
 
-import os
+from dataclasses import replace
+from functools import cached_property
+from threading import Lock
 from typing import Any
 
 from lm_eval.defaults import DEFAULT_MAX_LENGTH, DEFAULT_OTHER_SEED
 from lm_eval.models.utils import normalize_gen_kwargs, postprocess_generated_text
 
-from ....records.model_names import model_in
+from ....messages import SeekqaError
+from ....records.model_names import model_in, server_in
+from ....records.reply import Reply
+from ....records.responses import replies_in
 from ....records.signature import joined_seeds
-from ...internals import request_body
+from ...internals import batching_of, request_body
 from ...prompting.counting import TokenCounter
-from .base import Backend, Generation, Sampling, Window, count_bos
-from .http import explaining_refusals, served_window
+from .base import Backend, Generation, Keep, Sampling, Window, count_bos, stops_of
+from .http import explaining_failures, served_window
 from .model_args import configured_window
+from .sending import Sender
 
 # APIs refuse an empty list of stops. lm-eval's OpenAI backend has this one as its default.
 _IDLE_STOP = "<|endoftext|>"
+_ENCODING = Lock()  # a tokenizer may not be used by two threads at once
 
 
 class Server(Backend):
@@ -42,6 +49,14 @@ class Server(Backend):
     def sampling(self, sent: Generation) -> Sampling | None:
         return None
 
+    def loglikelihood(self, requests: list[Any], keep: Keep) -> list[Any]:
+        with explaining_failures(self.evaluation.secrets):
+            return super().loglikelihood(requests, keep)
+
+    def _place(self) -> Any:
+        """A cluster serves one model from many addresses, which `model_name` says."""
+        return self.given.args.get("model_name") or server_in({"base_url": self.lm.base_url})
+
     def _served_window(self) -> int | None:
         return None
 
@@ -51,12 +66,33 @@ class Server(Backend):
 
 class LlamaCpp(Server):
     def request(self, generation: Generation) -> Generation:
-        return generation | {"until": _stops(generation) or [_IDLE_STOP]}
+        return generation | {"until": stops_of(generation) or [_IDLE_STOP]}
 
     def forced(self, generation: Generation) -> Generation:
         """It sends the stop strings, a temperature of 0, and nothing else."""
         unsent = generation.keys() - {"until", "do_sample", "temperature"} | {"max_gen_toks"}
         return dict.fromkeys(unsent) | ({"temperature": 0} if generation.get("temperature") else {})
+
+    def ask(self, requests: list[Any], keep: Keep, answered: list[Any]) -> list[Reply]:
+        return self._sender.ask(requests, keep, answered)
+
+    @cached_property
+    def _sender(self) -> Sender:
+        return Sender(self._send, self.evaluation.secrets, attempts=3)
+
+    def _send(self, prompts: list[Any], generation: Generation) -> list[Reply] | None:
+        """lm-eval's own call keeps the server's words to itself when a request fails."""
+        import requests
+
+        body = {
+            "prompt": prompts[0],
+            "temperature": self.lm.temperature,
+            "stop": generation["until"],
+        }
+        response = requests.post(f"{self.lm.base_url}/v1/completions", json=body)
+        response.raise_for_status()
+        replies = replies_in(response.json())
+        return replies and [replace(reply, text=reply.text.strip()) for reply in replies]
 
 
 class Api(Server):
@@ -77,10 +113,9 @@ class Api(Server):
         return Window(TokenCounter(lm.tokenizer, lm.tok_encode), size, shared=size - 1)
 
     def request(self, generation: Generation) -> Generation:
-        self.evaluation.while_generating["refusals"] = explaining_refusals
         stops, body = self._sent_stops(generation), request_body(self.lm, generation)
         if stops is not None and not (stops and all(stops)):
-            generation = generation | {"until": [*_stops(generation), _IDLE_STOP]}
+            generation = generation | {"until": [*stops_of(generation), _IDLE_STOP]}
         if "seed" in body and self.sampling(generation):
             # lm-eval would send its default under every --seed, and so repeat one draw.
             seed = self.evaluation.call.seeds[-1]
@@ -114,12 +149,52 @@ class Api(Server):
         sent = request_body(self.lm, generation).get("temperature", asked)
         return {} if sent == asked else {"temperature": sent}
 
-    def finish(self, reply: Any, generation: Generation) -> str:
-        if reply == os.environ.get("LMEVAL_MODEL_NONE_ANSWER_PLACEHOLDER"):
-            return ""
-        sent = self._sent_stops(generation) or []
-        dropped = [stop for stop in _stops(generation) if stop not in sent]
-        return str(postprocess_generated_text(super().finish(reply, generation), dropped, None))
+    def headers(self) -> dict[str, str]:
+        try:
+            return dict(self.lm.header)
+        except ValueError as error:  # lm-eval's words for a key that is not set
+            raise SeekqaError(str(error)) from None
+
+    @property
+    def hides_reasoning(self) -> bool:
+        return super().hides_reasoning and not self._is_stock("generate_until", "parse_generations")
+
+    def ask(self, requests: list[Any], keep: Keep, answered: list[Any]) -> list[Reply]:
+        if self._is_stock("generate_until"):
+            return self._sender.ask(requests, keep, answered)
+        with explaining_failures(self.evaluation.secrets):
+            return super().ask(requests, keep, answered)
+
+    def _is_stock(self, *methods: str) -> bool:
+        """False if a user's subclass has its own way, which then stands."""
+        return all(
+            getattr(type(self.lm), name).__module__.startswith("lm_eval.") for name in methods
+        )
+
+    @cached_property
+    def _sender(self) -> Sender:
+        return Sender(
+            self._send, self.evaluation.secrets, self.lm.max_retries, *batching_of(self.lm)
+        )
+
+    def _send(self, prompts: list[Any], generation: Generation) -> list[Reply]:
+        lm, messages = self.lm, prompts
+        if lm.tokenized_requests:  # which lm-eval cuts from the left
+            room = lm.max_length - generation["max_gen_toks"]
+            with _ENCODING:
+                encoded = lm.tok_encode(prompts, add_special_tokens=lm.add_bos_token)
+            messages = [tokens[-room:] for tokens in encoded]
+        body = lm.model_call(messages=messages, generate=True, gen_kwargs=generation)
+        replies = replies_in(body) if self._is_stock("parse_generations") else None
+        return replies or [
+            *map(self.reply_of, lm.parse_generations(outputs=body, contexts=prompts))
+        ]
+
+    def finish(self, reply: Reply, generation: Generation) -> Reply:
+        reply, sent = super().finish(reply, generation), self._sent_stops(generation) or []
+        dropped = [stop for stop in stops_of(generation) if stop not in sent]
+        text = postprocess_generated_text(reply.text, dropped, None)
+        return reply if text == reply.text else replace(reply, text=text, ending="stop")
 
     def _sent_stops(self, generation: Generation) -> Any:
         body = request_body(self.lm, generation)
@@ -135,8 +210,3 @@ class Api(Server):
     def _template(self) -> Any:
         """A chat server applies its own, which the pack never sees."""
         return self.lm.tokenized_requests and getattr(self.lm.tokenizer, "chat_template", None)
-
-
-def _stops(generation: Generation) -> list[str]:
-    until = generation.get("until") or []
-    return [until] if isinstance(until, str) else list(until)

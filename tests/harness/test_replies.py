@@ -1,0 +1,417 @@
+"""All that a server says about a reply is kept, and one request never costs a run."""
+
+import json
+import random
+import re
+import time
+from importlib.metadata import version
+from itertools import pairwise
+
+import pytest
+import torch
+from lm_eval.api.model import hash_args
+from lm_eval.models.huggingface import HFLM
+from sqlitedict import SqliteDict
+from transformers import AutoTokenizer
+
+import seekqa
+from seekqa import SeekqaError, tasks_path
+from seekqa.cli import main
+from seekqa.harness.asking.server_cuts import cut_prompts
+from seekqa.harness.fast import FastHFLM
+from seekqa.runs.saved import read_runs
+from support.models import tiny
+from support.records import long_data
+from support.running import (
+    DISTILGPT2,
+    Scripted,
+    evaluate,
+    fields,
+    load_task,
+    run_command,
+    saved_results,
+    scores,
+)
+from support.servers import chat_body, free_port, recording_api
+
+TASK = "quac_all_turns"
+DOCS = load_task(TASK).eval_docs.to_list()
+KEY = "sk-SECRET-0123456789"
+both_ways = pytest.mark.parametrize("concurrent", [1, 2])
+
+
+def text_of(request):
+    content = request["messages"][-1]["content"]
+    return content if isinstance(content, str) else content[0]["text"]
+
+
+def doc_of(request):
+    return next(
+        doc
+        for doc in DOCS
+        if doc["context"] in text_of(request)
+        and text_of(request).endswith(f"{doc['question']}\nAnswer:")
+    )
+
+
+def right(request):
+    return doc_of(request)["answers"][0]
+
+
+def ask(server, task=TASK, backend="local-chat-completions", settings=None, cache=None, **args):
+    args = {"model": "/served", "base_url": getattr(server, "url", server), "max_retries": 1} | args
+    cache = cache and str(cache / "cache")
+    return evaluate(
+        task, backend, settings, model_args=args, apply_chat_template=True, use_cache=cache
+    )
+
+
+def findings(results, task=TASK):
+    """The saved findings, which must equal those that the samples give."""
+    run = read_runs(results)[task]
+    counts = {finding.kind: finding.count for finding in run.findings}
+    states = [state for question in run.questions for state in question.states]
+    assert counts == {state: states.count(state) for state in states}
+    return counts
+
+
+@both_ways
+def test_the_record_is_saved_and_survives_the_cache(tmp_path, logged, concurrent):
+    def answer(request):
+        return chat_body(right(request), prompt_tokens=len(text_of(request)), reasoning="Hm.")
+
+    with recording_api(answer) as server:
+        first, again = (ask(server, cache=tmp_path, num_concurrent=concurrent) for _ in range(2))
+    total = sum(len(text_of(request)) for request in server.received)
+    for results in (first, again):
+        rows = seekqa.questions(results)
+        assert (set(rows.reasoning), set(rows.ending)) == ({"Hm."}, {"stop"})
+        assert (rows.prompt_tokens.sum(), len(server.received)) == (total, 19)
+        tokens = results["configs"][TASK]["metadata"]["tokens"]
+        assert tokens == {"prompt": total, "reply": 7 * 19, "questions": 19}
+    assert len(logged.having(f"{total:,} prompt tokens and 133 reply tokens")) == 2
+
+
+@both_ways
+@pytest.mark.parametrize("token", [{}, {"think_end_token": "</think>"}])
+def test_reasoning_that_comes_apart_is_cut_off_only_without_an_answer(logged, concurrent, token):
+    def answer(request):
+        if doc_of(request)["turn"] == 0:
+            return chat_body(None, "length", reasoning_content="Let me see")
+        return chat_body(right(request), reasoning_content="Let me see.")
+
+    with recording_api(answer) as server:
+        results = ask(server, num_concurrent=concurrent, **token)
+    assert findings(results) == {"cut_off": 5}
+    assert scores(results, TASK)["reasoning_cut_off"] == 5 / 19
+    [warning] = logged.having("5 of 19")
+    assert "ran out of tokens while reasoning" in warning and "max_gen_toks" in warning
+
+
+@pytest.mark.parametrize(
+    ("text", "reason", "expected"),
+    [
+        ("granite", "stop", {}),  # it answered without reasoning
+        ("<think>Let me see", "stop", {"cut_off": 19}),  # at a stop string
+        ("Let me see", "length", {"cut_off": 19}),
+    ],
+)
+def test_the_ending_tells_whether_a_missing_token_is_a_cut(text, reason, expected):
+    with recording_api(lambda request: chat_body(text, reason)) as server:
+        assert findings(ask(server, think_end_token="</think>")) == expected
+
+
+def test_anthropics_thinking_blocks_and_empty_content(monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
+
+    def answer(request):
+        blocks = [{"type": "thinking", "thinking": "Hm."}, {"type": "text", "text": right(request)}]
+        content, reason = {0: ([], "refusal"), 1: ([], "end_turn")}.get(
+            doc_of(request)["turn"], (blocks, "end_turn")
+        )
+        usage = {"input_tokens": 5, "cache_read_input_tokens": 4000, "output_tokens": 3}
+        return {"content": content, "stop_reason": reason, "usage": usage}
+
+    with recording_api(answer) as server:
+        results = ask(server, backend="anthropic-chat")
+    assert findings(results) == {"failed": 5, "empty": 5}
+    rows = seekqa.questions(results).query("reply != ''")
+    assert (set(rows.f1), set(rows.reasoning), set(rows.prompt_tokens)) == ({1}, {"Hm."}, {4005})
+
+
+@pytest.mark.parametrize(("style", "count"), [("{} and", 19), ("{}\nQ: and so on", 0)])
+def test_a_length_limit_counts_only_if_it_cut_the_answer(logged, style, count):
+    with recording_api(lambda request: chat_body(style.format(right(request)), "length")) as server:
+        results = ask(server)
+    assert findings(results).get("answer_cut", 0) == count
+    assert bool(logged.having("cut short")) == ("cut short" in seekqa.table(results).cautions[0])
+
+
+@pytest.mark.parametrize("token", ["<|eot_id|>", "<|im_end|>", "</s>", "<end_of_turn>"])
+def test_an_end_token_in_the_text_is_warned_of_and_lenient_scores_drop_it(logged, token):
+    clean, left = (
+        evaluate("quac", Scripted(lambda doc, end=end: doc["answers"][0] + end))
+        for end in ("", token)
+    )
+    assert (
+        scores(left, "quac")["f1"]
+        < scores(left, "quac")["f1_lenient"]
+        == scores(clean, "quac")["f1"]
+    )
+    assert findings(left, "quac") == {"end_token": 4} and logged.having(f"end token {token!r}")
+
+
+@both_ways
+@pytest.mark.parametrize(
+    ("count", "is_cut"),
+    [
+        (lambda words: min(int(1.3 * words), 512), True),
+        (lambda words: int(1.9 * words) + 300, False),
+        (lambda words: int(0.6 * words), False),
+    ],
+)
+def test_a_prompt_that_the_server_cut(tmp_path, logged, concurrent, count, is_cut):
+    papers = long_data(tmp_path / "data", 100)
+    data = json.loads((papers / "qasper-dev-v0.3.json").read_text())
+    data["sample-recipes"]["full_text"].pop()  # one paper stays short
+    (papers / "qasper-dev-v0.3.json").write_text(json.dumps(data))
+
+    def answer(request):
+        return chat_body("x", prompt_tokens=count(len(text_of(request).split())))
+
+    with recording_api(answer) as server:
+        results = ask(server, "qasper_full", settings={"data": papers}, num_concurrent=concurrent)
+    long = 13 - len(data["sample-recipes"]["qas"])
+    assert findings(results, "qasper_full") == ({"prompt_cut": long} if is_cut else {})
+    figures = scores(results, "qasper_full")
+    assert (figures["trimmed"], figures["evidence_recall"]) == (
+        (long / 13, "N/A") if is_cut else (0, 1)
+    )
+    assert fields(results, "qasper_full")["backend_cuts"] == ("yes" if is_cut else "no")
+    assert bool(logged.having("max_length=512")) == is_cut
+    assert ("cut by the server" in seekqa.table(results).cautions[0]) == is_cut
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_cuts_are_found_among_prompts_of_any_sizes_and_never_without_one(seed):
+    draw = random.Random(seed)
+    papers = [(draw.randint(800, 7000), draw.uniform(1.2, 1.7)) for _ in range(30)]
+    prompts = [(words + draw.randint(5, 15), rate) for words, rate in papers for _ in range(4)]
+    words, true = [size for size, _ in prompts], [int(size * rate) for size, rate in prompts]
+    without_cached = [count if place % 4 == 0 else 12 for place, count in enumerate(true)]
+    for counts in (true, without_cached, [count // 2 for count in true], [None] * len(true)):
+        assert not any(cut_prompts(words, counts, False))
+    for limit in (2048, 4096):
+        found = cut_prompts(words, [min(count, limit) for count in true], False)
+        assert found == [count >= 0.99 * limit for count in true]
+
+
+FILTERED = 400, {"error": {"message": "The prompt was filtered.", "code": "content_filter"}}
+
+
+@both_ways
+@pytest.mark.parametrize("refusal", [FILTERED, (500, {"error": "The prompt was filtered."})])
+def test_a_refused_dialogue_is_marked_and_alone_is_asked_again(
+    tmp_path, logged, concurrent, refusal
+):
+    refused = [doc["id"] for doc in DOCS if doc["dialogue_id"] == DOCS[0]["dialogue_id"]]
+
+    def answer(request):
+        return refusal if doc_of(request)["id"] in refused else right(request)
+
+    with recording_api(answer) as server:
+        results = ask(server, cache=tmp_path, num_concurrent=concurrent)
+        assert findings(results) == {"failed": len(refused)} and len(refused) > 3
+        assert scores(results, TASK)["f1"] == (19 - len(refused)) / 19
+        assert logged.having(f"HTTP {refusal[0]}: The prompt was filtered.")
+        assert "of requests failed" in seekqa.table(results).cautions[0]
+        assert findings(ask(server, cache=tmp_path)) == {"failed": len(refused)}
+        server.received, server.answer = [], right
+        assert scores(ask(server, cache=tmp_path), TASK)["f1"] == 1
+    assert sorted(doc_of(request)["id"] for request in server.received) == sorted(refused)
+
+
+def test_one_refused_prompt_does_not_fail_its_batch():
+    def answer(request):
+        prompts = request["prompt"]
+        choices = [{"index": index, "text": "x"} for index in range(len(prompts))]
+        return (
+            FILTERED
+            if any(DOCS[-1]["question"] in text for text in prompts)
+            else {"choices": choices}
+        )
+
+    with recording_api(answer) as server:
+        args = {"model": DISTILGPT2, "base_url": server.url, "tokenized_requests": False}
+        assert findings(evaluate(TASK, "local-completions", model_args=args, batch_size=4)) == {
+            "failed": 1
+        }
+
+
+@both_ways
+@pytest.mark.parametrize(
+    ("answer", "expected"),
+    [
+        (lambda _: (401, {"error": {"message": "Bad key."}}), r"HTTP 401: Bad key.*API key"),
+        (lambda _: (404, {"detail": "Not Found"}), r"HTTP 404: Not Found.*base_url"),
+        (lambda _: (400, {"message": "No stop here."}), r"No stop here.*--gen_kwargs"),
+        (lambda _: time.sleep(1.5), r"timed out.*timeout"),
+    ],
+)
+def test_a_run_in_which_every_request_fails_stops_soon(concurrent, answer, expected):
+    if "timed out" in expected and version("lm_eval") == "0.4.12":
+        pytest.skip("it sends its requests without a timeout")
+    with recording_api(answer) as server, pytest.raises(SeekqaError, match=expected):
+        ask(server, num_concurrent=concurrent, timeout=1)
+    assert len(server.received) == 3
+
+
+@both_ways
+def test_a_server_that_is_down_or_goes_down(tmp_path, concurrent):
+    with pytest.raises(SeekqaError, match=r"Every request failed.*refused.*server is up"):
+        ask(f"http://127.0.0.1:{free_port()}", num_concurrent=concurrent)
+    with recording_api(lambda _: "x" if len(server.received) < 6 else (503, "Gone.")) as server:
+        with pytest.raises(SeekqaError, match=r"stopped answering \(HTTP 503: Gone."):
+            ask(server, cache=tmp_path, num_concurrent=concurrent)
+        assert len(server.received) < 13
+        server.received, server.answer = [], lambda _: "x"
+        ask(server, cache=tmp_path)
+    assert 14 <= len(server.received) <= 16
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "This model's maximum context length is 600 tokens.",
+        "the request exceeds the available context size, try increasing it",
+        "prompt is too long: 700 tokens > 600 maximum",
+        "The input token count (700) exceeds the maximum number of tokens allowed (600).",
+    ],
+)
+def test_one_prompt_over_the_window_ends_the_run(words):
+    def answer(request):
+        return (400, {"error": {"message": words}}) if doc_of(request) is DOCS[7] else "x"
+
+    with recording_api(answer) as server, pytest.raises(SeekqaError, match="max_length=N") as error:
+        ask(server)
+    assert words in str(error.value)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "program", [["lm_eval", "--include_path", tasks_path()], ["seekqa", "run"]]
+)
+def test_the_commands_show_no_key_and_no_traceback(tmp_path, program):
+    def run(answer, tasks, more=""):
+        with recording_api(answer) as server:
+            args = f"model={DISTILGPT2},base_url={server.url},num_concurrent=2,max_retries=1{more}"
+            flags = ["--model", "local-completions", "--model_args", args, "--tasks", tasks]
+            flags += ["--metadata", '{"data": "sample"}', "--log_samples", "--output_path", "out"]
+            return run_command(*program, *flags, cwd=tmp_path, check=False, OPENAI_API_KEY=KEY)
+
+    echo = 401, {"error": {"message": f"Incorrect API key provided: {KEY}"}}
+    for tasks in ("quac", "qasper_builtin"):
+        done = run(lambda _: echo, tasks)
+        assert (
+            done.returncode == 1 and "SECRET" not in done.stderr and "Traceback" not in done.stderr
+        )
+        assert re.fullmatch(r"seekqa: error: .*HTTP 401.*API key.*", done.stderr.splitlines()[-1])
+    answers = ["x", "x", echo, "x"]
+    # Under plain lm_eval, a key among the model args is logged before any task is loaded.
+    done = run(lambda _: answers.pop(), "quac", f",auth_token={KEY}2" * (program[0] == "seekqa"))
+    saved = "".join(path.read_text() for path in tmp_path.rglob("*.json*"))
+    assert done.returncode == 0 and "Incorrect API key" in saved
+    assert "SECRET" not in done.stdout + done.stderr + saved
+    assert (
+        saved_results(tmp_path / "out")["configs"]["quac"]["metadata"]["findings"][0]["count"] == 1
+    )
+
+
+def test_a_folder_that_cannot_be_written_is_refused_before_any_request(tmp_path, capsys):
+    (tmp_path / "file").touch()
+    with recording_api() as server:
+        flags = ["--model", "local-completions", "--tasks", "quac", "--model_args"]
+        flags += [
+            f"model={DISTILGPT2},base_url={server.url}",
+            "--output_path",
+            f"{tmp_path}/file/out",
+        ]
+        assert main(["run", *flags]) == 1
+    assert "Cannot write into" in capsys.readouterr().err and not server.received
+
+
+def test_a_cache_never_serves_another_models_replies(tmp_path):
+    def run(name, reply, choice):
+        model = Scripted(lambda doc: reply, choice)
+        results = evaluate(
+            "quac,qasper_builtin", model, {"model_name": name}, use_cache=str(tmp_path / "c")
+        )
+        return set(seekqa.questions(results).reply)
+
+    assert run("a", "first", "yes") == {"first", "Yes"}
+    assert run("b", "second", "no") == {"second", "No"}
+    assert run("a", "never asked", "no") == {"first", "Yes"}
+
+
+def test_a_cache_of_an_earlier_release_resumes_for_one_model(tmp_path, logged):
+    with recording_api(lambda request: "fresh") as server:
+        rows = ask(server, "quac")["samples"]["quac"]
+        with SqliteDict(tmp_path / "cache_rank0.db", autocommit=True) as cache:
+            for row, text in zip(rows, ["old", "old", "old", ""], strict=True):
+                cache[hash_args("generate_until", row["arguments"][0])] = text
+        runs = [ask(server, "quac", cache=tmp_path, model=name) for name in ("/a", "/b", "/a")]
+    resumed = ["old", "old", "old", "fresh"]
+    assert [list(seekqa.questions(run).reply) for run in runs] == [resumed, ["fresh"] * 4, resumed]
+    assert len(logged.having("do not say which model")) == 2
+
+
+def test_another_task_in_the_run_is_asked_and_cached_as_without_the_pack(tmp_path):
+    (tmp_path / "rows.jsonl").write_text('{"q": "Other?", "a": "x"}\n')
+    (tmp_path / "other.yaml").write_text(
+        f"task: other\ndataset_path: json\ndataset_kwargs: {{data_files: {tmp_path}/rows.jsonl}}\n"
+        "test_split: train\noutput_type: generate_until\ndoc_to_text: q\ndoc_to_target: a\n"
+        "metric_list: [{metric: exact_match}]"
+    )
+    settings = {"include_path": tmp_path}
+    with recording_api(lambda request: FILTERED if text_of(request) == "Other?" else "x") as server:
+        with pytest.raises(OSError, match="400 Client Error"):
+            ask(server, "quac,other", settings=settings)
+        server.answer = lambda request: "x"
+        results = ask(server, "quac,other", settings=settings, cache=tmp_path)
+    [row] = results["samples"]["other"]
+    with SqliteDict(tmp_path / "cache_rank0.db") as cache:
+        assert cache[hash_args("generate_until", row["arguments"][0])] == "x"
+    assert row["doc"] == {"q": "Other?", "a": "x"}
+
+
+@pytest.fixture(scope="module")
+def reasoner():
+    """A model that always writes one reply, whose reasoning stands between special tokens."""
+    tokenizer = AutoTokenizer.from_pretrained(DISTILGPT2)
+    tokenizer.add_special_tokens({"additional_special_tokens": ["<|channel>", "<channel|>"]})
+    script = tokenizer.encode(":<|channel>thought\nLet me see<channel|>CANNOTANSWER<|endoftext|>")
+    assert len(set(script)) == len(script)
+    options = {"vocab_size": len(tokenizer), "max_position_embeddings": 512}
+    model = tiny("llama", eos_token_id=script[-1], tie_word_embeddings=False, **options)
+    with torch.no_grad():  # each token of the script then leads to the next
+        for weight in model.parameters():
+            weight.fill_(weight.dim() == 1)
+        for place, (token, following) in enumerate(pairwise(script)):
+            model.model.embed_tokens.weight[token, place] = model.lm_head.weight[
+                following, place
+            ] = 1
+    return model, tokenizer, len(script) - 1
+
+
+@pytest.mark.parametrize("backend", [HFLM, FastHFLM])
+def test_reasoning_between_special_tokens_is_found_and_its_advice_works(logged, reasoner, backend):
+    model, tokenizer, length = reasoner
+    results = evaluate("quac", backend(model, tokenizer=tokenizer, batch_size=2))
+    assert findings(results, "quac")["reasoning"] == 4
+    assert logged.having("think_end_token='<channel|>'")
+    results = evaluate("quac", backend(model, tokenizer=tokenizer, think_end_token="<channel|>"))
+    rows = seekqa.questions(results)
+    assert (set(rows.reply), findings(results, "quac")) == ({"CANNOTANSWER"}, {})
+    assert (set(rows.ending), set(rows.reply_tokens)) == ({"stop"}, {length})
+    prompts = [row["arguments"][0][0] for row in results["samples"]["quac"]]
+    assert list(rows.prompt_tokens) == [len(tokenizer.encode(prompt)) for prompt in prompts]
