@@ -21,7 +21,7 @@ from typing import Any
 from lm_eval.tasks import TaskManager
 from tabulate import tabulate
 
-from seekqa import tasks_path
+from seekqa import export, tasks_path
 
 TOKENIZER = "HuggingFaceTB/SmolLM2-135M-Instruct"
 NAMES = TaskManager(include_path=tasks_path(), include_defaults=False).all_subtasks
@@ -173,15 +173,19 @@ def command_table(folder: Path, repeats: int) -> str:
     return tabulate(rows, ["command", "median s"], tablefmt="github", floatfmt=".2f")
 
 
-def time_and_memory(*command: object) -> tuple[float, float]:
-    """Seconds and peak GB of one `seekqa` command."""
+def time_and_memory(*command: object) -> tuple[float, float, float]:
+    """Seconds, CPU seconds and peak GB of one `seekqa` command."""
     start = time.perf_counter()
     arguments = [sys.executable, "-m", "seekqa", *map(str, command)]
     process = subprocess.Popen(arguments, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise RuntimeError(f"{arguments} failed")
-    return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9
+    return (
+        time.perf_counter() - start,
+        usage.ru_utime + usage.ru_stime,
+        usage.ru_maxrss * 1024 / 1e9,
+    )
 
 
 def many_models(folder: Path, task: str, size: int) -> Path:
@@ -202,13 +206,25 @@ def many_models(folder: Path, task: str, size: int) -> Path:
     return folder / f"{task} runs"
 
 
+def reversed_passages(folder: Path) -> Path:
+    """A context file with a whole ranking for each question."""
+    rows = export("qasper_full", folder / "1")
+    lines = (json.dumps({"id": row["id"], "context": row["passages"][::-1]}) for row in rows)
+    (path := folder / "mine.jsonl").write_text("\n".join(lines))
+    return path
+
+
 def study_table(folder: Path, repeats: int) -> str:
-    export = ["export", "--task", "qasper_full", "--data"]
+    exporting = ["export", "--task", "qasper_full", "--data"]
     commands: dict[str, list[object]] = {
-        f"export{label}, {scale}x": [*export, folder / str(scale), *flags]
+        f"export{label}, {scale}x": [*exporting, folder / str(scale), *flags]
         for label, flags in (("", []), (" --context bm25", ["--context", "bm25"]))
         for scale in (1, 10)
     }
+    commands["recall, 3 contexts at 3 budgets"] = [
+        *("recall", "bm25", "paper", reversed_passages(folder), "--budget", "256,1024,4096"),
+        *("--tokenizer", TOKENIZER, "--data", folder / "1", "--plot", folder / "recall.pdf"),
+    ]
     for task in ("qasper_full", "quac_all_turns"):
         commands[f"table, 100 runs of {task}"] = ["table", many_models(folder, task, 100)]
     rows = [
@@ -218,7 +234,9 @@ def study_table(folder: Path, repeats: int) -> str:
         ]
         for label, command in commands.items()
     ]
-    return tabulate(rows, ["command", "median s", "peak GB"], tablefmt="github", floatfmt=".2f")
+    return tabulate(
+        rows, ["command", "median s", "CPU s", "peak GB"], tablefmt="github", floatfmt=".2f"
+    )
 
 
 def main() -> None:

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from .analysis.diff.compute import diff
     from .analysis.export import export
     from .analysis.questions import questions
+    from .analysis.recall import recall
     from .analysis.score import score
     from .analysis.table.compute import table
     from .harness.builtin import BuiltinTask
@@ -36,13 +37,14 @@ __all__ = [
     "BuiltinTask", "Family", "SeekqaError", "SeekqaTask", "diff", "export", "first_line", "helm",
     "heq_d", "heq_d_stderr", "line_has_ended", "load_captioned_papers", "load_dialogues",
     "load_helm_dialogues", "load_papers", "mean", "over_dataset", "qasper", "qasper_evidence",
-    "qasper_full", "quac", "questions", "score", "scorer", "table", "tasks_path",
+    "qasper_full", "quac", "questions", "recall", "score", "scorer", "table", "tasks_path",
 ]  # fmt: skip
 
 _NAMES_BY_MODULE = {
     ".analysis.diff.compute": ["diff"],
     ".analysis.export": ["export"],
     ".analysis.questions": ["questions"],
+    ".analysis.recall": ["recall"],
     ".analysis.score": ["score"],
     ".analysis.table.compute": ["table"],
     ".harness.builtin": ["BuiltinTask"],

@@ -9,6 +9,7 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from . import tasks_path
@@ -37,6 +38,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         # Scanning torch's modules or a run's samples for garbage is a quarter of a command.
         gc.set_threshold(500_000)
         atexit.register(gc.freeze)
+        if words[:1] == ["recall"]:
+            _import_transformers_without_torch()
     try:
         if words[:1] == ["run"]:  # every flag after it is lm-eval's
             _run(words[1:])
@@ -52,6 +55,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         _discard_output()
         return 1
     return 0
+
+
+def _import_transformers_without_torch() -> None:
+    """It would import any torch that is installed, which takes seconds that no tokenizer needs."""
+    os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
+    sys.modules["torch"] = None  # type: ignore[assignment]
+    with suppress(ImportError):
+        import transformers  # noqa: F401
+    del sys.modules["torch"]
 
 
 def _with_underscores(words: list[str]) -> list[str]:
@@ -103,9 +115,20 @@ def _parser() -> argparse.ArgumentParser:
         "(answer_type, turn, length, evidence_position)",
     )
     table.add_argument("--rows", choices=["model", "setup"], default="model", help="what a row is")
-    table.add_argument("--plot", metavar="FILE", help="also draw it, as .pdf, .svg or .png")
-    _add_formats(table, "markdown", "latex", "csv", "json")
     table.set_defaults(command=_table)
+
+    recall = commands.add_parser(
+        "recall", help="a table of retrievers' evidence recall, with no model"
+    )
+    recall.add_argument("contexts", metavar="CONTEXT", nargs="+", help=_SETTING_FLAGS["context"])
+    for name in ("budget", "top_passages"):
+        recall.add_argument(f"--{name}", metavar="N,M", help=_SETTING_FLAGS[name])
+    for name in ("data", "split", "tokenizer"):
+        recall.add_argument(f"--{name}", help=_SETTING_FLAGS[name])
+    recall.set_defaults(command=_recall, metadata=None)
+    for command in (table, recall):
+        command.add_argument("--plot", metavar="FILE", help="also draw it, as .pdf, .svg or .png")
+        _add_formats(command, "markdown", "latex", "csv", "json")
 
     diff = commands.add_parser("diff", help="compare the tasks of one run, or two runs")
     report = commands.add_parser("report", help="write a page for error analysis")
@@ -125,7 +148,9 @@ def _parser() -> argparse.ArgumentParser:
         "export", help="write a task's questions and prompts as JSON Lines"
     )
     _add_task(export)
-    export.add_argument("--openai_batch", metavar="MODEL", help="as requests for a batch API")
+    form = export.add_mutually_exclusive_group()
+    form.add_argument("--openai_batch", metavar="MODEL", help="as requests for a batch API")
+    form.add_argument("--qrels", action="store_true", help="the evidence, as TREC judgements")
     export.add_argument(
         "--gen_kwargs", metavar="K=V,...", help="other generation arguments; K=none leaves one out"
     )
@@ -172,7 +197,7 @@ def _settings(arguments: argparse.Namespace) -> dict[str, Any]:
     given = _pairs("metadata", arguments.metadata)
     # lm-eval's parser reads `budget=none` as None, which the commands take for "not given".
     given |= {key: "none" for key in given.keys() & UNKNOWN_OUTSIDE if given[key] is None}
-    flags = {name: getattr(arguments, name) for name in _SETTING_FLAGS}
+    flags = {name: getattr(arguments, name, None) for name in _SETTING_FLAGS}
     return dict(given) | {name: value for name, value in flags.items() if value is not None}
 
 
@@ -195,11 +220,23 @@ def _fetch(arguments: argparse.Namespace) -> str:
 
 def _table(arguments: argparse.Namespace) -> str:
     from .analysis.table.compute import build_table
+    from .runs.saved import read_all
+
+    notes: list[str] = []
+    runs = read_all(arguments.runs, notes)
+    choices = arguments.tasks, arguments.metric, arguments.by, arguments.rows
+    return _table_output(build_table(runs, notes, *choices), arguments)
+
+
+def _recall(arguments: argparse.Namespace) -> str:
+    from .analysis.recall import recall_table
+
+    return _table_output(recall_table(arguments.contexts, _settings(arguments)), arguments)
+
+
+def _table_output(table: Any, arguments: argparse.Namespace) -> str:
     from .analysis.table.text import csv_table, latex_table, terminal_table
 
-    table = build_table(
-        arguments.runs, arguments.tasks, arguments.metric, arguments.by, arguments.rows
-    )
     if arguments.plot:
         from .analysis.table.figure import write_table_figure
 
@@ -244,19 +281,20 @@ def _report(arguments: argparse.Namespace) -> str:
 
 
 def _export(arguments: argparse.Namespace) -> Iterable[str]:
-    from .analysis.export import exported_rows, write_rows
+    from .analysis.export import exported_rows, qrels_lines, write_lines
 
-    rows = exported_rows(
-        arguments.task,
-        _settings(arguments),
-        arguments.include_path,
-        arguments.openai_batch,
-        _pairs("gen_kwargs", arguments.gen_kwargs),
-        arguments.limit,
-    )
+    task = arguments.task, _settings(arguments), arguments.include_path
+    lines: Iterable[str]
+    if arguments.qrels:
+        lines = qrels_lines(*task, arguments.limit)
+    else:
+        generation = _pairs("gen_kwargs", arguments.gen_kwargs)
+        lines = map(
+            json.dumps, exported_rows(*task, arguments.openai_batch, generation, arguments.limit)
+        )
     if not arguments.output_path:
-        return map(json.dumps, rows)
-    write_rows(rows, arguments.output_path)
+        return lines
+    write_lines(lines, arguments.output_path)
     return []
 
 

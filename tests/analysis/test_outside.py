@@ -55,7 +55,10 @@ def test_an_exported_prompt_is_the_runs(task, settings):
 def test_a_row_has_its_source_and_no_answer():
     common = {"id", "cluster", "question", "prompt", "max_gen_toks", "until", "title"}
     paper = seekqa.export(TASK, "sample", split="test")[0]
-    assert paper.keys() == common | {"abstract", "passages"} and len(paper["passages"]) == 2
+    assert (
+        paper.keys() == common | {"abstract", "passages", "passage_ids"}
+        and len(paper["passages"]) == 2
+    )
     turn, doc = seekqa.export("quac", "sample")[0], load_task("quac").eval_docs[0]
     assert turn.keys() == common | {"background", "section_title", "passage", "history"}
     assert (turn["passage"], turn["history"], turn["cluster"]) == (

@@ -3,20 +3,21 @@
 import hashlib
 import json
 from itertools import cycle
+from statistics import fmean
 
 import pytest
+from transformers import AutoTokenizer
 
 import seekqa
 from seekqa.metrics.aggregate import mean
 from seekqa.metrics.quac_official import human_f1
-from seekqa.protocols.qasper import passages
 from seekqa.protocols.qasper_evidence import score_qasper_evidence
 from seekqa.protocols.qasper_full import score_qasper_full
 from seekqa.protocols.qaspercut import score_qasper
 from seekqa.protocols.quac import score_quac, score_quac_official
 from seekqa.protocols.quac_helm import score_helm
 from support.records import REPLY_STYLES, load, styled
-from support.running import SMOLLM2, Scripted, evaluate, load_task, read_lines, scores, write_lines
+from support.running import SMOLLM2, Scripted, evaluate, load_task, read_lines, scores
 
 
 @pytest.fixture
@@ -163,28 +164,29 @@ def test_lenient_scores_recover_a_real_systems_replies_in_every_style(expected, 
 def test_contexts(tmp_path, expected, subset, context):
     settings = subset | {"context": context, "tokenizer": SMOLLM2, "max_length": 100_000}
     if context == "bm25_first_3":
-        papers = {
-            paper["id"]: paper for paper in load("qasper", "validation", str(subset["data"]))[0]
-        }
-        rows = []
-        for doc in load_task("qasper_full", **subset, context="bm25").eval_docs:
-            ranked = doc["context"].partition("\n\n")[2] + "\n"
-            first = []
-            for _ in range(3):
-                starting = (
-                    each
-                    for each in passages(papers[doc["paper_id"]])
-                    if ranked.startswith(each + "\n")
-                )
-                first.append(max(starting, key=len))
-                ranked = ranked[len(first[-1]) + 1 :]
-            rows.append({"id": doc["id"], "context": first})
-        settings["context"] = write_lines(tmp_path / "first_3.jsonl", rows)
+        settings |= {"context": "bm25", "top_passages": 3}
     rows = evaluate("qasper_full", settings=settings)["samples"]["qasper_full"]
-    for row, want in zip(rows, expected("qasper_contexts"), strict=True):
+    recalls = [row[context] for row in expected("qasper_evidence_recall")]
+    for row, want, recall in zip(rows, expected("qasper_contexts"), recalls, strict=True):
         found = {name: row[name] for name in ("evidence_recall", "context_tokens")}
         found["sha256"] = hashlib.sha256(row["doc"]["context"].encode()).hexdigest()
-        assert found == pytest.approx(want[context])
+        assert found == pytest.approx(want[context] | {"evidence_recall": recall})
+    [score] = seekqa.recall(
+        settings["context"], top_passages=settings.get("top_passages"), **subset
+    ).score
+    assert score == pytest.approx(fmean(value for value in recalls if value is not None))
+
+
+@pytest.mark.parametrize("context", ["bm25", "paper"])
+def test_recall_at_a_budget_is_that_of_the_exact_cut(subset, context):
+    tokenizer = AutoTokenizer.from_pretrained(SMOLLM2)
+    frame = seekqa.recall(context, budget=[200, 700], tokenizer=SMOLLM2, **subset)
+    for budget, score in zip([200, 700], frame.score, strict=True):
+        settings = subset | {"context": context, "budget": budget, "tokenizer": SMOLLM2}
+        results = evaluate("qasper_full", settings=settings)
+        assert score == pytest.approx(scores(results, "qasper_full")["evidence_recall"])
+        for row in results["samples"]["qasper_full"]:
+            assert budget - 2 <= len(tokenizer.encode(row["doc"]["context"])) <= budget
 
 
 def test_a_real_batch_and_its_output(real_data, subset):

@@ -89,7 +89,8 @@ def test_gpu_engines_receive_the_logged_prompt(tmp_path, monkeypatch, name):
 
     lm = object.__new__(getattr(module, class_name))
     LM.__init__(lm)
-    vars(lm).update(own, _model_generate=generate, llm=SimpleNamespace(generate=generate))
+    engine = {"llm": SimpleNamespace(generate=generate)} if "trtllm" in name else {}
+    vars(lm).update(own | engine, _model_generate=generate)
     vars(lm).update(batch_size="auto", _max_gen_toks=256, truncation_side="left")
     vars(lm).update(think_end_token=None, custom_prefix_token_id=None, add_bos_token=True)
     lm.tokenizer = AutoTokenizer.from_pretrained(DISTILGPT2, add_bos_token=True)

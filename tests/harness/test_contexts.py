@@ -110,7 +110,7 @@ def test_a_file_gives_its_texts_in_order_and_is_signed_by_name_and_hash(tmp_path
         ),
         (lambda rows: rows + rows[:1], "duplicate question id"),
         (lambda rows: [{"id": "x", "text": "a"}] * 2, r"Its columns are \['id', 'text'\]"),
-        (lambda rows: [row | {"context": None} for row in rows], "a text or a list of texts"),
+        (lambda rows: [row | {"context": None} for row in rows], "its context is missing"),
         (lambda rows: [row | {"context": str(row["context"])} for row in rows], "written as text"),
     ],
 )
@@ -166,7 +166,7 @@ def test_a_budget_cuts_the_saved_context_and_is_not_trimming(tmp_path, task):
 def test_recall_and_tokens_are_of_what_the_window_left():
     settings = TEST | {"window": 236}
     row = evaluate(TASK, settings=settings)["samples"][TASK][0]
-    assert (row["trimmed"], row["evidence_recall"]) == (1, 1 / 5)
+    assert (row["trimmed"], row["evidence_recall"]) == (1, 5 / 9)
     shown = row["arguments"][0][0].partition("\n\nAnswer the question")[0]
     assert row["context_tokens"] == len(AutoTokenizer.from_pretrained(DISTILGPT2).encode(shown))
     assert scores(evaluate(TASK, "dummy"), TASK)["context_tokens"] == "N/A"
@@ -174,8 +174,14 @@ def test_recall_and_tokens_are_of_what_the_window_left():
 
 @pytest.mark.parametrize(
     ("shown", "expected"),
-    [("a b c d e f g", 1), ("c  d\ne f g | a b c d e", 2 / 3), ("a b c d", 0), ("v w x y z", 1)],
+    [
+        ("a b c d e f g", 1),
+        ("c  d\ne f g | a b c d e", 1),
+        ("b c d e f", 5 / 7),
+        ("a b c d", 0),
+        ("v w x y z", 1),
+    ],
 )
-def test_recall_counts_runs_of_five_words_for_the_best_annotator(shown, expected):
+def test_recall_counts_words_in_runs_of_five_for_the_best_annotator(shown, expected):
     assert evidence_recall({"evidence": [["a b c d e f g"], ["v w x y z"], []]}, shown) == expected
     assert evidence_recall({"evidence": [["a b c d"], []]}, shown) is None

@@ -25,7 +25,7 @@ from support.running import (
 
 texts = st.lists(
     st.sampled_from(
-        ["word ", "antidisestablishment", "\n", "  ", "é", "東京", "🙂", "\ufdfa", "7"]
+        ["word ", "antidisestablishment", "\n", "  ", "é", "東京", "🙂", "\ufdfa", "7", ".\nA"]
     ),
     max_size=80,
 ).map("".join)
@@ -195,7 +195,7 @@ def test_a_budget_keeps_the_longest_start_within_it(window, context, budget):
     def size(text):
         return len(window.tokenizer.encode(text, add_special_tokens=False))
 
-    kept = ContextCounter(window.tokenizer, budget).cut(context)
+    kept = ContextCounter(window.tokenizer).cut(context, budget)
     assert kept == max(
         (context[:n] for n in range(len(context) + 1) if size(context[:n]) <= budget), key=len
     )

@@ -30,6 +30,11 @@ class Caution(NamedTuple):
     text: str
 
 
+EARLIER_RULE = Caution(
+    "earlier_rule", "computed by an earlier rule and not ranked, since the run has no samples"
+)
+
+
 def cautions_of(runs: Sequence[tuple[Run, Sequence[Finding]]]) -> list[Caution]:
     """For one run or several draws of it, each with its findings. A share is their mean."""
     first, found = runs[0][0], []

@@ -7,14 +7,17 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from ..data.corpora import QASPER
 from ..data.files import full_path
 from ..data.output import write_output
+from ..data.trec import qrels_line
 from ..harness.asking.backends.base import stops_of
 from ..harness.asking.exchange import REPLY_LENGTH_ALIASES
 from ..harness.defining.loading import load_task
 from ..harness.prompting.counting import TokenCounter
 from ..messages import SeekqaError
-from ..protocols.qasper import passages
+from ..protocols.contexts import gold_passages
+from ..protocols.qasper import passage_ids, passages
 from ..protocols.scoring import Doc
 
 Row = dict[str, Any]
@@ -33,13 +36,18 @@ def export(
     output_path: str | Path | None = None,
     gen_kwargs: Mapping[str, Any] | None = None,
     limit: int | None = None,
+    qrels: bool = False,
     **settings: Any,
-) -> list[Row]:
+) -> list[Any]:
     """The rows that `seekqa export` prints. `settings` are others, such as `split` or `context`."""
     settings |= {"data": data, "stop_seed": stop_seed}
-    rows = list(exported_rows(task, settings, include_path, openai_batch, gen_kwargs or {}, limit))
+    rows: list[Any] = list(
+        qrels_lines(task, settings, include_path, limit)
+        if qrels
+        else exported_rows(task, settings, include_path, openai_batch, gen_kwargs or {}, limit)
+    )
     if output_path:
-        write_rows(rows, output_path)
+        write_lines(rows if qrels else map(json.dumps, rows), output_path)
     return rows
 
 
@@ -80,7 +88,12 @@ def exported_rows(
             "max_gen_toks": generation["max_gen_toks"],
             "until": stops_of(generation),
         }
-        yield row | ({"prompt_tokens": counts[-1]} if counter else {}) | _source(doc, by_id)
+        yield (
+            row
+            | ({"prompt_tokens": counts[-1]} if counter else {})
+            | _source(doc, by_id)
+            | _ranking(task, doc)
+        )
     if counter:
         print(f"seekqa: {len(counts):,} prompts, {sum(counts):,} prompt tokens", file=sys.stderr)
 
@@ -88,11 +101,32 @@ def exported_rows(
 def _source(doc: Doc, records: dict[str, Any]) -> Row:
     """What a pipeline needs to build its own prompt, field by field so that no answer slips in."""
     if paper := records.get(doc.get("paper_id", "")):
-        return {"title": paper["title"], "abstract": paper["abstract"], "passages": passages(paper)}
+        fields = {key: paper[key] for key in ("title", "abstract")}
+        return fields | {"passages": passages(paper), "passage_ids": passage_ids(paper)}
     if dialogue := records.get(doc.get("dialogue_id", "")):
         fields = {key: dialogue[key] for key in ("title", "background", "section_title", "passage")}
         return fields | {"history": doc.get("history", [])}
     return {}
+
+
+def _ranking(task: Any, doc: Doc) -> Row:
+    texts = task.contexts and task.contexts.ranking(doc, task.definition.setup.top_passages)
+    return {} if texts is None else {"context": texts}
+
+
+def qrels_lines(
+    name: str, settings: Row, include_path: str | Path | None, limit: int | None
+) -> list[str]:
+    """TREC's judgements: each passage that any annotator gave as evidence is relevant."""
+    task = load_task(name, settings, include_path)
+    if task.description.corpus != QASPER.name:
+        raise SeekqaError(f"{name} has no evidence passages. Use --qrels with qasper_full.")
+    asked, lines = set(list(task.eval_docs["id"])[:limit]), []
+    for paper in task.dataset.records(task.definition.split):
+        ids = passage_ids(paper)
+        for question, places in gold_passages(paper).items():
+            lines += [qrels_line(question, ids[place]) for place in places if question in asked]
+    return lines
 
 
 def _batch_request(identifier: str, body: Row, generation: Row) -> Row:
@@ -104,5 +138,5 @@ def _batch_request(identifier: str, body: Row, generation: Row) -> Row:
     return {"custom_id": identifier, "method": "POST", "url": "/v1/chat/completions", "body": body}
 
 
-def write_rows(rows: Iterable[Row], path: str | Path) -> None:
-    write_output(full_path(path), (f"{json.dumps(row)}\n".encode() for row in rows))
+def write_lines(lines: Iterable[str], path: str | Path) -> None:
+    write_output(full_path(path), (f"{line}\n".encode() for line in lines))

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from ..messages import SeekqaError
 from .fields import Record
@@ -11,29 +11,52 @@ from .files import MAX_BYTES
 
 _LINE_END = re.compile(r"\r\n?|\n")
 _QUOTED_CELL = re.compile(r'"(?:[^"]|"")*"')
+_MOST_TITLE_LINES = 10
 Line = tuple[int, list[str]]  # the number of a row's first line, and its cells
 
 
-def delimited_rows(text: str, name: str) -> list[Record]:
-    text, hints = re.subn(r"\Asep=.\r?\n", "", text)  # Excel's hint
+# A list of texts or of objects, as pandas writes one into a cell.
+WRITTEN_LIST = re.compile(r"""\[(?:['"].*['"]|\{.*\}|[\w.]*\(.*\))\]""", re.DOTALL)
+
+
+class TableRow(Record):
+    """Its cells are all text, so null looks like an empty text, and a list like its print-out."""
+
+    def reply(self, key: str) -> str:
+        if WRITTEN_LIST.fullmatch(text := super().reply(key)):
+            self.fail(
+                f"the field {key!r} holds a list that was written as text",
+                "Join it into one text. If a model wrote it so, save the file as JSON Lines.",
+            )
+        return text
+
+
+def delimited_rows(text: str, name: str, id_keys: Sequence[str]) -> list[Record]:
+    """The header is the first line that names one of `id_keys`. A title may stand above it."""
+    id_cell = rf"""(?:^|[,;\t]) *"?(?:{"|".join(id_keys)})"? *(?:[,;\t]|$)"""
+    opening = _LINE_END.split(text, maxsplit=_MOST_TITLE_LINES)[:_MOST_TITLE_LINES]
+    skipped = next(
+        (n for n, line in enumerate(opening) if re.search(id_cell, line, re.IGNORECASE)), 0
+    )
+    text = _LINE_END.split(text, maxsplit=skipped)[-1] if skipped else text
     # No column's name holds a delimiter, whereas replies hold them all.
     delimiter = max(",;\t", key=_LINE_END.split(text.lstrip(), maxsplit=1)[0].count)
     lines = _plain_lines(text) if delimiter == "\t" else None
-    (_, header), *rows = lines or _quoted_lines(text, delimiter, name, hints)
-    names = [each.strip().lower() for each in header]
-    if twice := [each for each in names if each and names.count(each) > 1]:
+    (_, header), *rows = lines or _quoted_lines(text, delimiter, name, skipped)
+    names = [cell.strip().lower() for cell in header]
+    if twice := [column for column in names if column and names.count(column) > 1]:
         raise SeekqaError(f"{name}: two columns are named {twice[0]!r}. Remove or rename one.")
-    records = []
+    records: list[Record] = []
     for number, cells in rows:
-        where = f"{name}: line {number + hints}"
+        where = f"{name}: line {number + skipped}"
         if len(cells) > len(names):
             raise SeekqaError(
-                f"{where} has {len(cells)} cells, but the first line names {len(names)} columns. "
+                f"{where} has {len(cells)} cells, but the header names {len(names)} columns. "
                 "A reply that holds the delimiter must be in quotes."
             )
         if any(cells) and cells != header:
             records.append(
-                Record(dict.fromkeys(names, "") | dict(zip(names, cells, strict=False)), where)
+                TableRow(dict.fromkeys(names, "") | dict(zip(names, cells, strict=False)), where)
             )
     return records
 

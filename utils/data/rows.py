@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..messages import SeekqaError
+from . import trec
 from .delimited import delimited_rows
 from .fields import Record, numbered, rows_of
 from .files import json_values, read_file
@@ -60,8 +61,11 @@ def row_id(row: Record) -> str | None:
 
 
 def _json_or_table(text: str, name: str) -> list[Any]:
-    is_json = text.lstrip()[:1] in ("{", "[", "")
-    return json_values(text, name) if is_json else delimited_rows(text, name)
+    if text.lstrip()[:1] in ("{", "[", ""):
+        return json_values(text, name)
+    if trec.is_run(text):
+        return trec.run_rows(text, name)
+    return delimited_rows(text, name, [*ID_KEYS, "idx"])
 
 
 def _from_pandas_layout(table: Record) -> list[Record]:

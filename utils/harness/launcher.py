@@ -1,7 +1,6 @@
 """`seekqa run`: lm-eval's own command line, with the pack preset."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any
@@ -23,18 +22,17 @@ _BUILTIN_QASPER = Path(lm_eval.tasks.__file__).parent / "qasper"
 def run(arguments: Sequence[str]) -> None:
     if "hf-fast" not in model_registry:  # by name, so that other backends need no torch
         model_registry.register("hf-fast", target="seekqa.fast.model:FastHFLM")
-    with ExitStack() as during_the_run:
+    with preset_command_line(["seekqa", "run", *arguments], _configure, _task_manager):
+        cli_evaluate()
 
-        def configure(config: Any, has_batch_size: bool) -> None:
-            # lm-eval logs the model args before any task is there to hide a key in them.
-            during_the_run.enter_context(Secrets(config.model_args or {}).hidden_in_logs())
-            if config.model == "hf-fast" and not has_batch_size:
-                config.batch_size = "auto"
-            if config.output_path:
-                _check_writable(Path(config.output_path))
 
-        with preset_command_line(["seekqa", "run", *arguments], configure, _task_manager):
-            cli_evaluate()
+def _configure(config: Any, has_batch_size: bool) -> None:
+    # lm-eval logs the model args before any task is there to hide a key in them.
+    Secrets(config.model_args or {}).hide_in_logs()
+    if config.model == "hf-fast" and not has_batch_size:
+        config.batch_size = "auto"
+    if config.output_path:
+        _check_writable(Path(config.output_path))
 
 
 def _check_writable(output_path: Path) -> None:

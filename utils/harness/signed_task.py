@@ -16,15 +16,16 @@ from ..messages import log
 from ..protocols.scoring import Doc
 from ..records.description import Description
 from ..records.reply import DOC_KEY
-from ..records.setup import chat_mode
+from ..records.setup import PAPER, chat_mode
 from ..records.signature import signature
 from .asking.backends.base import Generation
 from .asking.evaluation import Evaluation
 from .asking.exchange import Exchange
 from .defining.definition import Config, Definition
-from .prompting.contexts import context_choice, with_contexts
-from .prompting.docs import chosen_rows, evaluated_docs, load_splits
+from .prompting.contexts import Contexts, check_takes_context, choose_contexts
+from .prompting.docs import check_takes_history, chosen_rows, evaluated_docs, load_splits
 from .scoring import signing
+from .splits import to_dataset
 
 
 class SignedTask(ConfigurableTask):
@@ -32,7 +33,8 @@ class SignedTask(ConfigurableTask):
 
     def __init__(self, config: Config) -> None:
         self.definition = Definition.read(config)
-        self.context = context_choice(self.definition)
+        check_takes_context(self.definition)
+        self.contexts: Contexts | None = None  # once the docs are made, if it takes `context`
         self.shot_seed: int | None = DEFAULT_OTHER_SEED
         # During a run: its exchange with the model, and the config to save if the run succeeds.
         self._running: tuple[Exchange, Config] | None = None
@@ -72,12 +74,16 @@ class SignedTask(ConfigurableTask):
     def eval_docs(self) -> Dataset:
         """Cached, since lm-eval asks for them four times."""
         docs = evaluated_docs(self.definition, self.dataset, self.make_docs)
-        # Docs without these fields get a clear error from `check_docs`.
-        if self.context and {"id", "context"} <= set(docs.column_names):
-            return with_contexts(
-                self.definition, self.context, docs, self.dataset.records(self.definition.split)
-            )
-        return docs
+        check_takes_history(self.definition, self.dataset, docs)
+        setup, has_fields = self.definition.setup, {"id", "context"} <= set(docs.column_names)
+        if not (self.definition.yaml.get("takes_context") and has_fields):
+            return docs  # `check_docs` names a field that is missing
+        rows, papers = docs.to_list(), self.dataset.records(self.definition.split)
+        self.contexts = choose_contexts(setup.context or PAPER, rows, papers)
+        if setup.context == PAPER and not setup.top_passages:
+            return docs
+        texts = (self.contexts.text(row, setup.top_passages) for row in rows)
+        return to_dataset([row | {"context": text} for row, text in zip(rows, texts, strict=True)])
 
     def validation_docs(self) -> Dataset:
         return self.eval_docs
@@ -154,7 +160,7 @@ class SignedTask(ConfigurableTask):
         )
         setup = self._setup = replace(
             definition.setup,
-            context=self.context and self.context.context,
+            context=self.contexts and self.contexts.value,
             chat=chat_mode(
                 options.get("apply_chat_template"),
                 options.get("fewshot_as_multiturn"),

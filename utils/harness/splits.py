@@ -18,6 +18,8 @@ from ..records.setup import Setup
 class Splits(dict[str, Dataset]):
     """Reads a split on first use, so that a zero-shot run never touches train."""
 
+    fixes_history = False  # If true, the protocol refuses the setting `history_turns`.
+
     def __init__(self, corpus: Corpus, metadata: Mapping[str, Any]) -> None:
         super().__init__()
         self.corpus, self.setup = corpus, Setup.from_metadata(metadata)
@@ -52,6 +54,8 @@ class _SeededSplits(Splits):
 
 
 class _HelmSplits(Splits):
+    fixes_history = True
+
     def rows(self, split: str) -> Sequence[Mapping[str, Any]]:
         """HELM's draw runs through train and on into validation."""
         own = self.records(split)

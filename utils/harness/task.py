@@ -75,7 +75,7 @@ class SeekqaTask(SignedTask):
             "shot_seed": self.shot_seed if shots and shots.is_seeded else None,
             "window": limit.size,
             "backend_cuts": limit.backend_cuts,
-            "budget_tokenizer": counter and counter.budget_tokenizer,
+            "budget_tokenizer": counter.identity if counter and setup.budget else None,
         }
 
     def _shots(self, count: int) -> ShotPool | None:
@@ -99,7 +99,7 @@ class SeekqaTask(SignedTask):
         prompter = self._prompter_without_model(self.config.num_fewshot)
         for doc in self.eval_docs:
             assemble = partial(self._assemble, {"gen_prefix": self.doc_to_prefix(doc)})
-            yield prompter.within_budget(doc), prompter.prompt(doc, assemble)
+            yield prompter.as_asked(doc), prompter.prompt(doc, assemble)
 
     def _prompter_without_model(self, num_fewshot: int) -> Prompter:
         counter = self.named_counter() if self.definition.setup.budget else None
@@ -128,7 +128,7 @@ class SeekqaTask(SignedTask):
     # Requests
 
     def construct_requests(self, doc: Doc, ctx: Any, **options: Any) -> Any:
-        doc = self._prompter.within_budget(doc) if self._prompter else doc
+        doc = self._prompter.as_asked(doc) if self._prompter else doc
         request = super().construct_requests(doc, ctx, **options)
         # Lets `hf-fast` stop a reply early, unless a filter may read any part of it.
         request.is_settled = None if self.config.filter_list else self.scoring.is_settled

@@ -8,10 +8,10 @@ from ..messages import SeekqaError
 from .qasper import paper_text, passages, title_and_abstract
 from .scoring import Doc
 
-# From a paper and the docs of its questions to a context for each.
-Chooser = Callable[[Paper, Sequence[Doc]], list[str]]
+# From a paper and the docs of its questions to a list of texts for each, the best first.
+Ranker = Callable[[Paper, Sequence[Doc]], list[list[str]]]
 
-_SHINGLE_WORDS = 5
+_RUN_OF_WORDS = 5
 
 
 def whole_paper(paper: Paper) -> str:
@@ -22,18 +22,21 @@ def under_title(paper: Paper, texts: Iterable[str]) -> str:
     return f"TITLE: {paper['title']}\n\n" + "\n".join(texts)
 
 
-def _gold_evidence(paper: Paper, docs: Sequence[Doc]) -> list[str]:
-    evidence = {
-        question["id"]: {text for each in question["annotations"] for text in each["evidence"]}
-        for question in paper["questions"]
-    }
-    texts = passages(paper)
-    return [
-        under_title(paper, (each for each in texts if each in evidence[doc["id"]])) for doc in docs
-    ]
+def gold_passages(paper: Paper) -> dict[str, list[int]]:
+    """By question id, the places of the passages that any annotator gave as evidence."""
+    texts, places = passages(paper), {}
+    for question in paper["questions"]:
+        evidence = {text for one in question["annotations"] for text in one["evidence"]}
+        places[question["id"]] = [place for place, text in enumerate(texts) if text in evidence]
+    return places
 
 
-def _ranked_by_bm25(paper: Paper, docs: Sequence[Doc]) -> list[str]:
+def _gold_evidence(paper: Paper, docs: Sequence[Doc]) -> list[list[str]]:
+    texts, places = passages(paper), gold_passages(paper)
+    return [[texts[place] for place in places[doc["id"]]] for doc in docs]
+
+
+def _ranked_by_bm25(paper: Paper, docs: Sequence[Doc]) -> list[list[str]]:
     try:
         import bm25s
     except ImportError:
@@ -45,39 +48,46 @@ def _ranked_by_bm25(paper: Paper, docs: Sequence[Doc]) -> list[str]:
     texts = passages(paper)
     corpus, index = words(texts), bm25s.BM25()
     if not any(corpus):  # bm25s cannot index a paper without words
-        return [under_title(paper, texts)] * len(docs)
+        return [texts] * len(docs)
     index.index(corpus, show_progress=False)
     contexts = []
     for query in words([doc["question"] for doc in docs]):
         scores = index.get_scores(query) if query else [0.0] * len(texts)
         order = sorted(range(len(texts)), key=lambda place: -scores[place])  # ties keep their order
-        contexts.append(under_title(paper, (texts[place] for place in order)))
+        contexts.append([texts[place] for place in order])
     return contexts
 
 
-CHOOSERS: dict[str, Chooser] = {
-    "title": lambda paper, docs: [f"TITLE: {paper['title']}"] * len(docs),
-    "abstract": lambda paper, docs: [title_and_abstract(paper)] * len(docs),
-    "evidence": _gold_evidence,
-    "bm25": _ranked_by_bm25,
+RANKERS: dict[str, Ranker] = {"evidence": _gold_evidence, "bm25": _ranked_by_bm25}
+# The contexts that are one text for all of a paper's questions.
+FIXED_TEXTS: dict[str, Callable[[Paper], str]] = {
+    "title": lambda paper: f"TITLE: {paper['title']}",
+    "abstract": title_and_abstract,
 }
 
 
 def evidence_recall(doc: Doc, shown: str) -> float | None:
-    """The best annotator's share of evidence that is shown, in runs of five words.
+    """The best annotator's share of evidence words that are shown.
 
-    Counting runs of words, and not whole paragraphs, is fair to any chunking.
+    A word is shown if it lies in a run of five words of its passage that `shown` has too. Counting
+    words, and not runs or whole paragraphs, is fair to any chunking.
     """
-    wanted = [
-        {shingle for text in texts for shingle in _shingles(text)}
-        for texts in doc.get("evidence", [])
-    ]
-    if not any(wanted):
+    runs = {text: [*_runs(text)] for texts in doc.get("evidence", []) for text in texts}
+    if not any(runs.values()):
         return None
-    found = set().union(*wanted).intersection(_shingles(shown))
-    return max(len(each & found) / len(each) for each in wanted if each)
+    found = set().union(*runs.values()).intersection(_runs(shown))
+
+    def share(texts: list[str]) -> float:
+        seen = total = 0
+        for own in filter(None, map(runs.get, set(texts))):
+            starts = [start for start, run in enumerate(own) if run in found]
+            seen += len({start + step for start in starts for step in range(_RUN_OF_WORDS)})
+            total += len(own) + _RUN_OF_WORDS - 1
+        return seen / total if total else 0.0
+
+    return max(map(share, doc["evidence"]))
 
 
-def _shingles(text: str) -> Iterable[tuple[str, ...]]:
+def _runs(text: str) -> Iterable[tuple[str, ...]]:
     words = text.split()
-    return zip(*(words[start:] for start in range(_SHINGLE_WORDS)), strict=False)
+    return zip(*(words[start:] for start in range(_RUN_OF_WORDS)), strict=False)

@@ -1,5 +1,8 @@
 """What the QASPER protocols share: a paper's text, and the authors' references."""
 
+from collections.abc import Iterable
+from urllib.parse import quote
+
 from ..data.papers import Annotation, Paper, Question
 from ..messages import SeekqaError
 from ..metrics.overlap import best_f1, squad_tokens
@@ -28,6 +31,16 @@ def paper_text(paper: Paper) -> str:
 def passages(paper: Paper) -> list[str]:
     """The paragraphs that are not blank."""
     return [text for section in paper["sections"] for text in section["paragraphs"] if text.strip()]
+
+
+def passage_ids(paper: Paper) -> list[str]:
+    """One for each of `passages`. They have no white space, as TREC's formats require."""
+    return [f"{quote(paper['id'])}-p{place}" for place in range(len(passages(paper)))]
+
+
+def passages_by_id(papers: Iterable[Paper]) -> dict[str, str]:
+    pairs = (zip(passage_ids(paper), passages(paper), strict=True) for paper in papers)
+    return {key: text for own in pairs for key, text in own}
 
 
 def extractive_spans(question: Question) -> list[str]:

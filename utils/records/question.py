@@ -1,5 +1,6 @@
 """The one record of a question in a run: what was asked, what came back, and its state."""
 
+from bisect import bisect_left
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -27,3 +28,18 @@ class Question:
     prompt: str = ""  # empty unless the run was read with its text
     target: str = ""
     states: dict[State, str] = field(default_factory=dict)  # each with its detail, if it has one
+
+    def trimmed_range(self, trim: str | None) -> tuple[int, int]:
+        """The part that the window took. The context is saved whole, so the prompt must tell."""
+        context, prompt, size = self.context, self.prompt, len(self.context)
+        if not self.values.get("trimmed") or context in prompt:
+            return size, size
+        start, end = 0, size
+        if trim != "start":
+            start = bisect_left(range(size), True, key=lambda at: context[: at + 1] not in prompt)
+        if trim != "end":
+            end = bisect_left(range(size), True, key=lambda at: context[at:] in prompt)
+        # By chance, the text after the cut may begin as the trimmed text did.
+        while start and context[:start] + context[end:] not in prompt:
+            start -= 1
+        return start, max(start, end)

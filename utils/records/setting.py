@@ -71,6 +71,15 @@ def whole_number(name: str, value: object) -> int:
     raise SeekqaError(f"{name}={value} is not valid. Give a whole number.")
 
 
+def at_least(least: int) -> Callable[[str, object], int]:
+    def check(name: str, value: object) -> int:
+        if (count := whole_number(name, value)) < least:
+            raise SeekqaError(f"{name}={count} is not valid. Give {least} or more.")
+        return count
+
+    return check
+
+
 def token_count(name: str, value: object) -> int:
     count = whole_number(name, value)
     if count < 1:

@@ -18,6 +18,7 @@ from .setting import (
     Role,
     Setting,
     as_word,
+    at_least,
     content,
     flag,
     token_count,
@@ -108,6 +109,20 @@ class Setup:
         content,
         PAPER,
         key="context",
+        is_labelled=True,
+    )
+    top_passages: int | None = _setting(
+        Role.ASKED,
+        "the most passages of a context that is a list of them",
+        at_least(1),
+        key="top_passages",
+        is_labelled=True,
+    )
+    history_turns: int | None = _setting(
+        Role.ASKED,
+        "the most earlier turns of a dialogue",
+        at_least(0),
+        key="history_turns",
         is_labelled=True,
     )
     budget: int | None = _setting(

@@ -2,31 +2,31 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..data.context_files import context_texts
-from ..data.fields import require_unique
+from ..data.context_files import CONTEXT_KEYS, Context, contexts_in
+from ..data.corpora import QASPER
+from ..data.fields import Record, require_unique
 from ..harness.defining.loading import load_task
-from ..harness.prompting.budget import ContextCounter
+from ..harness.prompting.contexts import with_last_turns
 from ..harness.prompting.prompts import measure
 from ..harness.scoring.scorecard import first_text
-from ..harness.scoring.signing import measured_fields
 from ..messages import SeekqaError
+from ..protocols.qasper import passages_by_id
 from ..protocols.scoring import Doc, Scores
 from ..records.findings import CUT_OFF, review
-from ..records.hashing import digest
 from ..records.question import Question
-from ..records.setting import UNKNOWN, as_word
-from ..records.setup import OUTSIDE, UNKNOWN_OUTSIDE, Setup
+from ..records.setup import OUTSIDE
 from ..records.signature import signature
-from .differences import WINDOW
+from .outside_setup import check_context, declared_settings, logged_settings, outside_setup
 from .reply_files import ReplyRow, name_of, read_replies
-from .results_files import results_beside, task_of_samples
-from .run import Model, Run, Source, Total
+from .results_files import task_of_samples
+from .run import Model, Run, Source, totals_of
 from .samples import logged_prompt
-from .saved import read_runs
+
+_EVIDENCE = "predicted_evidence"
 
 
 @dataclass(frozen=True)
@@ -64,20 +64,32 @@ def score_replies(
     missing = [doc["id"] for doc in docs if doc["id"] not in by_id]
     _check_no_row_was_swallowed(replies, set(missing))
     counter = task.named_counter() if settings.get("tokenizer") else None
+    declared = declared_settings(task, settings, think_end_token, counter)
+    known = logged_settings(source, task_name, declared) | declared
+    setup = outside_setup(task, [number for number, _, _ in answered], known)
+    doubts = list(_doubts(task, path, [(doc, reply) for _, doc, reply in answered]))
+    contexts = _contexts(task, [reply.row for _, _, reply in answered], doubts)
     has_reasoning = any(item.reply.reasoning is not None for item in replies)
-    questions = [
-        _question(task, *item, think_end_token, has_reasoning, counter) for item in answered
-    ]
+    questions = []
+    for (number, doc, reply), context in zip(answered, contexts, strict=True):
+        own: Scores = {}
+        if context is not None:
+            check_context(reply.row, context, doc, setup, counter)
+            doc = doc | {"context": context if isinstance(context, str) else "\n".join(context)}
+            own = measure(task.definition, doc, doc["context"], counter)
+        received = reply.reply.split_at(think_end_token)
+        if think_end_token or has_reasoning:
+            own[CUT_OFF] = float(received.is_cut_off(think_end_token, ""))
+        doc = with_last_turns(doc, task.definition.setup.history_turns)
+        questions.append(_question(task, number, doc, reply._replace(reply=received), own))
     review(questions, task.description.headline)
-    declared = _declared(task, settings, think_end_token, counter)
-    setup = _setup(task, questions, _as_logged(source, task_name, declared) | declared)
     return ScoredReplies(
         run=Run(
             task=task.task_name,
             description=task.description,
             model=Model(setup.model_name, OUTSIDE),
             setup=setup,
-            totals=_totals(task, [question.values for question in questions]),
+            totals=totals_of(task, [question.values for question in questions]),
             signature_text=signature(task.task_name, setup),
             source=Source(path),
             read_questions=lambda: questions,
@@ -85,7 +97,7 @@ def score_replies(
         task=task,
         missing=missing,
         unknown=[identifier for identifier in ids if identifier not in asked],
-        doubts=list(_doubts(task, path, [(doc, reply) for _, doc, reply in answered])),
+        doubts=doubts,
     )
 
 
@@ -108,26 +120,29 @@ def _check_no_row_was_swallowed(replies: list[ReplyRow], missing: set[str]) -> N
                 )
 
 
-def _question(
-    task: Any,
-    number: int,
-    doc: Doc,
-    reply: ReplyRow,
-    think_end_token: str | None,
-    has_reasoning: bool,
-    counter: ContextCounter | None,
-) -> Question:
-    cluster, scoring = doc[task.description.cluster], task.scoring
-    received = reply.reply.split_at(think_end_token)
-    text = received.text
-    own: Scores = {}
-    if task.definition.yaml.get("takes_context") and reply.row.fields.get("context") is not None:
-        doc = doc | {"context": "\n".join(context_texts(reply.row, "context"))}
-        own = measure(task.definition, doc, doc["context"], counter)
-    if reply.is_sample:
-        doc = doc | {"context": reply.row.fields["doc"].get("context", doc["context"])}
-    if think_end_token or has_reasoning:
-        own[CUT_OFF] = float(received.is_cut_off(think_end_token, ""))
+def _contexts(task: Any, rows: list[Record], doubts: list[str]) -> list[Context | None]:
+    """What each row says that its model was shown. Unless all say, none counts."""
+    nothing: list[Context | None] = [None] * len(rows)
+    if task.description.corpus != QASPER.name:
+        return nothing
+    passages = passages_by_id(task.dataset.records(task.definition.split))
+    if task.scoring.prediction_text:  # it scores the evidence, which may be named by ids too
+        for row, texts in zip(rows, contexts_in(rows, [_EVIDENCE], passages), strict=True):
+            row.fields |= {} if texts is None else {_EVIDENCE: texts}
+    contexts = contexts_in(rows, CONTEXT_KEYS, passages) if task.contexts else nothing
+    if 0 < (missing := contexts.count(None)) < len(rows):
+        doubts.append(
+            f"{missing} of {len(rows)} rows have no context, so no evidence_recall is given. Give "
+            "each row its context; in JSON, [] says that nothing was retrieved."
+        )
+    return nothing if missing else contexts
+
+
+def _question(task: Any, number: int, doc: Doc, reply: ReplyRow, own: Scores) -> Question:
+    cluster, scoring, text = doc[task.description.cluster], task.scoring, reply.reply.text
+    if reply.is_sample:  # its run may have chosen the context or the history
+        logged = reply.row.fields["doc"]
+        doc = doc | {key: logged[key] for key in ("context", "history") if key in logged}
     if reply.is_whole_answer:
         text = text.replace("\n", " ")
     if reply.is_authors and scoring.score_prediction:
@@ -149,70 +164,8 @@ def _question(
         text,
         scoring.answer(text),
         row,
-        received,
+        reply.reply,
     )
-
-
-def _declared(
-    task: Any, given: dict[str, Any], think_end_token: str | None, counter: ContextCounter | None
-) -> dict[str, Any]:
-    """What the user said of how the replies were made."""
-    setup = replace(task.definition.setup, context=task.context and task.context.context)
-    declared = {
-        name: setup[name]
-        for name in UNKNOWN_OUTSIDE
-        if given.get(name) is not None or name in setup.labelled
-    }
-    if setup.budget:
-        declared["budget_tokenizer"] = counter.budget_tokenizer if counter else UNKNOWN
-    return declared | ({"think_end_token": digest(think_end_token)} if think_end_token else {})
-
-
-def _as_logged(source: object, task: str, declared: dict[str, Any]) -> dict[str, Any]:
-    """For lm-eval's samples file, the set-up in the results file that stands beside it."""
-    is_own = isinstance(source, Path) and task_of_samples(source) == task
-    results = results_beside(source) if isinstance(source, Path) and is_own else None
-    if not results:
-        return {}
-    logged = read_runs(results)[task].setup
-    for name in declared.keys() - {"think_end_token", "budget_tokenizer"}:
-        if logged[name] not in (UNKNOWN, declared[name]):
-            raise SeekqaError(
-                f"{source} was made with {name} {as_word(logged[name])}, as {results.name} "
-                f"records, and not with {as_word(declared[name])}. Leave out --{name}."
-            )
-    # A window counts only if it cut something, and scoring does not measure that again.
-    return {name: logged[name] for name in {*UNKNOWN_OUTSIDE, "budget_tokenizer"} - set(WINDOW)}
-
-
-def _setup(task: Any, questions: list[Question], known: dict[str, Any]) -> Setup:
-    definition, rows = task.definition, [question.number for question in questions]
-    measured = measured_fields(
-        definition, task.description, task.dataset, rows, len(task.eval_docs)
-    )
-    setup: Setup = replace(
-        definition.setup,
-        **measured | dict.fromkeys(UNKNOWN_OUTSIDE, UNKNOWN) | known,
-        stop_seed=definition.setup.stop_seed if "stop_seed" in task.features else None,
-        backend_cuts=UNKNOWN,
-        made_by=OUTSIDE,
-    )
-    return setup
-
-
-def _totals(task: Any, rows: list[Scores]) -> dict[str, Total]:
-    aggregations, directions = task.aggregation(), task.higher_is_better()
-
-    def figure(name: str) -> float | None:
-        value = aggregations[name]([row[name] for row in rows if name in row])
-        return None if isinstance(value, str) else float(value)
-
-    totals = {}
-    for name in dict.fromkeys(name for row in rows for name in row if not name.endswith("_stderr")):
-        value, stderr = figure(name), figure(f"{name}_stderr")  # the latter fills in `counts`
-        counts = task.scorecard.counts.get(name, {})
-        totals[name] = Total(value, stderr, higher_is_better=directions.get(name, True), **counts)
-    return totals
 
 
 def _doubts(task: Any, path: str, answered: list[tuple[Doc, ReplyRow]]) -> Iterator[str]:
@@ -240,6 +193,8 @@ def _is_own_sample(task: Any, doc: Doc, reply: ReplyRow) -> bool:
     logged = reply.row.fields["doc"]
     if task.definition.setup.own_history:
         doc = doc | {"history": logged.get("history", [])}
+    elif "history" in doc and "history" in logged:
+        doc = with_last_turns(doc, len(logged["history"]))
     # A budget keeps only a start of the context, and the `context` setting replaces it.
     if task.description.takes_context or doc["context"].startswith(logged.get("context", "")):
         doc = doc | {"context": logged.get("context")}

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from ..data.corpora import CORPORA
+from ..protocols.scoring import Scores
 from ..records.description import Description
 from ..records.findings import Finding, count_states
 from ..records.question import Question
@@ -40,7 +41,7 @@ class Total:
     n: int | None = None  # the questions that count, if the run records it
     clusters: int | None = None
     higher_is_better: bool = True
-    is_outdated: bool = False  # a lenient score under earlier rules than today's
+    is_outdated: bool = False  # computed by an earlier rule than today's
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,6 +105,22 @@ class Run:
         all_shots = self.setup.shots in (0, self.reported("shots_shown"))
         is_known = self.setup.backend_cuts is not UNKNOWN
         return is_known and self.reported("trimmed") == 0 and all_shots
+
+
+def totals_of(task: Any, rows: list[Scores]) -> dict[str, Total]:
+    """Aggregate each question's values as lm-eval would for one of the pack's tasks."""
+    aggregations, directions = task.aggregation(), task.higher_is_better()
+
+    def figure(name: str) -> float | None:
+        value = aggregations[name]([row[name] for row in rows if name in row])
+        return None if isinstance(value, str) else float(value)
+
+    totals = {}
+    for name in dict.fromkeys(name for row in rows for name in row if not name.endswith("_stderr")):
+        value, stderr = figure(name), figure(f"{name}_stderr")  # the latter fills in `counts`
+        counts = task.scorecard.counts.get(name, {})
+        totals[name] = Total(value, stderr, higher_is_better=directions.get(name, True), **counts)
+    return totals
 
 
 def reading_order(run: Run) -> tuple[object, ...]:

@@ -17,6 +17,7 @@ from ..records.question import Question
 from ..records.reply import DOC_KEY, Reply
 from ..records.setup import Setup
 from .old_formats import format_3
+from .old_formats.format_3 import RECALL
 from .results_files import RERUN, NoSamplesError, read_samples, samples_path
 
 _NUMBER_OR_NULL, _TEXT_OR_NUMBER = int | float | None, str | int
@@ -27,7 +28,8 @@ class _Reading(NamedTuple):
     keeps_text: bool
     may_hide_failures: bool  # for a run that saved no record of its replies
     has_todays_rules: bool
-    drops_reasoning: bool
+    has_earlier_recall: bool
+    setup: Setup
 
 
 def has_todays_rules(metadata: Mapping[str, Any]) -> bool:
@@ -49,7 +51,8 @@ def read_questions(
         keeps_text,
         format_3.may_hide_failures(results, metadata),
         has_todays_rules(metadata),
-        bool(setup.think_end_token),
+        format_3.has_earlier_recall(metadata),
+        setup,
     )
     parse = partial(_parse_all, reading=reading)
     if results_path is None:
@@ -81,6 +84,9 @@ def _parse_all(rows: Iterable[Any], where: str, reading: _Reading) -> tuple[list
             questions.append(question := _parse(row, reading))
             _complete(question, row, reading)
             question.context = contexts.setdefault(question.context, question.context)
+    if reading.has_earlier_recall and not all(RECALL in item.values for item in questions):
+        for question in questions:  # of an outside run in which only some rows had a context
+            question.values.pop(RECALL, None)
     review(questions, description.headline)
     return questions, hashes.hexdigest()
 
@@ -137,7 +143,12 @@ def _complete(question: Question, row: Record, reading: _Reading) -> None:
             question.values[lenient] = _lenient_value(about.scoring, question)
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         row.fail(f"a field of its doc is missing or damaged ({error!r})")
-    is_counted = reading.has_todays_rules or CUT_OFF in question.values or reading.drops_reasoning
+    if reading.has_earlier_recall and question.values.get(RECALL) is not None:
+        prompt = logged_prompt(row)
+        question.values[RECALL] = format_3.todays_recall(question, prompt, reading.setup.trim)
+    is_counted = (
+        reading.has_todays_rules or CUT_OFF in question.values or reading.setup.think_end_token
+    )
     if not is_counted and (end := opened_by(logged_prompt(row))):
         question.values[CUT_OFF] = float(bool(question.reply) and end not in question.reply)
 

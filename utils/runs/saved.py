@@ -198,7 +198,8 @@ def _totals(results: Results, task: str, description: Description) -> dict[str, 
     }
     metadata = results["configs"][task].get("metadata") or {}
     counts = metadata.get("counts", {})
-    outdated = None if has_todays_rules(metadata) else description.lenient_metric
+    outdated = [] if has_todays_rules(metadata) else [description.lenient_metric]
+    outdated += [format_3.RECALL] if format_3.has_earlier_recall(metadata) else []
     directions = results.get("higher_is_better", {}).get(task, {})
     return {
         name: Total(
@@ -206,7 +207,7 @@ def _totals(results: Results, task: str, description: Description) -> dict[str, 
             # lm-eval's own tasks report an error that is not clustered.
             stderr=None if description.per_annotation else figures.get(f"{name}_stderr"),
             higher_is_better=directions.get(name) is not False,
-            is_outdated=name == outdated,
+            is_outdated=name in outdated,
             **counts.get(name, {}),
         )
         for name, value in figures.items()

@@ -65,8 +65,9 @@ def clustered_values(run: Run, questions: Sequence[Question], metric: str) -> It
 def total_of(run: Run, metric: str, values: Items | None) -> Total:
     """As reported, unless the questions' `values` are newer or the only ones."""
     reported = run.totals.get(metric, Total(None))
-    if values and (metric not in run.totals or reported.is_outdated):
-        return replace(reported, value=fmean(value for _, value in values))
+    if values is not None and (metric not in run.totals or reported.is_outdated):
+        mean = fmean(value for _, value in values) if values else None
+        return replace(reported, value=mean, is_outdated=False)
     return reported
 
 
@@ -75,7 +76,8 @@ def value_of(run: Run, question: Question, metric: str) -> Any:
     if metric == ABSTAINED:
         return float(_abstains(run.description.scoring, question.reply))
     # The commands never run code that a saved run names, so a user's scorer is not called again.
-    if run.description.headline not in question.values and not run.description.per_annotation:
+    is_scored = question.values.keys() & {metric, run.description.headline}
+    if not is_scored and not run.description.per_annotation:
         raise NotScoredError(
             f"{run.task} in {run.source.where} has a scorer of its own, and its samples hold no "
             "scores. Run it without --predict_only, or use `seekqa score --include_path`."

@@ -10,7 +10,7 @@ from ...records.question import Question, State
 from ...runs.run import Run
 from ..cautions import cautions_of
 from .sections import Section, in_order
-from .shown import explanations, is_context_known, trimmed_range
+from .shown import explanations, is_context_known
 
 # The page's filter for each state. A reply has a bit for each, in this order.
 FILTERS: dict[State, str] = {
@@ -107,7 +107,7 @@ class PageData:
 
     def _detail(self, run: Run, question: Question, lenient_score: float | None) -> list[Any]:
         context, doc, scoring = question.context, question.doc, run.description.scoring
-        start, end = trimmed_range(question, run.setup.trim)
+        start, end = question.trimmed_range(run.setup.trim)
         before, found, after = question.prompt.rpartition(context[:start] + context[end:] or "\0")
         pairs = doc.get("history") or []
         history = "\n".join(f"Q: {pair['question']}\nA: {pair['answer']}" for pair in pairs)

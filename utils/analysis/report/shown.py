@@ -1,6 +1,5 @@
 """Which part of a question's context the model was shown, and why, in words."""
 
-from bisect import bisect_left
 from collections.abc import Iterator
 
 from ...records.question import Question
@@ -12,22 +11,6 @@ _CONTEXTS = {
     "evidence": "The annotators' evidence passages were given (context=evidence, the oracle).",
     "bm25": "The passages were given in BM25's order, best first (context=bm25).",
 }
-
-
-def trimmed_range(question: Question, trim: str | None) -> tuple[int, int]:
-    """The part that the window took. A sample holds its whole context, so its prompt must tell."""
-    context, prompt, size = question.context, question.prompt, len(question.context)
-    if not question.values.get("trimmed") or context in prompt:
-        return size, size
-    start, end = 0, size
-    if trim != "start":
-        start = bisect_left(range(size), True, key=lambda at: context[: at + 1] not in prompt)
-    if trim != "end":
-        end = bisect_left(range(size), True, key=lambda at: context[at:] in prompt)
-    # By chance, the text after the cut may begin as the trimmed text did.
-    while start and context[:start] + context[end:] not in prompt:
-        start -= 1
-    return start, max(start, end)
 
 
 def is_context_known(run: Run, question: Question) -> bool:
@@ -48,6 +31,10 @@ def explanations(run: Run, question: Question) -> Iterator[str]:
         yield why
     if "context" in setup.labelled:
         yield _CONTEXTS.get(str(setup.context), f"The context came from the file {setup.context}.")
+    if setup.top_passages:
+        yield f"At most its first {setup.top_passages} passages were given (top_passages)."
+    if setup.history_turns is not None:
+        yield f"At most the last {setup.history_turns} turns were given (history_turns)."
     if setup.budget:
         yield f"The context was held to a budget of {setup.budget} tokens, which cuts off its end."
     if question.values.get("trimmed"):

@@ -14,7 +14,7 @@ from ...runs.comparable import pooled
 from ...runs.run import Run, Total, reading_order
 from ...runs.saved import RunSource, read_all
 from ...runs.values import ABSTAINED, metrics_of, total_of
-from ..cautions import cautions_of
+from ..cautions import EARLIER_RULE, cautions_of
 from ..names import listed, model_names, natural_order, phrases
 from ..notes import doubts
 from . import layout
@@ -37,11 +37,12 @@ def table(
     rows: str = "model",
 ) -> "pandas.DataFrame":
     """One row for each cell, as `seekqa table --csv` has. The notes are in `attrs["notes"]`."""
-    return build_table(runs, tasks, metric, by, rows).to_frame()
+    notes: list[str] = []
+    return build_table(read_all(runs, notes), notes, tasks, metric, by, rows).to_frame()
 
 
 def build_table(
-    sources: Sequence[Any], tasks: Names, metrics: Names, by: str | None, rows: str
+    runs: list[Run], notes: list[str], tasks: Names, metrics: Names, by: str | None, rows: str
 ) -> Table:
     if by not in (None, *layout.SWEEPABLE, *GROUPINGS):
         raise SeekqaError(
@@ -50,8 +51,7 @@ def build_table(
         )
     if rows not in ("model", "setup"):
         raise SeekqaError(f"rows={rows} is not valid. Use model or setup.")
-    notes: list[str] = []
-    runs = _of_tasks(read_all(sources, notes), tasks)
+    runs = _of_tasks(runs, tasks)
     wanted: Sequence[str | None] = list(dict.fromkeys(listed(metrics))) if metrics else [None]
     grouping, swept = (by, None) if by in GROUPINGS else (None, by)
     extracts, names = Extracts(wanted, grouping, notes), model_names(runs, notes, swept)
@@ -154,7 +154,11 @@ class _Scorer:
             totals, values[row] = self._totals(runs, metric, group, has_rival=len(column.rows) > 1)
             if totals:
                 cells[row] = self._cell(column, metric, row, totals, values[row])
-        scores = {row: cell.score for row, cell in cells.items() if cell.score is not None}
+        scores = {
+            row: cell.score
+            for row, cell in cells.items()
+            if cell.score is not None and EARLIER_RULE not in cell.cautions
+        }
         directions = (
             run.totals[metric]
             for runs in column.rows.values()
@@ -191,10 +195,6 @@ class _Scorer:
         return totals, None
 
     def _note_missing_samples(self, task: str, metric: str, totals: list[Total]) -> None:
-        if any(total.is_outdated for total in totals):
-            self._notes.append(
-                f"{task} {metric}: an older run without samples keeps its own, older rule."
-            )
         if any(total.stderr is None for total in totals):
             return
         if len(totals) > 1:
@@ -228,7 +228,8 @@ class _Scorer:
             signature=first.signature_text if len(runs) == 1 else signature(first.task, *setups),
             by=as_word(column.setting[self._by]) if self._by else "",
             **settings,
-            cautions=cautions_of([(run, self._extracts.findings(run)) for run in runs]),
+            cautions=cautions_of([(run, self._extracts.findings(run)) for run in runs])
+            + [EARLIER_RULE] * any(total.is_outdated for total in totals),
             run=first,
             levels=dict(row.setup) | column.setting,
         )

@@ -46,9 +46,11 @@ class Evaluation:
     def hide(self, headers: dict[str, str]) -> None:
         """Keep the model's credentials out of the log, and out of lm-eval's results file."""
         self.secrets = Secrets(self.call.model_args, headers)
-        self._changes.enter_context(self.secrets.hidden_in_logs())
-        if self.call.is_command_line:  # from Python, the dict is the caller's own
+        undo = self.secrets.hide_in_logs()
+        if self.call.is_command_line:  # where asyncio may log a failed request as late as the exit
             self.secrets.hide_in(self.call.model_args)
+        else:  # the model args and the process are the caller's own
+            self._changes.callback(undo)
 
     def leave(self, task: str) -> None:
         self._tasks.discard(task)

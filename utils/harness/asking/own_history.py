@@ -69,11 +69,13 @@ class Dialogues:
 
     def __init__(self, docs: Dataset, chosen: list[Any], ask: Callable[[Doc, int], Any]) -> None:
         self._numbers = {request.doc["id"]: request.doc_id for request in chosen}
-        needed: dict[str, int] = {}
-        for doc in (request.doc for request in chosen):
-            needed[doc["dialogue_id"]] = max(needed.get(doc["dialogue_id"], 0), len(doc["history"]))
+        turns = docs.to_list()
+        # The place of the last chosen turn of each dialogue, which the turns' order gives.
+        needed = {
+            doc["dialogue_id"]: len(doc["history"]) for doc in turns if doc["id"] in self._numbers
+        }
         self._waiting: dict[str, list[Doc]] = {dialogue: [] for dialogue in needed}
-        for doc in docs.to_list():
+        for doc in turns:
             if len(doc["history"]) <= needed.get(doc["dialogue_id"], -1):
                 self._waiting[doc["dialogue_id"]].append(doc)
         self._conversations = {dialogue: Conversation() for dialogue in needed}

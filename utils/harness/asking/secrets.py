@@ -5,8 +5,8 @@ lm-eval logs model args and failed requests with their headers, and some servers
 
 import logging
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -36,8 +36,8 @@ class Secrets:
             if (shown := self.hidden(str(value))) != str(value):
                 args[key] = shown
 
-    @contextmanager
-    def hidden_in_logs(self) -> Iterator[None]:
+    def hide_in_logs(self) -> Callable[[], None]:
+        """Returns the function that undoes it."""
         stock = logging.getLogRecordFactory()
 
         def make_record(*args: Any, **options: Any) -> logging.LogRecord:
@@ -46,11 +46,8 @@ class Secrets:
                 record.msg, record.args = self.hidden(record.getMessage()), None
             return record
 
-        logging.setLogRecordFactory(make_record)
-        try:
-            yield
-        finally:
-            logging.setLogRecordFactory(stock)
+        logging.setLogRecordFactory(make_record if self._secrets else stock)
+        return partial(logging.setLogRecordFactory, stock)
 
 
 def _secrets_in(holder: Mapping[str, Any]) -> Iterator[str]:

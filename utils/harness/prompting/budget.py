@@ -1,8 +1,11 @@
 """Count a context's tokens by themselves, and cut it to the `budget` setting."""
 
+import re
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from functools import lru_cache
+from itertools import chain, pairwise
 from pathlib import PurePath
 from typing import Any
 
@@ -15,42 +18,77 @@ from ..defining.definition import Definition
 
 _CHARACTERS_PER_TOKEN = 6  # above English text's, so that a first look usually covers the budget
 _SEAM_TOKENS = 8  # a cut changes no token that lies further back than this
+# Tokenizers join nothing across a line break that a letter or digit follows.
+_LINE_END, _LEAD = re.compile(r"\n(?=[A-Za-z0-9])"), "x\n"
 _PROBE = "Are 1,024 tokenizers' splits alike? Na\u00efve\tBLEU-4 (e.g. \u6771\u4eac)  says\nno."
 
 
 class ContextCounter:
-    def __init__(self, tokenizer: Any, budget: int | None) -> None:
-        self._tokenizer, self._budget = tokenizer, budget
+    def __init__(self, tokenizer: Any) -> None:
+        self._tokenizer = tokenizer
+        # The library under transformers counts twice as fast. A copy, since a backend sets padding
+        # and truncation on its own.
+        self._fast = (
+            deepcopy(tokenizer.backend_tokenizer) if getattr(tokenizer, "is_fast", False) else None
+        )
+        if self._fast:
+            self._fast.no_padding()
+            self._fast.no_truncation()
         # The questions on one text follow each other, and mostly share their context.
         self.count = lru_cache(maxsize=4)(self._count)
         self.cut = lru_cache(maxsize=4)(self._cut)
+        self._line_tokens = lru_cache(maxsize=2**16)(self._count_line)
+        self._lead_tokens, with_letter = self._count(_LEAD), self._count(f"{_LEAD}x")
+        self._around = {False: with_letter, True: with_letter - self._lead_tokens}
 
     @property
-    def budget_tokenizer(self) -> Content | None:
+    def identity(self) -> Content:
         """Known by how it splits text, since one tokenizer comes under many names."""
-        if self._budget is None:
-            return None
         tokenizer = self._tokenizer
         name = getattr(tokenizer, "name_or_path", None) or getattr(tokenizer, "name", "tokenizer")
-        identity = digest([getattr(tokenizer, "vocab_size", None), self._ids(_PROBE)], 12)
-        return Content.hashed(PurePath(without_credentials(str(name))).name, str(identity))
+        ids = self._ids(_PROBE).ids if self._fast else self._ids(_PROBE)
+        hashed = digest([getattr(tokenizer, "vocab_size", None), ids], 12)
+        return Content.hashed(PurePath(without_credentials(str(name))).name, str(hashed))
 
     def _count(self, text: str) -> int:
         return len(self._ids(text))
 
     def _ids(self, text: str) -> Any:
+        if self._fast:
+            return self._fast.encode_batch_fast([text], add_special_tokens=False)[0]
         if callable(self._tokenizer):
-            return self._encoded(text)["input_ids"]
+            return self._tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"]
         return self._tokenizer.encode(text)  # tiktoken's and a server's add no special tokens
 
-    def _encoded(self, text: str) -> Any:
-        options = {"add_special_tokens": False, "return_attention_mask": False, "verbose": False}
-        return self._tokenizer(text, **options)
-
-    def _cut(self, context: str) -> str:
+    def _cut(self, context: str, budget: int | None) -> str:
         """The longest start of the context that is within the budget."""
-        if (budget := self._budget) is None:
+        if budget is None:
             return context
+        start, _, room = self.lines_within(context, budget)
+        lead = _LEAD if start else ""
+        rest = self._longest_start(lead + context[start:], room + self._lead_tokens * bool(start))
+        return context[: start + len(rest) - len(lead)]
+
+    def lines_within(self, context: str, budget: int) -> tuple[int, int, int]:
+        """Two places between which the budget ends, and the tokens that are left at the first.
+
+        Rankings repeat a paper's passages in other orders, so each line is counted only once.
+        """
+        start, room, spent = 0, budget, 0
+        ends = (found.end() for found in _LINE_END.finditer(context))
+        for previous, end in pairwise(chain([0], ends)):
+            spent += self._line_tokens(context[previous:end], previous == 0)
+            if spent <= budget - _SEAM_TOKENS:
+                start, room = end, budget - spent
+            elif spent > budget + _SEAM_TOKENS:
+                return start, end, room
+        return start, len(context), room
+
+    def _count_line(self, line: str, is_first: bool) -> int:
+        """Text on both sides makes it split as it does inside a context."""
+        return self._count(f"{'' if is_first else _LEAD}{line}x") - self._around[is_first]
+
+    def _longest_start(self, context: str, budget: int) -> str:
         length = (budget + _SEAM_TOKENS) * _CHARACTERS_PER_TOKEN
         while len(starts := self._token_starts(context[:length])) <= budget + _SEAM_TOKENS:
             if length >= len(context):
@@ -75,8 +113,8 @@ class ContextCounter:
         return context[: next(fitting, 0)]
 
     def _token_starts(self, text: str) -> Sequence[int]:
-        if getattr(self._tokenizer, "is_fast", False):
-            return [start for start, _ in self._encoded(text).encodings[0].offsets]
+        if self._fast:
+            return [start for start, _ in self._fast.encode(text, add_special_tokens=False).offsets]
         return _SearchedStarts(text, self._count)
 
 
@@ -107,4 +145,4 @@ def context_counter(
             f"{definition.name}: budget={budget} counts the model's tokens, but no tokenizer "
             f"{reason}. Name one by adding tokenizer=NAME to --metadata."
         )
-    return None if tokenizer is None else ContextCounter(tokenizer, budget)
+    return None if tokenizer is None else ContextCounter(tokenizer)

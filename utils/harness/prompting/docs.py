@@ -54,6 +54,18 @@ def check_docs(definition: Definition, docs: Dataset, cluster: str) -> None:
         check_every_turn(definition.name, docs)
 
 
+def check_takes_history(definition: Definition, splits: Splits, docs: Dataset) -> None:
+    count = definition.setup.history_turns
+    if count is not None and (splits.fixes_history or "history" not in docs.column_names):
+        reason = (
+            "its prompt is HELM's, byte for byte" if splits.fixes_history else "it has no history"
+        )
+        raise SeekqaError(
+            f"{definition.name} cannot take history_turns={count}, since {reason}. Use quac, "
+            "quac_all_turns, quac_instructed or quac_own_history."
+        )
+
+
 def chosen_rows(
     task: str, total: int, limit: int | None, samples: Sequence[int] | None
 ) -> dict[int, int]:

@@ -12,6 +12,7 @@ from ...records.setup import Setup
 from ..asking.backends.base import Backend
 from ..defining.definition import Definition
 from .budget import ContextCounter
+from .contexts import with_last_turns
 from .counting import Prompt
 from .fitting import Fit, PromptFitter
 from .shots import ShotPool
@@ -65,12 +66,17 @@ class Prompter:
         self._shown: dict[str, _Shown] = {}
         self._overflows = False
 
-    def within_budget(self, doc: Doc) -> Doc:
-        return doc | {"context": self._counter.cut(doc["context"])} if self._counter else doc
+    def as_asked(self, doc: Doc) -> Doc:
+        """Within `history_turns` and `budget`, which come before the window and change no shot."""
+        doc = with_last_turns(doc, self._definition.setup.history_turns)
+        budget = self._definition.setup.budget
+        return (
+            doc | {"context": self._counter.cut(doc["context"], budget)} if self._counter else doc
+        )
 
     def prompt(self, doc: Doc, assemble: Assemble) -> Prompt:
         shots = self._shots.before(doc) if self._shots else {}
-        doc = self.within_budget(doc)
+        doc = self.as_asked(doc)
 
         def render(num_shots: int, context: str) -> Prompt:
             return assemble(doc | {"context": context}, list(shots.values())[:num_shots])

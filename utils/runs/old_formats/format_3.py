@@ -1,19 +1,23 @@
 """Read a run of format 3. Older runs pass through here too.
 
-Its signature spells "unknown" as "none", and it keeps nothing of a reply but the text.
+Its signature spells "unknown" as "none", and it keeps nothing of a reply but the text. Its
+`evidence_recall` counts runs of words, and not words.
 """
 
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from ...protocols.contexts import evidence_recall
 from ...records.findings import Finding
+from ...records.question import Question
 from ...records.reply import Reply
 from ...records.setting import UNKNOWN
 from ...records.setup import OUTSIDE, UNKNOWN_OUTSIDE, Setup
 from ..models import uses_an_api
 
 _REPLY_RULES = 2
+RECALL = "evidence_recall"
 
 
 def upgraded(task: str, setup: Setup, results: Mapping[str, Any]) -> Setup:
@@ -49,3 +53,14 @@ def may_hide_failures(results: Mapping[str, Any], metadata: Mapping[str, Any]) -
 def reply(sample: Mapping[str, Any], text: str, may_hide_failures: bool) -> Reply:
     has_failed = sample.get("failed", may_hide_failures and not text)
     return Reply(text, error="not recorded; the reply came back empty" if has_failed else None)
+
+
+def has_earlier_recall(metadata: Mapping[str, Any]) -> bool:
+    return bool(metadata.get("run_format") == 3 and metadata["description"].get("takes_context"))
+
+
+def todays_recall(question: Question, prompt: str, trim: str) -> float | None:
+    start, end = replace(question, prompt=prompt).trimmed_range(trim)
+    shown = question.context[:start] + question.context[end:]
+    # A variant's prompt may leave the context out. An outside run has no prompt.
+    return evidence_recall(question.doc, shown if shown in prompt or not prompt else prompt)

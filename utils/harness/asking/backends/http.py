@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
@@ -99,4 +100,5 @@ def explaining_failures(secrets: Secrets) -> Iterator[None]:
     try:
         yield
     except (OSError, ClientError, asyncio.TimeoutError) as error:
+        traceback.clear_frames(error.__traceback__)  # or its progress bar would end the output
         raise Failure.of(error, secrets).as_error() from None

@@ -58,16 +58,15 @@ class Sender:
         return [replies[place] for place in range(len(requests))]
 
     def _batches(self, requests: list[Any]) -> list[Batch]:
-        """In alphabetical order, prompts that share a prefix follow each other, and so hit the
-        server's cache."""
+        """Sorted, prompts that share a prefix follow each other, and so hit the server's cache."""
         ordered = sorted(enumerate(requests), key=lambda pair: [*map(str, pair[1].args[::-1])])
         groups = (list(own) for _, own in groupby(ordered, lambda pair: pair[1].args[1]))
         size = self.batch_size
         return [own[start : start + size] for own in groups for start in range(0, len(own), size)]
 
     def _outcomes(self, batches: list[Batch]) -> Iterator[_Outcome]:
-        """It gives up if nothing is answered. Its tries lie far apart, since neighbours share a
-        paper, all of which a filter may refuse."""
+        # Until something is answered, try the first, the last and the middle request, and then give
+        # up. Neighbours would share a paper, all of which a content filter may refuse.
         for share in (0, 1, 0.5):
             if batches and not self._answerable:
                 yield from self._attempt(batches.pop(round(share * (len(batches) - 1))))

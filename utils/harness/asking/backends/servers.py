@@ -51,7 +51,9 @@ class Server(Backend):
 
     def loglikelihood(self, requests: list[Any], keep: Keep) -> list[Any]:
         with explaining_failures(self.evaluation.secrets):
-            return super().loglikelihood(requests, keep)
+            # One goes first, or a wrong key would give a traceback for each concurrent request.
+            first = super().loglikelihood(requests[:1], keep)
+            return first + (super().loglikelihood(requests[1:], keep) if requests[1:] else [])
 
     def _place(self) -> Any:
         """A cluster serves one model from many addresses, which `model_name` says."""
