@@ -8,7 +8,7 @@ import json
 import os
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -115,6 +115,9 @@ def _parser() -> argparse.ArgumentParser:
         "(answer_type, turn, length, evidence_position)",
     )
     table.add_argument("--rows", choices=["model", "setup"], default="model", help="what a row is")
+    table.add_argument(
+        "--where", metavar="FACTOR=A,B", action="append", help="these runs only; != leaves them out"
+    )
     table.set_defaults(command=_table)
 
     recall = commands.add_parser(
@@ -128,6 +131,14 @@ def _parser() -> argparse.ArgumentParser:
     recall.set_defaults(command=_recall, metadata=None)
     for command in (table, recall):
         command.add_argument("--plot", metavar="FILE", help="also draw it, as .pdf, .svg or .png")
+        command.add_argument(
+            "--names",
+            metavar="OLD=NEW,...",
+            action="append",
+            default=[],
+            help="rename values, in this order",
+        )
+        command.add_argument("--percent", action="store_true", help="print scores times 100")
         _add_formats(command, "markdown", "latex", "csv", "json")
 
     diff = commands.add_parser("diff", help="compare the tasks of one run, or two runs")
@@ -218,36 +229,61 @@ def _fetch(arguments: argparse.Namespace) -> str:
     return "\n".join(f"{file.download_name}: {download(file)}" for file in files)
 
 
-def _table(arguments: argparse.Namespace) -> str:
+def _table(arguments: argparse.Namespace) -> Iterator[str]:
     from .analysis.table.compute import build_table
+    from .analysis.table.selecting import runs_where
     from .runs.saved import read_all
 
     notes: list[str] = []
-    runs = read_all(arguments.runs, notes)
+    runs = runs_where(read_all(arguments.runs, notes), arguments.where)
     choices = arguments.tasks, arguments.metric, arguments.by, arguments.rows
     return _table_output(build_table(runs, notes, *choices), arguments)
 
 
-def _recall(arguments: argparse.Namespace) -> str:
+def _recall(arguments: argparse.Namespace) -> Iterator[str]:
     from .analysis.recall import recall_table
 
     return _table_output(recall_table(arguments.contexts, _settings(arguments)), arguments)
 
 
-def _table_output(table: Any, arguments: argparse.Namespace) -> str:
-    from .analysis.table.text import csv_table, latex_table, terminal_table
+def _table_output(table: Any, arguments: argparse.Namespace) -> Iterator[str]:
+    from .analysis.table import latex, text
+    from .analysis.table.study import Study
 
+    study, caption = Study(table, _names(arguments.names), arguments.percent), ""
     if arguments.plot:
-        from .analysis.table.figure import write_table_figure
+        from .analysis.table.figure import write_study_figure
 
-        write_table_figure(table, full_path(arguments.plot))
-    if arguments.json:
-        return json.dumps(table.to_dict(), indent=2)
-    if arguments.csv:
-        for note in table.notes:
-            print(f"seekqa: note: {visible(note)}", file=sys.stderr)
-        return csv_table(table)
-    return latex_table(table) if arguments.latex else terminal_table(table, arguments.markdown)
+        caption = write_study_figure(study, full_path(arguments.plot))
+        caption = f"% The caption of {arguments.plot!r}:\n{caption}"
+    if arguments.json or arguments.csv:  # where any other text would spoil the output
+        notes = [f"seekqa: note: {visible(note)}" for note in table.notes if arguments.csv]
+        print(
+            *notes,
+            *filter(None, [caption]),
+            sep="\n",
+            end="\n" * bool(notes or caption),
+            file=sys.stderr,
+        )
+        yield json.dumps(table.to_dict(), indent=2) if arguments.json else text.csv_table(table)
+    elif arguments.latex:
+        yield latex.latex_table(study)
+        yield from [caption.replace("\n", "\n% ")] if caption else []
+    else:
+        yield text.markdown_table(study) if arguments.markdown else text.terminal_table(study)
+        yield from [f"\n{caption}"] if caption else []
+
+
+def _names(given: list[str]) -> dict[str, str]:
+    """`OLD=NEW` renames a value, and `OLD` alone only places it. JSON allows commas in a name."""
+    names: dict[str, str] = {}
+    for text in given:
+        if text.startswith("{"):
+            names |= {key: str(value) for key, value in _pairs("names", text).items()}
+        else:
+            pairs = (pair.partition("=") for pair in text.split(","))
+            names |= {old.strip(): new.strip() for old, _, new in pairs}
+    return names
 
 
 def _two_runs(arguments: argparse.Namespace) -> tuple[str, str | None]:

@@ -14,6 +14,10 @@ class SeekqaError(ValueError):
     """Bad input. The message names the cause and the remedy."""
 
 
+class LeftOut(str):
+    """A note that a run does not count. Even a figure must say that there is one."""
+
+
 def visible(text: str) -> str:
     """Spell out what a terminal would obey or a page would hide."""
     return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)

@@ -77,12 +77,13 @@ def study(tmp_path_factory):
 @pytest.mark.parametrize("flags", [[], ["--markdown"], ["--latex"]])
 def test_a_mark_and_a_footnote_in_print_and_in_the_plot(study, tmp_path, capsys, flags):
     assert main(["table", str(study), *flags, "--plot", str(tmp_path / "plot.svg")]) == 0
-    text = re.sub(r"(?m)^%.*", "", capsys.readouterr().out).replace(r"$^{\mathrm{a}}$", "(a)")
+    text = capsys.readouterr().out.replace(r"$^{\mathrm{a}}$", "(a)")
+    assert re.search(r"plot.svg.*\n.*caption.*\(a\)26\\% of requests failed", text)
     rows = {name: re.search(f".*{name}.*", text)[0] for name in ("clean", "faulty")}
     assert "(a)" in rows["faulty"] and "(a)" not in rows["clean"]
     assert re.search(r"\(a\) ?26\\?% of requests failed", text)
     plot = (tmp_path / "plot.svg").read_text()
-    assert "(a) 26% of requests failed" in plot and ">a</text>" in plot
+    assert "requests failed" not in plot and ">a</text>" in plot
 
 
 def test_a_clean_table_has_no_mark(study, capsys):

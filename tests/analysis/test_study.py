@@ -285,19 +285,18 @@ def drawn(tmp_path, monkeypatch):
 
 
 def test_the_figure_of_a_retrieval_study(study, drawn):
-    figure = drawn(
-        study, "--rows", "setup", "--by", "budget", "--metric", "answer_f1,evidence_recall"
-    )
+    flags = ["--rows", "setup", "--by", "budget", "--where", "model=m"]
+    figure = drawn(study, *flags, "--metric", "answer_f1,evidence_recall")
     assert [axes.get_ylabel() for axes in figure.axes] == ["answer_f1", "evidence_recall"]
     frame, axes = seekqa.table(study, rows="setup", by="budget"), figure.axes[0]
-    level = [line.get_ydata()[0] for line in axes.lines if list(line.get_xdata()) == [0, 1]]
-    assert sorted(level) == sorted(frame[frame.by.isin(["none", "unknown"])].score)
+    level = [line.get_ydata()[0] for line in axes.lines if line.get_linestyle() == ":"]
+    assert sorted(level) == sorted(frame[frame.by == "none"].score)
     bm25 = frame[frame.model == "m (context bm25)"]
-    assert axes.containers[0][0].get_xydata().tolist() == [
-        [int(x), y] for x, y in zip(bm25.by, bm25.score, strict=True)
-    ]
+    places, heights = axes.containers[0][0].get_xydata().T
+    assert (list(places), list(heights)) == (pytest.approx([0, 1 / 3, 1]), list(bm25.score))
+    assert [label.get_text() for label in axes.get_xticklabels()] == ["25", "50", "200", "none"]
     handles = figure.legends[0].legend_handles
-    assert len({each.get_marker() for each in handles}) == len(handles) == 6
+    assert len({handle.get_marker() for handle in handles}) == len(handles) == 4
 
 
 def test_panels_of_one_metric_share_a_scale_and_long_names_do_not_collide(tmp_path, drawn):

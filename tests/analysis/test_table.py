@@ -110,7 +110,7 @@ def test_the_paired_test_and_its_correction_equal_statsmodels(seed):
     assert ours == pytest.approx(clustered_fit(a - b, clusters).pvalues[0])
     p_values = generator.random(8) ** 3 / 8
     rejected = multipletests(p_values, method="holm")[0]
-    assert holm_rejected(dict(enumerate(p_values))) == set(numpy.flatnonzero(rejected))
+    assert holm_rejected(dict(enumerate(p_values)), 8) == set(numpy.flatnonzero(rejected))
     assert 0 < sum(rejected) < 8
 
 
@@ -247,11 +247,9 @@ def test_every_output_marks_partial_runs_unofficial_data_and_the_protocol(tmp_pa
     settings = {"data": data_folder(tmp_path / "data", {DEV: sample(DEV)})}
     folder = run(tmp_path / "run", "alpha", "qaspercut", settings, limit=7)
     text = printed(capsys, folder, *flags, "--plot", tmp_path / "plot.svg")
-    for shown in (
-        re.sub(r"(?m)^%.*", "", text).replace("{}", ""),
-        (tmp_path / "plot.svg").read_text(),
-    ):
-        assert all(mark in shown for mark in ("partial", "7/10", "unofficial", "not lm-eval"))
+    shown = " ".join(re.sub(r"(?m)^%.*", "", text).split())
+    assert all(mark in shown for mark in ("partial", "7/10", "unofficial", "not lm-eval"))
+    assert "unofficial data, partial runs: not benchmark" in (tmp_path / "plot.svg").read_text()
 
 
 def test_latex(runs, capsys):

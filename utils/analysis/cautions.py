@@ -1,17 +1,15 @@
 """What must stand beside a score, for a reader who never saw the run's log."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import count, product
-from string import ascii_lowercase
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from ..records.findings import FORMAT_GAP, Finding
-from ..records.question import State
 from ..runs.run import Run
 
 # A state is shown if its share in any one run is above the threshold, as the manual states. For
 # "format" it is not the share that counts, but the gap in score.
-_STATES: dict[State, tuple[float, str]] = {
+_STATES: dict[str, tuple[float, str]] = {
     "failed": (0.0, "of requests failed"),
     "failed_history": (0.0, "of questions had a failed turn in their history"),
     "empty": (0.05, "of answers are empty"),
@@ -23,11 +21,13 @@ _STATES: dict[State, tuple[float, str]] = {
     "trimmed": (0.01, "of contexts were trimmed"),
     "prompt_cut": (0.0, "of prompts were cut by the server"),
 }
+_MOST_FOOTNOTES_OF_A_KIND = 2
 
 
 class Caution(NamedTuple):
     kind: str
     text: str
+    share: float = 0.0  # of the questions, for a state
 
 
 EARLIER_RULE = Caution(
@@ -41,11 +41,12 @@ def cautions_of(runs: Sequence[tuple[Run, Sequence[Finding]]]) -> list[Caution]:
     for kind, (threshold, words) in _STATES.items():
         own = [finding for _, findings in runs for finding in findings if finding.kind == kind]
         if any((item.share if item.gap is None else item.gap) > threshold for item in own):
-            text = f"{percent(sum(item.share for item in own) / len(runs))} {words}"
-            found.append(Caution(kind, text + (_lenient(runs) if kind == "format" else "")))
+            share = sum(item.share for item in own) / len(runs)
+            text = f"{percent(share)} {words}{_lenient(runs) if kind == 'format' else ''}"
+            found.append(Caution(kind, text, share))
     if first.setup.is_partial and (docs := first.setup.docs):
-        share = percent(docs.asked / docs.total)
-        found.append(Caution("partial", f"partial run on {share} of the questions ({docs})"))
+        asked = percent(docs.asked / docs.total)
+        found.append(Caution("partial", f"partial run on {asked} of the questions ({docs})"))
     if first.is_outside:
         found.append(
             Caution("outside", "set-up made outside lm-eval, so its prompt is not vouched for")
@@ -72,11 +73,17 @@ def as_text(cautions: Iterable[Caution]) -> str:
     return "; ".join(caution.text for caution in cautions)
 
 
-def footnote_marks(cautions: Iterable[Caution]) -> dict[str, str]:
-    """A letter for each distinct caution, by its text."""
-    return dict(zip(dict.fromkeys(caution.text for caution in cautions), _letters(), strict=False))
-
-
-def _letters() -> Iterator[str]:
-    for length in count(1):
-        yield from map("".join, product(ascii_lowercase, repeat=length))
+def summed_up(cautions: Iterable[Caution]) -> dict[Caution, str]:
+    """The footnote of each. Many shares of one state become one range."""
+    by_kind = defaultdict(list)
+    for caution in dict.fromkeys(cautions):
+        by_kind[caution.kind].append(caution)
+    texts = {}
+    for kind, own in by_kind.items():
+        texts.update({caution: caution.text for caution in own})
+        if kind in _STATES and len({caution.text for caution in own}) > _MOST_FOOTNOTES_OF_A_KIND:
+            ends = (percent(end(caution.share for caution in own)) for end in (min, max))
+            texts.update(
+                dict.fromkeys(own, f"{' to '.join(dict.fromkeys(ends))} {_STATES[kind][1]}")
+            )
+    return texts

@@ -3,8 +3,10 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from pathlib import PurePath
 
-from ..records.setting import as_word
+from ..records.setting import Content, as_word
+from ..records.setup import SETTINGS
 from ..runs.differences import model_factors
 from ..runs.run import Run
 
@@ -36,6 +38,23 @@ def model_names(runs: Sequence[Run], notes: list[str], swept: str | None = None)
 def phrases(values: Mapping[str, object]) -> list[str]:
     """As in "budget 256"."""
     return [f"{name} {as_word(value)}" for name, value in values.items()]
+
+
+def spellings(factor: str, value: object) -> list[str]:
+    """The ways to write a value, from the shortest to the fullest."""
+    if value is None and factor in SETTINGS:
+        return [SETTINGS[factor].unset, "none"]
+    if (
+        isinstance(value, Content)
+        and (name := value.name.removesuffix(f"@{value.identity}")) != value.name
+    ):
+        return [PurePath(name).stem, name, f"{name}@{value.identity[:4]}", value.name]
+    if factor == "model":
+        name, bracket, traits = str(value).partition(" (")
+        folders = name.rstrip("/").split("/")
+        ends = ("/".join(folders[start:]) for start in reversed(range(len(folders))))
+        return [*(end + bracket + traits for end in ends), str(value)]
+    return [as_word(value)]
 
 
 def listed(given: str | Sequence[str]) -> list[str]:

@@ -54,11 +54,14 @@ def paired_p_value(a: Items, b: Items) -> float | None:
     return 2 * float(stdtr(clusters - 1, -abs(difference) / stderr))
 
 
-def holm_rejected(p_values: Mapping[Key, float]) -> set[Key]:
-    """Holm's step-down rule, which holds the chance of any false rejection to ALPHA."""
+def holm_rejected(p_values: Mapping[Key, float], family: int) -> set[Key]:
+    """Holm's step-down rule, which holds the chance of any false rejection to ALPHA.
+
+    `family` is the number of tests that could have been made, of which these are some.
+    """
     rejected: set[Key] = set()
     for key in sorted(p_values, key=p_values.__getitem__):
-        if p_values[key] > ALPHA / (len(p_values) - len(rejected)):
+        if p_values[key] > ALPHA / (family - len(rejected)):
             break
         rejected.add(key)
     return rejected

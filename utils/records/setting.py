@@ -97,6 +97,7 @@ class Setting:
     key: str | None = None  # in `--metadata`; None if the run finds it out and no user gives it
     signed: Literal["always", "if set", "never"] = "if set"
     is_labelled: bool = False  # If true, a value other than the default stands beside the score.
+    unset: str = "none"  # what a table prints for None
     is_follower: bool = False  # If true, it mostly follows from others, and is named only if not.
 
     @property

@@ -116,6 +116,7 @@ class Setup:
         "the most passages of a context that is a list of them",
         at_least(1),
         key="top_passages",
+        unset="all",
         is_labelled=True,
     )
     history_turns: int | None = _setting(
@@ -123,6 +124,7 @@ class Setup:
         "the most earlier turns of a dialogue",
         at_least(0),
         key="history_turns",
+        unset="all",
         is_labelled=True,
     )
     budget: int | None = _setting(

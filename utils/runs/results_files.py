@@ -9,7 +9,7 @@ from typing import Any, BinaryIO, TypeVar
 import orjson
 
 from ..data.files import DamagedFileError, full_path, read_file
-from ..messages import SeekqaError
+from ..messages import LeftOut, SeekqaError
 
 RERUN = "Wait for the run to end, or run lm-eval again (--use_cache spares finished replies)."
 MAX_RESULTS_BYTES, MAX_SAMPLES_BYTES, MAX_SAMPLE_BYTES = 2**28, 2**32, 2**28
@@ -58,7 +58,8 @@ def _json_files(folder: Path, notes: list[str], seen: set[Path]) -> Iterator[Pat
             elif path.suffix == ".json" and not path.name.startswith("."):
                 yield path
     except (OSError, RuntimeError) as error:  # the latter for a link to itself
-        notes.append(f"Left out: {folder} cannot be read ({getattr(error, 'strerror', error)}).")
+        reason = getattr(error, "strerror", error)
+        notes.append(LeftOut(f"Left out: {folder} cannot be read ({reason})."))
 
 
 def one_results_path(given: str | Path) -> Path:

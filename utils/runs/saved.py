@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..data.corpora import CORPORA
-from ..messages import SeekqaError
+from ..messages import LeftOut, SeekqaError
 from ..records.description import RUN_FORMAT, Description
 from ..records.findings import Finding, find_in_totals
 from ..records.hashing import digest
@@ -45,7 +45,7 @@ def read_all(sources: Iterable[Any], notes: list[str]) -> list[Run]:
         except SeekqaError as error:
             if is_named:
                 raise
-            notes.append(f"Left out: {error}")
+            notes.append(LeftOut(f"Left out: {error}"))
     if not runs:
         more = f" ({len(notes) - 1} more files were left out.)" if len(notes) > 1 else ""
         reason = notes[0] + more if notes else "Give lm-eval's output folders."

@@ -74,6 +74,10 @@ def run_notes(run: Run) -> Iterator[str]:
         cause = "some have no reply" if run.is_outside else "--limit or --samples"
         yield f"Some tasks ran on a part of their questions ({cause})."
     if cautions := [item for item in cautions_of([(run, run.findings)]) if item.kind != "partial"]:
-        window = f" (window {run.setup.window})" if "trimmed" in dict(cautions) else ""
+        window = (
+            f" (window {run.setup.window})"
+            if any(item.kind == "trimmed" for item in cautions)
+            else ""
+        )
         yield f"Caution for {run.task}, {run.model.name_or_backend}{window}: {as_text(cautions)}."
     yield from doubts(run)

@@ -5,9 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from ...runs.differences import Values
 from ...runs.run import Run
-from ..cautions import Caution, as_text, footnote_marks
-from ..names import natural_order
-from .layout import Row
+from ..cautions import Caution, as_text
 
 if TYPE_CHECKING:
     import pandas
@@ -43,7 +41,7 @@ class Cell:
     step: str
     cautions: list[Caution]
     run: Run = field(repr=False)  # the first of its draws
-    levels: Values = field(repr=False)  # the settings by which its row and column are named
+    levels: Values = field(repr=False)  # its task, metric and model, and the settings that place it
 
     def to_dict(self) -> dict[str, Any]:
         public = {item.name: getattr(self, item.name) for item in fields(self) if item.repr}
@@ -51,33 +49,11 @@ class Cell:
 
 
 @dataclass(frozen=True)
-class ScoredColumn:
-    task: str
-    metric: str
-    setting: Values  # the fields that tell it from the task's others, the swept one last
-    cells: dict[Row, Cell]
-
-
-@dataclass(frozen=True)
 class Table:
-    columns: list[ScoredColumn]
+    cells: list[Cell]  # column by column
     by: str | None
+    row_settings: list[str]  # those that tell rows apart, beside the model
     notes: list[str]
-
-    @property
-    def cells(self) -> list[Cell]:
-        return [cell for column in self.columns for cell in column.cells.values()]
-
-    @property
-    def rows(self) -> list[Row]:
-        names = {row for column in self.columns for row in column.cells}
-        return sorted(names, key=lambda row: natural_order(str(row)))
-
-    @property
-    def footnotes(self) -> dict[str, str]:
-        """The mark of each caution, by its text, in reading order."""
-        cells = (column.cells.get(row) for row in self.rows for column in self.columns)
-        return footnote_marks(item for cell in cells if cell for item in cell.cautions)
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""

@@ -5,7 +5,7 @@ from dataclasses import replace
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
-from ...messages import SeekqaError
+from ...messages import LeftOut, SeekqaError
 from ...metrics.significance import Items
 from ...protocols.groups import GROUPINGS
 from ...records.setting import as_word
@@ -18,10 +18,11 @@ from ..cautions import EARLIER_RULE, cautions_of
 from ..names import listed, model_names, natural_order, phrases
 from ..notes import doubts
 from . import layout
-from .cells import Cell, ScoredColumn, Table
+from .cells import Cell, Table
 from .estimates import estimate, ranks
 from .extracts import Extracts
 from .layout import Column, Row
+from .selecting import runs_where
 
 if TYPE_CHECKING:
     import pandas
@@ -35,10 +36,12 @@ def table(
     metric: Names = None,
     by: str | None = None,
     rows: str = "model",
+    where: Names = None,
 ) -> "pandas.DataFrame":
     """One row for each cell, as `seekqa table --csv` has. The notes are in `attrs["notes"]`."""
     notes: list[str] = []
-    return build_table(read_all(runs, notes), notes, tasks, metric, by, rows).to_frame()
+    chosen = runs_where(read_all(runs, notes), where)
+    return build_table(chosen, notes, tasks, metric, by, rows).to_frame()
 
 
 def build_table(
@@ -56,7 +59,8 @@ def build_table(
     grouping, swept = (by, None) if by in GROUPINGS else (None, by)
     extracts, names = Extracts(wanted, grouping, notes), model_names(runs, notes, swept)
     scorer = _Scorer(extracts, by, notes)
-    columns: list[tuple[Run, ScoredColumn]] = []
+    columns: list[tuple[Run, list[Cell]]] = []
+    row_settings: list[str] = []
     for metric in wanted:
         for name, having in scorer.runs_by_metric(runs, metric).items():
             if rows == "setup":
@@ -64,12 +68,14 @@ def build_table(
             else:
                 laid_out = layout.by_model(having, names, swept)
             for column in laid_out:
+                row_settings += (name for row in column.rows for name, _ in row.setup)
                 first = min((own[0] for own in column.rows.values()), key=reading_order)
                 columns += ((first, scored) for scored in scorer.scored(column, name))
     order = listed(tasks) if tasks else None
     columns.sort(key=lambda pair: order.index(pair[0].task) if order else reading_order(pair[0]))
     notes += (note for run in runs for note in doubts(run))
-    return Table([column for _, column in columns], by, list(dict.fromkeys(notes)))
+    cells = [cell for _, own in columns for cell in own]
+    return Table(cells, by, list(dict.fromkeys(row_settings)), list(dict.fromkeys(notes)))
 
 
 def _of_tasks(runs: list[Run], tasks: Names) -> list[Run]:
@@ -91,7 +97,7 @@ class _Scorer:
         for run in runs:
             name = metric or run.description.headline
             if reason := self._why_left_out(run, name):
-                reasons.append(reason)
+                reasons.append(LeftOut(reason))
             else:
                 found.setdefault(name, []).append(run)
         if not found:
@@ -122,7 +128,7 @@ class _Scorer:
             return f"{where} is left out: its {metric} needs samples (--log_samples)."
         return None
 
-    def scored(self, column: Column, metric: str) -> Iterator[ScoredColumn]:
+    def scored(self, column: Column, metric: str) -> Iterator[list[Cell]]:
         """The column, or under a grouping of questions one for each group."""
         if split_by := [name for name in column.setting if name != self._by]:
             self._notes.append(
@@ -130,10 +136,13 @@ class _Scorer:
                 "those columns are not comparable."
             )
         rows = {}
-        for row in sorted(column.rows, key=lambda row: natural_order(str(row))):
+        for row in sorted(column.rows, key=lambda row: natural_order(row.name)):
             rows[row], repeats = pooled(column.rows[row])
             self._notes += (
-                f"{row} repeated a run: {later.source.where} counts, not {earlier.source.where}."
+                LeftOut(
+                    f"{row.name} repeated a run: {later.source.where} counts, "
+                    f"not {earlier.source.where}."
+                )
                 for earlier, later in repeats
             )
         column = replace(column, rows=rows)
@@ -148,7 +157,7 @@ class _Scorer:
                 replace(column, setting=column.setting | {self._by: group}), metric, group
             )
 
-    def _scored(self, column: Column, metric: str, group: str | None) -> ScoredColumn:
+    def _scored(self, column: Column, metric: str, group: str | None) -> list[Cell]:
         cells, values = {}, {}
         for row, runs in column.rows.items():
             totals, values[row] = self._totals(runs, metric, group, has_rival=len(column.rows) > 1)
@@ -168,8 +177,7 @@ class _Scorer:
         higher = next(directions, Total(None)).higher_is_better
         # To abstain is right on some questions and wrong on others.
         found = {} if metric == ABSTAINED else ranks(scores, values, higher)
-        ranked = {row: replace(cell, rank=found.get(row, "")) for row, cell in cells.items()}
-        return ScoredColumn(column.task, metric, column.setting, ranked)
+        return [replace(cell, rank=found.get(row, "")) for row, cell in cells.items()]
 
     def _totals(
         self, runs: list[Run], metric: str, group: str | None, has_rival: bool
@@ -216,7 +224,7 @@ class _Scorer:
         named = ("window", "shots", "split", "docs", "origin", "context", "budget", "step")
         settings: dict[str, Any] = {name: joined_words(name, setups) for name in named}
         return Cell(
-            model=str(row),
+            model=row.name,
             task=first.task,
             setting=", ".join(phrases(column.setting)),
             metric=metric,
@@ -231,5 +239,11 @@ class _Scorer:
             cautions=cautions_of([(run, self._extracts.findings(run)) for run in runs])
             + [EARLIER_RULE] * any(total.is_outdated for total in totals),
             run=first,
-            levels=dict(row.setup) | column.setting,
+            levels={
+                "task": column.task,
+                "metric": metric,
+                "model": row.model,
+                **dict(row.setup),
+                **column.setting,
+            },
         )

@@ -43,7 +43,7 @@ def estimate(totals: Sequence[Total], values: Items | None, asked: int) -> Estim
     low = high = None
     if score is not None and isinstance(stderr, float) and varies(stderr):
         figures = [value for _, value in values] if values else [score]
-        bounds = (0.0, 1.0) if all(0 <= each <= 1 for each in figures) else UNBOUNDED
+        bounds = (0.0, 1.0) if all(0 <= figure <= 1 for figure in figures) else UNBOUNDED
         low, high = interval(score, stderr, clusters, bounds)
     return Estimate(score, low, high, varies(stderr), n, stdev(scores) if len(scores) > 1 else None)
 
@@ -65,6 +65,7 @@ def ranks(
         and (own := values[row])
         and (p := paired_p_value(best, own)) is not None
     }
-    worse = holm_rejected(p_values)
+    # The data chose the best row, so any pair of rows might have been the one that is tested.
+    worse = holm_rejected(p_values, family=math.comb(len(scores), 2))
     tested = {row: "worse" if row in worse else "tied" for row in p_values}
     return dict.fromkeys(scores, "untested") | tested | dict.fromkeys(leaders, "best")

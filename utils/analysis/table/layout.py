@@ -24,18 +24,9 @@ SWEEPABLE = names_of(Role.ASKED, Role.DRAW, Role.MEASURED, Role.MODEL)
 
 
 class Row(NamedTuple):
+    name: str  # as the CSV has it
     model: str
     setup: tuple[tuple[str, Any], ...] = ()  # the settings that tell it from other rows
-
-    @property
-    def setup_text(self) -> str:
-        setup = dict(self.setup)
-        return ", ".join(
-            [setup.pop("task"), *phrases(setup)] if "task" in setup else phrases(setup)
-        )
-
-    def __str__(self) -> str:
-        return f"{self.model} ({self.setup_text})" if self.setup else self.model
 
 
 @dataclass(frozen=True)
@@ -48,7 +39,7 @@ class Column:
 def by_model(runs: Sequence[Run], names: Mapping[Run, str], by: str | None) -> Iterator[Column]:
     """A row for each model, and a column for each task and set-up."""
     for task, alike in _grouped(runs, lambda run: run.task):
-        rows = {run: Row(names[run]) for run in alike}
+        rows = {run: Row(names[run], names[run]) for run in alike}
         yield from _columns(task, ranking_keys(alike, by), rows, by)
 
 
@@ -71,14 +62,18 @@ def _setup_rows(runs: Sequence[Run], names: Mapping[Run, str], by: str | None) -
     free = [name for name in names_of(Role.ASKED) if name not in WINDOW or name == by]
     setups = with_outside_runs_placed(without_idle_windows(setups, free), by)
     # The split parts columns here, and not rows.
-    setups = {run: {"task": run.task} | setup | {"split": None} for run, setup in setups.items()}
+    setups = {run: {"variant": run.task} | setup | {"split": None} for run, setup in setups.items()}
     varied = factors(list(setups.values()), by)
     levels = {run: tuple((name, setups[run][name]) for name in varied) for run in runs}
 
     def row(run: Run) -> Row:
         is_alone = all(levels[other] == levels[run] for other in runs if names[other] == names[run])
         unsaid = [None, NOTHING_TRIMMED, *([UNKNOWN] if is_alone else [])]
-        return Row(names[run], tuple(level for level in levels[run] if level[1] not in unsaid))
+        said = {name: value for name, value in levels[run] if value not in unsaid}
+        words = ", ".join(
+            [said.pop("variant"), *phrases(said)] if "variant" in said else phrases(said)
+        )
+        return Row(f"{names[run]} ({words})" if words else names[run], names[run], levels[run])
 
     return {run: row(run) for run in runs}
 

@@ -1,87 +1,148 @@
-"""A table for a terminal, Markdown, LaTeX or a spreadsheet. Names stay text in each."""
+"""A table for a terminal, Markdown or a spreadsheet. Names stay text in each."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Iterator, Mapping
+from itertools import accumulate, pairwise
 
-from ...protocols.groups import GROUPINGS
-from ..names import phrases
-from ..text import as_markdown, grid, one_line
+from ..text import TERMINAL_WIDTH, as_markdown, grid, one_line, wrapped
+from .caption import Caption
 from .cells import Cell, Table
-from .legend import Legend
+from .grid import Block, Entry, blocks_of
+from .study import Study
 
-RANK_SIGNS = {"best": "*", "tied": "=", "untested": "?"}
-_RANK_MEANINGS = {
-    "best": "best in its column",
-    "tied": "a paired test cannot tell it from the best (5%, Holm-corrected in each column)",
-    "untested": "not tested against the best, which needs --log_samples, a mean and two clusters",
-}
-_LATEX_RANKS = {"best": r"\textbf{%s}", "tied": r"\underline{%s}", "untested": "%s$^?$"}
-_LATEX_SIGNS = {"best": "Bold", "tied": "Underlined", "untested": "?"}
-_LATEX_TEXT = {
-    "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}",
-    "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "-": "-{}", "`": "{}`",
-    **{sign: f"\\{sign}" for sign in "&%$#_{}"},
-}  # fmt: skip
+_SIGNS = {"best": "*", "tied": "=", "untested": "?"}
+_GAP = "  "
 _FORMULA_START = re.compile(r"^(?=[=+\-@\t\r])")
 
 
-def terminal_table(table: Table, markdown: bool = False) -> str:
-    escape = as_markdown if markdown else one_line
-
-    def rank(score: str, cell: Cell) -> str:
-        if markdown and cell.rank == "best":
-            return f"**{score}**"
-        return score + RANK_SIGNS.get(cell.rank, "")
-
-    legend = Legend(table)
-    headers = [(", " if markdown else "\n").join(map(escape, lines)) for lines in _headers(table)]
-    rows = _rows(table, legend, escape, rank, "(%s)")
-    lines = [
-        *_key(table, RANK_SIGNS | ({"best": "Bold"} if markdown else {})),
-        *(f"({mark}) {text}" for mark, text in legend.footnotes()),
-        *legend.caveats(),
-        *table.notes,
-    ]
-    notes = "\n".join(f"- {escape(line)}" for line in lines)
-    return f"{grid(rows, ['model', *headers], len(headers) + 1, markdown)}\n\n{notes}"
+def margin(cell: Cell) -> float | None:
+    """Half of the interval. An end that was held to 0 or 1 is nearer, so the other one counts."""
+    if cell.score is None or cell.low is None or cell.high is None:
+        return None
+    return max(cell.score - cell.low, cell.high - cell.score)
 
 
-def latex_table(table: Table) -> str:
-    def rank(score: str, cell: Cell) -> str:
-        return _LATEX_RANKS.get(cell.rank, "%s") % score
+def shown_rank(study: Study, cell: Cell, span: int) -> str:
+    """A control that spans the columns was not tested against their scores."""
+    return "" if span > 1 and study.is_control(cell) else cell.rank
 
-    def row(cells: list[str]) -> str:
-        # Braced, since `\\` would read a leading [ or * as its own argument.
-        return " & ".join([f"{{{cells[0]}}}", *cells[1:]]) + r" \\"
 
-    headers, legend = _headers(table), Legend(table)
-    footnotes = [f"$^{{\\mathrm{{{mark}}}}}${_latex(text)}" for mark, text in legend.footnotes()]
-    caption = [*map(_latex, _key(table, _LATEX_SIGNS)), *footnotes, *map(_latex, legend.caveats())]
-    depth = max(map(len, headers))
-    header_rows = [
-        row(
-            ["" if line else "model", *(_latex("".join(each[line : line + 1])) for each in headers)]
-        )
-        for line in range(depth)
-    ]
-    comments = [f"{cell.model}: {cell.signature}" for cell in table.cells] + table.notes
-    return "\n".join(
-        [
-            r"% Needs \usepackage{booktabs}.",
-            *(f"% {one_line(comment)}" for comment in comments),
-            r"\begin{table}",
-            r"\centering\small",
-            rf"\begin{{tabular}}{{l{'l' * len(headers)}}}",
-            r"\toprule",
-            *header_rows,
-            r"\midrule",
-            *map(row, _rows(table, legend, _latex, rank, r"$^{\mathrm{%s}}$")),
-            r"\bottomrule",
-            r"\end{tabular}",
-            rf"\caption{{{' '.join(caption)}}}",
-            r"\end{table}",
-        ]
+def rank_key(study: Study, blocks: list[Block], signs: Mapping[str, str]) -> Iterator[str]:
+    entries = (entry for block in blocks for line in block.lines for entry in line.entries)
+    ranks = {shown_rank(study, cell, span) for cell, span, _ in entries if isinstance(cell, Cell)}
+    among = "row" if study.is_by_group else "column"
+    among += " and block" if study.by and study.column_factors else ""
+    meanings = {
+        "best": f"best in its {among}",
+        "tied": "a paired test cannot tell it from the best (5%, Holm-corrected for all pairs)",
+        "untested": "not tested against the best, which needs samples, a mean and two clusters",
+    }
+    return (f"{signs[rank]}: {text}." for rank, text in meanings.items() if rank in ranks)
+
+
+def terminal_table(study: Study) -> str:
+    caption = Caption(study)
+    blocks = list(blocks_of(study, caption, lambda _: True))
+    is_brief = not all(_fits(study, block, False) for block in blocks)
+    if is_brief:
+        blocks = list(blocks_of(study, caption, lambda block: _fits(study, block, True)))
+    notes = _notes(study, caption, blocks, _SIGNS, "\u00b1 gives" if is_brief else "Brackets are")
+    tables = ("\n".join(_lines(study, block, is_brief)) for block in blocks)
+    return "\n\n".join(
+        [wrapped(caption.subject()), *tables, "\n".join(wrapped(note, "- ") for note in notes)]
     )
+
+
+def _fits(study: Study, block: Block, is_brief: bool) -> bool:
+    return max(map(len, _lines(study, block, is_brief))) <= TERMINAL_WIDTH
+
+
+def _lines(study: Study, block: Block, is_brief: bool) -> Iterator[str]:
+    texts = [
+        [one_line(_text(study, entry, is_brief)) for entry in line.entries] for line in block.lines
+    ]
+    widths = [0] * (block.stubs + len(block.columns))
+    places = [
+        [*accumulate((entry.span for entry in line.entries), initial=0)] for line in block.lines
+    ]
+    spans = [
+        (start, end, text)
+        for own, row in zip(places, texts, strict=True)
+        for (start, end), text in zip(pairwise(own), row, strict=True)
+    ]
+
+    def width(start: int, end: int) -> int:
+        return sum(widths[start:end]) + len(_GAP) * (end - start - 1)
+
+    for start, end, text in sorted(spans, key=lambda span: span[1] - span[0]):
+        widths[end - 1] += max(0, len(text) - width(start, end))
+    for number, (line, own, row) in enumerate(zip(block.lines, places, texts, strict=True)):
+        if line.kind in ("body", "section") and block.lines[number - 1].kind == "head":
+            yield _GAP.join("-" * size for size in widths)
+        parts = (
+            f" {text} ".center(width(start, end), ".")
+            if text and start and width(start, end) > len(text) + 3 and end - start > 1
+            else text.ljust(width(start, end))
+            for (start, end), text in zip(pairwise(own), row, strict=True)
+        )
+        yield (f"{row[0]}:" if line.kind in ("title", "section") else _GAP.join(parts)).rstrip()
+
+
+def markdown_table(study: Study) -> str:
+    caption = Caption(study)
+    blocks = list(blocks_of(study, caption, lambda _: True))
+    parts = [as_markdown(caption.subject())]
+    for block in blocks:
+        rows, headings = [], []
+        for line in block.lines:
+            texts = [_text(study, entry, False, markdown=True) for entry in line.entries]
+            if line.kind == "title":
+                parts.append(f"**{texts[0]}**")
+            elif line.kind == "head":  # Markdown has one line of headings, and no spans
+                named = (
+                    entry._replace(content=text)
+                    for entry, text in zip(line.entries[block.stubs :], block.columns, strict=False)
+                )
+                headings = texts[: block.stubs] + [
+                    _text(study, entry, False, markdown=True) for entry in named
+                ]
+            elif line.kind == "section":
+                rows.append([f"*{texts[0]}*"] + [""] * (len(headings) - 1))
+            else:
+                rows.append(texts + ["same"] * (len(headings) - len(texts)))
+        parts.append(grid(rows, headings, len(headings), markdown=True))
+    notes = _notes(study, caption, blocks, _SIGNS | {"best": "Bold"}, "Brackets are")
+    return "\n\n".join([*parts, "\n".join(f"- {as_markdown(note)}" for note in notes)])
+
+
+def _text(study: Study, entry: Entry, is_brief: bool, markdown: bool = False) -> str:
+    cell, marks = entry.content, f" ({','.join(entry.marks)})" if entry.marks else ""
+    if not isinstance(cell, Cell):
+        return "-" if cell is None else (as_markdown(cell) if markdown else cell) + marks
+    if cell.score is None:
+        return f"N/A{marks}"
+    text, rank = study.number(cell.score, cell.metric), shown_rank(study, cell, entry.span)
+    text = (
+        f"**{text}**"
+        if markdown and rank == "best"
+        else text + _SIGNS.get(rank, "" if markdown else " ")
+    )
+    if (half := margin(cell)) is not None:
+        low, high = (study.number(end or 0, cell.metric) for end in (cell.low, cell.high))
+        text += f"\u00b1{study.number(half, cell.metric)}" if is_brief else f" [{low}, {high}]"
+    spread = "" if cell.spread is None else f" sd {study.number(cell.spread, cell.metric)}"
+    return (text + spread).rstrip() + marks
+
+
+def _notes(
+    study: Study, caption: Caption, blocks: list[Block], signs: Mapping[str, str], form: str
+) -> list[str]:
+    return [
+        caption.intervals(form),
+        *rank_key(study, blocks, signs),
+        *(f"({letter}) {text}" for letter, text in caption.footnotes().items()),
+        *caption.caveats(),
+    ]
 
 
 def csv_table(table: Table) -> str:
@@ -93,43 +154,3 @@ def csv_table(table: Table) -> str:
     for name in frame.select_dtypes(exclude=["number", "bool"]):
         frame[name] = frame[name].map(as_text)
     return str(frame.to_csv(index=False, lineterminator="\n")).removesuffix("\n")
-
-
-def _headers(table: Table) -> list[list[str]]:
-    return [[column.task, column.metric, *phrases(column.setting)] for column in table.columns]
-
-
-def _rows(
-    table: Table,
-    legend: Legend,
-    escape: Callable[[str], str],
-    rank: Callable[[str, Cell], str],
-    footnote: str,
-) -> list[list[str]]:
-    def text(cell: Cell | None) -> str:
-        if cell is None:
-            return "-"
-        parts = ["N/A" if cell.score is None else rank(f"{cell.score:.3f}", cell)]
-        if cell.low is not None:
-            parts.append(f"[{cell.low:.3f}, {cell.high:.3f}]")
-        remarks = [f"n={cell.n}"] if table.by in GROUPINGS else []
-        remarks += [] if cell.varies else ["no variation"]
-        remarks += [] if cell.spread is None else [f"{cell.runs} runs, sd {cell.spread:.3f}"]
-        if remarks := remarks + legend.own_remarks(cell):
-            parts.append(f"({escape('; '.join(remarks))})")
-        return " ".join([*parts, footnote % legend.marks(cell)] if cell.cautions else parts)
-
-    return [
-        [escape(str(row)), *(text(column.cells.get(row)) for column in table.columns)]
-        for row in table.rows
-    ]
-
-
-def _key(table: Table, signs: dict[str, str]) -> list[str]:
-    ranks = {cell.rank for cell in table.cells}
-    meanings = (f"{signs[rank]}: {text}." for rank, text in _RANK_MEANINGS.items() if rank in ranks)
-    return ["Scores with 95% intervals, clustered by paper or dialogue.", *meanings]
-
-
-def _latex(text: str) -> str:
-    return one_line(text).translate(str.maketrans(_LATEX_TEXT))

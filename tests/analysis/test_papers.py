@@ -1,0 +1,249 @@
+"""Tables and figures that go into a paper as they come."""
+
+import re
+import shutil
+import subprocess
+
+import numpy
+import pytest
+from matplotlib.colors import to_hex
+from matplotlib.figure import Figure
+
+import seekqa
+from seekqa.analysis.table.estimates import ranks
+from seekqa.cli import main
+from support.records import VAL, data_folder, sample
+from support.running import DISTILGPT2, Scripted, gold, mixed, save_run, write_lines
+
+SWEEP = ["--rows", "setup", "--by", "budget", "--metric", "answer_f1,evidence_recall"]
+BY_TURN = ["--rows", "setup", "--by", "turn"]
+
+
+@pytest.mark.parametrize("size", [2, 5, 10, 20])
+def test_among_equal_models_one_table_in_twenty_at_most_calls_one_worse(size):
+    generator, tables, clusters = numpy.random.default_rng(size), 400, [*map(str, range(30))]
+    false_alarms = 0
+    for scores in generator.normal(size=(tables, size, len(clusters))).tolist():
+        values = {row: list(zip(clusters, own, strict=True)) for row, own in enumerate(scores)}
+        found = ranks(dict(enumerate(numpy.mean(scores, 1))), values, True)
+        false_alarms += "worse" in found.values()
+    assert false_alarms / tables <= 0.05 + 2 * (0.05 * 0.95 / tables) ** 0.5
+
+
+@pytest.fixture(scope="module")
+def retrieval(tmp_path_factory):
+    """Two readers, two retrievers, three budgets and three controls, on a part of the sample."""
+    folder = tmp_path_factory.mktemp("retrieval")
+    rows = seekqa.export("qasper_full", "sample")
+    file = write_lines(
+        folder / "tfidf.jsonl", [{"id": row["id"], "context": row["passages"]} for row in rows]
+    )
+    setups = [{"context": name} for name in ("evidence", "paper", "title")]
+    setups += [
+        {"context": name, "budget": size} for name in ("bm25", file) for size in (100, 20, 50)
+    ]
+
+    def reader(doc):
+        return gold(doc) if doc["answers"][0] in doc["context"] else "no"
+
+    for name, reply in (("acme/reader-long", reader), ("acme/reader-short", mixed)):
+        for setup in setups:
+            settings = setup | {"model_name": name, "tokenizer": DISTILGPT2}
+            save_run(folder / "runs", "qasper_full", Scripted(reply), settings, limit=12)
+    return folder / "runs"
+
+
+@pytest.fixture(scope="module")
+def history(tmp_path_factory):
+    """Many dialogues of four turns, and two of twelve."""
+    folder, entries = tmp_path_factory.mktemp("history"), []
+    for number in range(16):
+        entry = sample(VAL)["data"][0]
+        [body] = entry["paragraphs"]
+        body["id"], turns = f"d{number}", 12 if number < 2 else 4
+        body["qas"] = [body["qas"][0] | {"id": f"d{number}_q{turn}"} for turn in range(turns)]
+        entries.append(entry)
+    data = data_folder(folder / "data", {VAL: {"data": entries}})
+
+    def reply(doc):
+        is_right = doc["dialogue_id"] == "d0" if doc["turn"] > 3 else len(doc["dialogue_id"]) > 2
+        return gold(doc) if is_right else gold(doc) + " x" * (4 + len(doc["history"]))
+
+    for name in ("Llama-3.1-8B-Instruct", "Llama-3.1-70B-Instruct"):
+        for count in (0, 1, 3, None):
+            settings = {"data": data, "model_name": name, "history_turns": count}
+            save_run(
+                folder / "runs",
+                "quac_all_turns",
+                Scripted(reply),
+                settings | {"tokenizer": DISTILGPT2},
+            )
+    return folder / "runs"
+
+
+@pytest.fixture
+def table(capsys):
+    def printed(*arguments):
+        capsys.readouterr()
+        assert main(["table", *map(str, arguments)]) == 0
+        return capsys.readouterr().out
+
+    return printed
+
+
+@pytest.fixture
+def drawn(tmp_path, monkeypatch, table):
+    def draw(*arguments):
+        figures = []
+        monkeypatch.setattr(Figure, "savefig", lambda figure, *_, **__: figures.append(figure))
+        table(*arguments, "--plot", tmp_path / "plot.pdf")
+        return figures[0]
+
+    return draw
+
+
+def stubs(text):
+    """The names at the left of each line of scores."""
+    text = text.replace(" (a)", "")
+    return [
+        line.split("0.")[0].split("1.")[0].strip(" .").split()
+        for line in text.splitlines()
+        if re.search(r"\d\.\d{3}", line)
+    ]
+
+
+def test_a_study_is_laid_out_by_its_factors(retrieval, table):
+    text = table(retrieval, *SWEEP)
+    assert stubs(text) == [
+        *(row for model in ("long", "short") for row in ([f"reader-{model}", "bm25"], ["tfidf"])),
+        *(
+            row
+            for model in ("long", "short")
+            for row in ([f"reader-{model}", "title"], ["paper"], ["evidence"])
+        ),
+        *(
+            ["all", "models", "bm25"],
+            ["tfidf"],
+            ["all", "models", "title"],
+            ["paper"],
+            ["evidence"],
+        ),
+    ]
+    assert re.search(r"context +20 +50 +100\n", text) and " - " not in text and "@" not in text
+    assert [text.count(word) for word in ("answer_f1", "partial run", "acme")] == [1, 1, 0]
+
+
+def test_a_cell_shows_the_figures_of_the_csv(retrieval, table):
+    frame = seekqa.table(retrieval, rows="setup", by="budget")
+    text, latex = (table(retrieval, *SWEEP[:4], "--percent", *flags) for flags in ([], ["--latex"]))
+    for cell in frame.dropna(subset="low").itertuples():
+        score, low, high = (f"{100 * value:.1f}" for value in (cell.score, cell.low, cell.high))
+        assert re.search(rf"{score}. \[{low}, {high}\]", text)
+        half = 100 * max(cell.high - cell.score, cell.score - cell.low)
+        assert re.search(rf"{score}}}?\\,{{\\scriptsize \$\\pm\${half:.1f}}}", latex)
+
+
+def test_a_hash_or_an_organisation_shows_only_where_two_would_look_alike(tmp_path, table):
+    rows = seekqa.export("qasper_full", "sample")
+    for size, (folder, model) in enumerate([("a", "x/m"), ("b", "y/m"), ("c", "y/other")], 1):
+        (tmp_path / folder).mkdir()
+        contexts = [{"id": row["id"], "context": row["passages"][:size]} for row in rows]
+        file = write_lines(
+            tmp_path / folder / ("own.jsonl" if size < 3 else "third.jsonl"), contexts
+        )
+        save_run(tmp_path / "runs", "qasper_full", settings={"model_name": model, "context": file})
+    names = [" ".join(row) for row in stubs(table(tmp_path / "runs", "--rows", "setup"))]
+    assert re.fullmatch(r"other third,x/m own.jsonl@\w{4},y/m own.jsonl@\w{4}", ",".join(names))
+
+
+def test_names_and_where(retrieval, table, capsys):
+    flags = ["--names", "tfidf=TF-IDF,bm25,reader-short=Small,budget=Tokens,answer_f1=F1"]
+    text = table(
+        retrieval, *SWEEP[:4], *flags, "--where", "context!=title,evidence,model=*short,reader-long"
+    )
+    assert stubs(text)[:3] == [["Small", "TF-IDF"], ["bm25"], ["reader-long", "TF-IDF"]]
+    assert text.startswith("F1 on qasper_full (12 questions), by Tokens.") and "title" not in text
+    assert (
+        list(seekqa.table(retrieval, where=["budget=none", "context=title"]).budget) == ["none"] * 2
+    )
+    for flag, value, expected in [
+        ("--names", "bm26=x", "has no bm26"),
+        ("--where", "context=bm26", "They have: "),
+        ("--where", "contxt=bm25", "is not valid"),
+        ("--where", "context=title,budget=20", "leaves no run"),
+    ]:
+        assert main(["table", str(retrieval), flag, value]) == 1
+        assert expected in capsys.readouterr().err
+
+
+def test_a_colour_is_one_context_in_every_panel_and_recall_is_drawn_once(retrieval, drawn):
+    figure = drawn(retrieval, *SWEEP)
+    assert [axes.get_title() for axes in figure.axes][:2] == ["reader-long", "reader-short (a)"]
+    legend = figure.legends[0]
+    assert [text.get_text() for text in legend.texts] == [
+        "bm25",
+        "tfidf",
+        "title",
+        "paper",
+        "evidence",
+    ]
+    colours = [to_hex(handle.get_color()) for handle in legend.legend_handles]
+    assert len(set(colours)) == 5 and len(figure.axes) == 3
+    for axes in figure.axes:
+        assert [to_hex(points.get_color()) for points, _, _ in axes.containers] == colours
+        assert len(axes.texts) <= 5  # what all points share is not written at each
+
+
+def test_by_turn_fits_a_terminal_and_small_groups_set_no_scale(history, table, drawn):
+    text = table(history, *BY_TURN)
+    assert max(map(len, text.splitlines())) <= 100
+    assert re.search(r"\n3 +16 ", text) and re.search(r"\n11 +2 ", text)
+    frame, [axes, _] = seekqa.table(history, rows="setup", by="turn"), drawn(history, *BY_TURN).axes
+    assert frame[frame.n == 2].low.min() < axes.get_ylim()[0] < frame[frame.n == 16].low.min()
+    assert axes.get_xticklabels()[-1].get_text() == "11\n2"
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex on PATH")
+def test_both_studies_compile_in_two_columns_without_overflow(retrieval, history, table, tmp_path):
+    texts = [
+        table(retrieval, *SWEEP, "--latex"),
+        table(retrieval, "--latex"),
+        table(history, *BY_TURN, "--latex"),
+    ]
+    texts.append(table(history, "--by", "history_turns", "--latex", "--percent"))
+    caption = table(retrieval, *SWEEP, "--plot", tmp_path / "plot.pdf").partition("plot.pdf':")[2]
+    texts.append(rf"\begin{{figure}}{caption}\end{{figure}}")
+    assert all(re.search(r"\\label\{(tab|fig):[\w-]+\}", text) for text in texts)
+    preamble = r"\documentclass[11pt,twocolumn]{article}\usepackage{booktabs}\textwidth455pt"
+    (tmp_path / "p.tex").write_text(
+        "\n".join([preamble, r"\begin{document}x", *texts, r"\end{document}"])
+    )
+    done = subprocess.run(
+        ["pdflatex", "-halt-on-error", "p.tex"], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert done.returncode == 0 and not re.search(r"Overfull .*\n *\[\]", done.stdout)
+
+
+@pytest.mark.parametrize("flags", [[], ["--markdown"], ["--latex"], ["--csv"], ["--json"]])
+def test_a_run_that_was_left_out_shows_in_every_output(tmp_path, capsys, flags):
+    save_run(tmp_path, "quac")
+    (tmp_path / "results.json").write_text("{")
+    assert main(["table", str(tmp_path), *flags, "--plot", str(tmp_path / "plot.svg")]) == 0
+    assert "Left out" in re.sub(r"(?m)^%.*", "", "".join(capsys.readouterr()))
+    assert "some runs are left out" in " ".join(
+        re.findall(r">([^<>]+)</text>", (tmp_path / "plot.svg").read_text())
+    )
+
+
+def test_a_script_that_no_font_has_gets_one_warning(tmp_path, table, logged, recwarn):
+    save_run(
+        tmp_path,
+        "quac",
+        settings={"model_name": "\u043c\u043e\u0434\u0435\u043b\u044c \U00016a70\U00016a71"},
+    )
+    table(tmp_path, "--plot", tmp_path / "plot.png", "--latex")
+    [warning] = logged.having("No installed font has")
+    assert "\u043c" not in warning  # which the usual font has
+    assert logged.having("pdflatex cannot set") and not [
+        item for item in recwarn if "Glyph" in str(item.message)
+    ]
