@@ -13,7 +13,7 @@ from lm_eval.tasks import TaskManager
 
 from .. import tasks_path
 from ..messages import SeekqaError
-from .asking.secrets import Secrets
+from ..records.secrets import Secrets
 from .internals import preset_command_line
 
 _BUILTIN_QASPER = Path(lm_eval.tasks.__file__).parent / "qasper"

@@ -5,8 +5,8 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from ...messages import log
+from ...records.secrets import Secrets
 from ..internals import EvaluateCall, intercepting_requests, running_evaluation, without_cache
-from .secrets import Secrets
 
 _RUNNING = "seekqa_evaluation"  # on the model, where the next task finds it
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from ....messages import SeekqaError
 from ....records.responses import error_words
-from ..secrets import Secrets
+from ....records.secrets import Secrets
 
 _SECONDS_TO_ANSWER = 10
 REFUSALS = (400, 413, 422)  # the statuses with which servers turn down one request

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from tqdm import tqdm
 
 from ....records.reply import Reply
-from ..secrets import Secrets
+from ....records.secrets import Secrets
 from .base import Generation, Keep
 from .http import REFUSALS, Failure
 
