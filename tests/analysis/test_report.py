@@ -2,17 +2,16 @@
 
 import json
 import re
-import shutil
-from contextlib import contextmanager
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import seekqa
 from seekqa.analysis.report.breakdown import baselines, by_group
 from seekqa.analysis.report.sections import Section
 from seekqa.cli import main
 from seekqa.runs.saved import read_runs
+from support.pages import NARROW, WIDE, heading, listed, status
 from support.records import DEV, VAL, data_folder, long_data, sample
 from support.running import (
     DISTILGPT2,
@@ -29,7 +28,6 @@ from support.running import (
 MARKUP = (
     "<!--</td><script>window.ran=1</script><img src=x onerror='window.ran=1'>{{ 7*7 }}[red]\x1b[2J"
 )
-WIDE, NARROW = 1280, 390
 WIDTHS = pytest.mark.parametrize("width", [WIDE, NARROW])
 TURNS = "quac_all_turns"
 
@@ -57,48 +55,8 @@ def many(tmp_path_factory):
     return save_run(folder / "run", TURNS, Scripted(mixed), {"data": data})
 
 
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium") or shutil.which("google-chrome")
-    if not chromium:
-        pytest.skip("needs chromium on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
-
-
-@pytest.fixture
-def opened(browser, tmp_path):
-    @contextmanager
-    def open_page(*arguments, width=WIDE, **options):
-        path = tmp_path / "new folder" / "report.html"
-        assert main([*map(str, arguments), "--html", str(path)]) == 0
-        page = browser.new_page(offline=True, viewport={"width": width, "height": 700}, **options)
-        events = []
-        page.on("request", lambda request: events.append(request.url.partition("#")[0]))
-        page.on("console", lambda message: events.append(message.text))
-        page.on("pageerror", events.append)
-        page.goto(path.as_uri())
-        yield page
-        assert set(events) == {path.as_uri()}
-        page.close()
-
-    return open_page
-
-
-def listed(page):
-    return page.locator("#list a").evaluate_all("links => links.map(a => a.firstChild.data)")
-
-
 def questions(run, task=TURNS):
     return [row["doc"]["question"] for row in read_lines(samples_file(run, task))]
-
-
-def heading(page):
-    return page.locator("#question h2")
-
-
-def status(page):
-    return page.get_by_role("status").inner_text()
 
 
 def test_markup_stays_text(opened, runs):

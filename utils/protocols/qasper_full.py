@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import partial
+from itertools import chain, filterfalse
 
 from ..data.fields import Record
 from ..data.papers import Paper
@@ -33,7 +34,9 @@ def every_question(papers: Iterable[Paper]) -> list[Doc]:
             doc = annotated_doc(paper, question) | groups[question["id"]]
             doc |= {"answers": doc["annotator_answers"], "spans": extractive_spans(question)}
             evidence = [[*filter(is_passage, each["evidence"])] for each in question["annotations"]]
-            docs.append(doc | {"evidence": evidence, "context": context})
+            given = (text for one in question["annotations"] for text in one["evidence"])
+            others = [*filterfalse(is_passage, dict.fromkeys(given))]  # mostly tables and figures
+            docs.append(doc | {"evidence": evidence, "other_evidence": others, "context": context})
     return docs
 
 
@@ -67,7 +70,7 @@ def _score_prediction(doc: Doc, prediction: Record) -> Scores:
     lenient_answer=_lenient_answer,
     abstention=UNANSWERABLE,
     gold_spans=lambda doc: doc.get("spans", []),
-    evidence=lambda doc: [text for each in doc.get("evidence", []) for text in each],
+    evidence=lambda doc: [*chain(*doc.get("evidence", []), doc.get("other_evidence", []))],
     score_prediction=_score_prediction,
 )
 def score_qasper_full(doc: Doc, replies: Sequence[str]) -> Scores:

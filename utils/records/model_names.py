@@ -31,6 +31,7 @@ _SAFE_TO_SHOW = {
     "peft", "delta", "lora_local_path", "subfolder", "gguf_file", "quantization", "autogptq",
     "kv_cache_dtype", "attn_implementation", "bnb_4bit_quant_type",
 }  # fmt: skip
+_SAFE_TO_REPEAT = {"tokenizer", "tokenizer_backend", "tokenizer_revision", "think_end_token"}
 
 
 def model_in(args: Mapping[str, Any]) -> str | None:
@@ -65,6 +66,18 @@ def server_in(args: Mapping[str, Any]) -> str | None:
 def traits_in(args: Mapping[str, Any]) -> dict[str, str]:
     """The other arguments that may make it another model."""
     return {key: shown for key in sorted(args) if (shown := _as_trait(key, args[key]))}
+
+
+def printable_args(args: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments that cannot be a credential, as they were given."""
+    known = (_NOT_TRAITS | _SAFE_TO_SHOW | _SAFE_TO_REPEAT) - {"token", "use_auth_token"}
+    if "#" in (server_in(args) or ""):  # an unusual path
+        known -= {"base_url"}
+    return {
+        key: without_credentials(value) if isinstance(value, str) else value
+        for key, value in args.items()
+        if key in known or not (_as_trait(key, value) or "#").startswith("#")
+    }
 
 
 def _as_trait(key: str, value: object) -> str | None:

@@ -50,6 +50,7 @@ class Source:
 
     where: str
     date: float = 0.0
+    results: Mapping[str, Any] = field(default_factory=dict, repr=False)
 
 
 @dataclass(frozen=True, eq=False)

@@ -72,7 +72,7 @@ def read_runs(given: RunSource, keeps_text: bool = False) -> dict[str, Run]:
             "or its folder."
         )
     date = results.get("date")
-    source, runs = Source(where, date if isinstance(date, int | float) else 0.0), []
+    source, runs = Source(where, date if isinstance(date, int | float) else 0.0, results), []
     for task in results["configs"]:
         try:
             if described := _described(task, results, where):

@@ -29,13 +29,13 @@ function replyOf(number) {
 
 // A section's questions are unpacked only when it is first shown.
 function entriesOf(section) {
-  return (section.unpacked ??= section.entries.map(([gold, sides, scores, groups, cluster, turn]) => ({
+  return (section.unpacked ??= section.entries.map(([gold, sides, scores, groups, cluster, turn, lenientScores]) => ({
     gold: gold.map((each) => strings[each]),
     sides: sides.map(replyOf),
     groups: groups.map((each) => section.groups[each]),
     id: strings[replies[sides[0]][0]],
     counts: !scores.includes(null),
-    scores, cluster, turn,
+    scores, cluster, turn, lenientScores,
   })));
 }
 
@@ -43,11 +43,16 @@ function detailOf(side) {
   details ??= parsed("details");
   const row = details.replies[side.number];
   const joined = (lines) => lines.map((line) => details.lines[line]);
-  const [context, before, after, history] = row.slice(0, 4).map((text) => joined(details.texts[text]).join("\n"));
+  const whole = (text) => joined(details.texts[text]).join("\n");
+  const [context, before, after, history] = row.slice(0, 4).map(whole);
+  const [ending, reasoning, error] = row.slice(13).map(whole);
   const [trimStart, trimEnd, isInPrompt, isShown] = row.slice(4, 8);
   const [gold, evidence, chosen, explanations] = row.slice(8, 12).map(joined);
   const shown = context.slice(0, trimStart) + context.slice(trimEnd);
   const prompt = before + (isInPrompt ? shown : "") + after;
   const marks = { gold, evidence, chosen };
-  return { context, shown, isShown, prompt, history, trimStart, trimEnd, marks, explanations, lenient: row[12] };
+  return {
+    context, shown, isShown, isInPrompt, prompt, history, trimStart, trimEnd, marks, explanations,
+    lenient: row[12], ending, reasoning, error,
+  };
 }

@@ -9,7 +9,10 @@ from markupsafe import Markup
 
 from ...data.output import write_output
 from ...messages import SeekqaError, visible
+from ...records.reply import token_totals, tokens_text
+from ...runs.repeating import recipe_of
 from ...runs.run import Run
+from ...runs.values import clustered_values, total_of
 from ..cautions import cautions_of
 from ..diff import wording
 from ..diff.compute import Diff, Side, diff_runs
@@ -17,7 +20,7 @@ from ..names import listed, model_names
 from ..notes import ANSWER_TYPE_NOTE
 from ..text import figure
 from . import breakdown
-from .page_data import PageData
+from .page_data import FILTERS, PageData
 from .sections import Section
 
 
@@ -66,6 +69,10 @@ def write_report(result: Diff, path: Path, alone: list[Run]) -> None:
         details=_as_script(data.details),
         answer_type_note=ANSWER_TYPE_NOTE,
         cautions=_cautions,
+        filters=FILTERS,
+        recipe_of=recipe_of,
+        totals=_totals,
+        tokens=_tokens,
         figure=figure,
         wording=wording,
         breakdown=breakdown,
@@ -79,6 +86,21 @@ def _cautions(section: Section) -> list[str]:
         for run, name in zip(section.runs, section.names, strict=True)
         for each in cautions_of([(run, run.findings)])
     ]
+
+
+def _totals(run: Run) -> dict[str, float | None]:
+    """Each of its metrics, by today's rules."""
+    values = {
+        name: clustered_values(run, run.questions, name)
+        for name, total in run.totals.items()
+        if total.is_outdated
+    }
+    return {name: total_of(run, name, values.get(name)).value for name in run.totals}
+
+
+def _tokens(run: Run) -> str:
+    totals = token_totals([question.received for question in run.questions])
+    return tokens_text(totals) if totals["questions"] else ""
 
 
 def _as_script(data: object) -> Markup:

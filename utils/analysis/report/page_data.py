@@ -10,7 +10,7 @@ from ...records.question import Question, State
 from ...runs.run import Run
 from ..cautions import cautions_of
 from .sections import Section, in_order
-from .shown import explanations, is_context_known
+from .shown import about_reply, explanations, is_context_known, is_left_whole
 
 # The page's filter for each state. A reply has a bit for each, in this order.
 FILTERS: dict[State, str] = {
@@ -23,7 +23,7 @@ FILTERS: dict[State, str] = {
     "end_token": "end token",
     "answer_cut": "answer cut short",
     "prompt_cut": "cut by the server",
-    "failed_history": "after a failed turn",
+    "failed_history": "broken history",
 }
 
 
@@ -66,16 +66,19 @@ class PageData:
                 [places[group] for group in own],
                 self._string(entry.cluster),
                 entry.doc.get("turn"),
+                section.lenient_scores(entry),
             ]
             for entry, own in zip(section.entries, section.groups, strict=True)
         ]
         sides = [
             {
                 "name": name,
-                "lenientMetric": run.description.lenient_metric,
-                "cautions": [each.text for each in cautions_of([(run, run.findings)])],
+                "shortName": short_name,
+                "cautions": [caution.text for caution in cautions_of([(run, run.findings)])],
             }
-            for run, name in zip(section.runs, section.names, strict=True)
+            for run, name, short_name in zip(
+                section.runs, section.names, section.short_names, strict=True
+            )
         ]
         return {
             "key": self._key(section),
@@ -97,19 +100,18 @@ class PageData:
     def _reply(self, run: Run, question: Question) -> int:
         if id(question) not in self._numbers:
             self._numbers[id(question)], doc = len(self._replies), question.doc
-            lenient = question.values.get(run.description.lenient_metric or "")
             identifier = question.id or f"doc {question.number}"
             texts = (identifier, doc["title"], doc["question"], question.answer, question.reply)
             bits = sum(1 << bit for bit, state in enumerate(FILTERS) if state in question.states)
             self._replies.append([*map(self._string, texts), bits])
-            self._details.append(self._detail(run, question, lenient))
+            self._details.append(self._detail(run, question))
         return self._numbers[id(question)]
 
-    def _detail(self, run: Run, question: Question, lenient_score: float | None) -> list[Any]:
+    def _detail(self, run: Run, question: Question) -> list[Any]:
         context, doc, scoring = question.context, question.doc, run.description.scoring
         start, end = question.trimmed_range(run.setup.trim)
         before, found, after = question.prompt.rpartition(context[:start] + context[end:] or "\0")
-        pairs = doc.get("history") or []
+        pairs, received = doc.get("history") or [], question.received
         history = "\n".join(f"Q: {pair['question']}\nA: {pair['answer']}" for pair in pairs)
         lenient = (
             scoring.lenient_answer(question.reply)
@@ -125,12 +127,16 @@ class PageData:
             int(
                 bool(found or not question.prompt or not context[:start])
                 and is_context_known(run, question)
+                and is_left_whole(run, question)
             ),
             self._line_numbers(scoring.gold_spans(doc)),
             self._line_numbers(scoring.evidence(doc)),
             self._line_numbers(scoring.chosen_spans(doc, question.answer)),
             self._line_numbers(explanations(run, question)),
-            0 if lenient == question.answer else [lenient, lenient_score],
+            0 if lenient == question.answer else [lenient],
+            *map(
+                self._text, (about_reply(received), received.reasoning or "", received.error or "")
+            ),
         ]
 
     def _string(self, text: object) -> int:
@@ -138,14 +144,14 @@ class PageData:
 
     def _line_numbers(self, lines: Iterable[object]) -> list[int]:
         return [
-            self._lines.setdefault(str(each), len(self._lines)) for each in dict.fromkeys(lines)
+            self._lines.setdefault(str(line), len(self._lines)) for line in dict.fromkeys(lines)
         ]
 
     def _text(self, text: str) -> int:
         if text not in self._texts:
             self._texts[text], lines = len(self._texts), self._lines
             self._split_texts.append(
-                [lines.setdefault(each, len(lines)) for each in text.split("\n")]
+                [lines.setdefault(line, len(lines)) for line in text.split("\n")]
             )
         return self._texts[text]
 

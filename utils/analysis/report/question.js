@@ -6,12 +6,24 @@ const MARKS = {
   unseen: { meaning: "trimmed, so the model never saw it" },
 };
 const KINDS = Object.keys(MARKS);
+const LONG_SPAN = 30; // characters, beyond which a span may start or end inside a word
 const FOLD_OVER = 1200; // characters in a row without a mark
 
 const text = (content) => element("div", { className: "text" }, content);
 const hint = (...content) => element("p", { className: "hint" }, ...content);
 const titled = (title, ...content) => [element("h4", {}, title), ...content.flat()];
 const folded = (title, content) => element("details", {}, element("summary", {}, title), content);
+
+// Where a span stands as whole words, with any white space between them.
+function placesOf(span, context) {
+  const words = span.trim().split(/\s+/).map((word) => word.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&")).join("\\s*");
+  const edge = (letter, look) => (span.trim().length < LONG_SPAN && /[\p{L}\p{N}]/u.test(letter) ? `(?${look}![\\p{L}\\p{N}])` : "");
+  const pattern = new RegExp(edge(span.trim()[0], "<") + words + edge(span.trim().at(-1), ""), "gu");
+  const found = [...context.matchAll(pattern)].map((match) => [match.index, match.index + match[0].length]);
+  // A heading, or another order of passages, may part the paragraphs of one span.
+  const parts = span.split("\n").filter((part) => part.trim());
+  return found.length || parts.length < 2 ? found : parts.flatMap((part) => placesOf(part, context));
+}
 
 // For each character of the context, a bit for each kind of mark that it is in.
 function markBits({ context, marks, trimStart, trimEnd }) {
@@ -20,10 +32,8 @@ function markBits({ context, marks, trimStart, trimEnd }) {
     for (let at = from; at < to; at++) bits[at] |= 1 << KINDS.indexOf(kind);
   };
   for (const [kind, spans] of Object.entries(marks)) {
-    for (const span of spans.filter(Boolean)) {
-      for (let at = context.indexOf(span); at >= 0; at = context.indexOf(span, at + span.length)) {
-        set(kind, at, at + span.length);
-      }
+    for (const span of spans.filter((text) => text.trim())) {
+      for (const [from, to] of placesOf(span, context)) set(kind, from, to);
     }
   }
   set("unseen", trimStart, trimEnd);
@@ -67,23 +77,28 @@ function passage(detail) {
 function lackedEvidence({ shown, isShown, marks }) {
   if (!isShown || !marks.evidence.length) return [];
   const seen = squeezed(shown);
-  const lacked = marks.evidence.filter((each) => !seen.includes(squeezed(each)));
-  if (!lacked.length) return [hint("The model was shown all of the annotators' evidence.")];
-  return titled("Evidence that the model was not shown whole", lacked.map(text));
+  const lacked = marks.evidence.filter((evidence) => !seen.includes(squeezed(evidence)));
+  if (!lacked.length) return [hint("The model was shown every passage that the annotators gave as evidence.")];
+  return titled("Evidence that the model was not shown whole", lacked.map((evidence) =>
+    text(evidence.replace(/^FLOAT SELECTED: /, "A table or figure: "))));
 }
 
 function replyView(section, entry, place) {
   const [side, about] = [entry.sides[place], section.sides[place]];
-  const { lenient } = detailOf(side);
+  const { lenient, ending, reasoning, error } = detailOf(side);
+  const lenientScore = entry.lenientScores[place] === null ? "" : ` (${section.metric}_lenient: ${asScore(entry.lenientScores[place])})`;
   const score = entry.counts ? asScore(entry.scores[place]) : `not counted, since ${section.whyUncounted}`;
   return element("article", {},
     element("h3", {}, about.name, badges(side.flags)),
     element("p", {}, `${section.metric}: `, element("strong", {}, score)),
     about.cautions.length && element("ul", { className: "cautions" },
       about.cautions.map((each) => element("li", {}, `This run: ${each}.`))),
+    error && titled("The request failed", text(error)),
     titled("Answer that was scored", text(side.answer)),
-    lenient && titled(`Lenient answer (${about.lenientMetric}: ${asScore(lenient[1])})`, text(lenient[0])),
-    side.reply.trim() !== side.answer && titled("Whole reply", text(side.reply)));
+    lenient && titled(`Lenient answer${lenientScore}`, text(lenient[0])),
+    side.reply.trim() !== side.answer && titled("Whole reply", text(side.reply)),
+    reasoning && folded("Reasoning", text(reasoning)),
+    ending && hint(ending));
 }
 
 function inputView(section, entry, place) {
@@ -91,7 +106,7 @@ function inputView(section, entry, place) {
   return element("article", {},
     element("h3", {}, `What ${section.sides[place].name} was given`),
     detail.explanations.map((each) => element("p", {}, each)),
-    detail.prompt && !detail.isShown && element("p", {}, "The prompt does not hold this context whole."),
+    detail.prompt && detail.shown && !detail.isInPrompt && element("p", {}, "The prompt does not hold this context whole."),
     lackedEvidence(detail),
     detail.history && titled(detail.prompt ? "History, as it was sent" : "History", text(detail.history)),
     titled("Context", passage(detail)),
@@ -103,7 +118,7 @@ function dialogueView(section, entry, linkTo) {
   if (turns.length < 2) return [];
   const items = turns.sort((x, y) => x.turn - y.turn).map((turn) => {
     const answers = turn.sides.map((side, place) => element("div", {},
-      element("small", {}, `${section.sides[place].name}, ${turn.counts ? asScore(turn.scores[place]) : "not counted"}: `),
+      element("small", {}, `${section.sides[place].shortName}, ${turn.counts ? asScore(turn.scores[place]) : "not counted"}: `),
       side.reply.trim()));
     const link = element("a", { href: linkTo(turn) }, `Turn ${turn.turn}: ${turn.sides[0].question}`);
     return element("li", turn === entry ? { ariaCurrent: "true" } : {}, link, answers);

@@ -23,15 +23,15 @@ function go(link, replaces = false) {
 
 function sortsOf({ sides }) {
   const by = (key, label, value) => [
-    [key, [`${label}, lowest first`, value]],
-    [`-${key}`, [`${label}, highest first`, (entry) => -value(entry)]],
+    [key, [`lowest first: ${label}`, value]],
+    [`-${key}`, [`highest first: ${label}`, (entry) => -value(entry)]],
   ];
   return new Map([
     ["", ["data order"]],
-    ...sides.flatMap(({ name }, place) =>
-      by(`score${place + 1}`, sides.length > 1 ? `score of ${name}` : "score", (entry) => entry.scores[place])),
+    ...sides.flatMap(({ shortName }, place) =>
+      by(`score${place + 1}`, sides.length > 1 ? shortName : "score", (entry) => entry.scores[place])),
     ...(sides.length > 1
-      ? by("difference", `${sides[0].name} minus ${sides[1].name}`, ({ scores }) => scores[0] - scores[1])
+      ? by("difference", `${sides[0].shortName} minus ${sides[1].shortName}`, ({ scores }) => scores[0] - scores[1])
       : []),
   ]);
 }
@@ -43,13 +43,15 @@ function hasFilter(entry, place, name) {
 
 function matchingEntries(ticked) {
   const [query, group] = [squeezed(view.get("search") ?? "").toLowerCase(), view.get("group")];
+  // Every word must occur, in any order. Quotation marks keep a phrase together.
+  const terms = [...query.matchAll(/"([^"]+)"|[^\s"]+/g)].map((match) => match[1] ?? match[0]);
   const searched = (entry) => (entry.searched ??= [
     ...entry.sides.flatMap((side) => [side.id, side.title, side.question, side.reply]), ...entry.gold,
   ].map(squeezed).join("\n").toLowerCase());
   const found = entriesOf(section).filter((entry) =>
     entry.sides.some((_, place) => ticked.every((name) => hasFilter(entry, place, name))) &&
     (!group || entry.groups.includes(group)) &&
-    (!query || searched(entry).includes(query)));
+    terms.every((term) => searched(entry).includes(term)));
   const value = sortsOf(section).get(view.get("sort"))?.[1];
   // Questions that do not count have no score, and come last.
   return value ? found.sort((x, y) => y.counts - x.counts || (x.counts && value(x) - value(y))) : found;
@@ -62,6 +64,10 @@ function drawControls(ticked) {
     document.querySelectorAll(".of-section").forEach((block, place) => (block.hidden = place !== tasks.selectedIndex));
     form.group.replaceChildren(option("", "all groups"), ...section.groups.map((each) => option(each, each)));
     form.sort.replaceChildren(...[...sortsOf(section)].map(([key, [label]]) => option(key, label)));
+    for (const box of form.only) {
+      const counts = section.sides.map((_, place) => entriesOf(section).filter((entry) => hasFilter(entry, place, box.value)).length);
+      Object.assign(box.parentNode.lastChild, { textContent: ` (${counts.join(", ")})`, className: counts.some(Boolean) ? "" : "zero" });
+    }
   }
   for (const name of ["search", "group", "sort"]) {
     if (form[name].value !== (view.get(name) ?? "")) form[name].value = view.get(name) ?? "";
@@ -72,10 +78,12 @@ function drawControls(ticked) {
 function listItem(entry) {
   const lines = entry.sides.map((side, place) => element("span", { className: "line" },
     element("span", { className: "score" }, asScore(entry.scores[place])),
-    entry.sides.length > 1 && element("span", { className: "name" }, section.sides[place].name),
+    entry.sides.length > 1 && element("span", { className: "name" }, section.sides[place].shortName),
     element("span", {}, side.answer)));
   const marks = badges([...(entry.counts ? [] : ["not counted"]), ...entry.sides.flatMap((side) => side.flags)]);
-  const link = element("a", { href: linkToEntry(entry), tabIndex: -1 }, entry.sides[0].question || entry.id, marks, lines);
+  const place = element("span", { className: "line place" },
+    element("span", {}, entry.sides[0].title), entry.turn !== null && element("span", {}, `turn ${entry.turn}`));
+  const link = element("a", { href: linkToEntry(entry), tabIndex: -1 }, entry.sides[0].question || entry.id, marks, place, lines);
   link.entry = entry;
   return element("li", {}, link);
 }
@@ -100,16 +108,24 @@ function makeTabStop(entry) {
   return stop;
 }
 
+// From a question that the filters hide, go on from its own place, and first through its dialogue.
+function neighbour(from, step) {
+  if (matching.includes(from)) return matching[matching.indexOf(from) + step];
+  const [all, matches] = [entriesOf(section), new Set(matching)];
+  const onward = step > 0 ? all.slice(all.indexOf(from) + 1) : all.slice(0, all.indexOf(from)).reverse();
+  const match = onward.find((entry) => matches.has(entry));
+  return match?.cluster !== from.cluster && onward[0]?.cluster === from.cluster ? onward[0] : match;
+}
+
 function drawQuestion(open) {
   [pane.hidden, find("#figures").hidden] = [!open, Boolean(open)];
   for (const link of links()) link.ariaCurrent = link.entry === open ? "true" : null;
   const stop = makeTabStop(open ?? drawn?.open);
   if (open) {
-    const place = matching.indexOf(open);
     const step = (label, entry) => entry && element("a", { href: linkToEntry(entry) }, label);
     const moves = element("nav", { ariaLabel: "Other questions" },
       element("a", { href: linkTo({ open: "", page }) }, "Back to the list"),
-      step("Previous question", matching[place - 1]), step("Next question", matching[place + 1]));
+      step("Previous question", neighbour(open, -1)), step("Next question", neighbour(open, 1)));
     pane.replaceChildren(moves, ...questionView(section, open, linkToEntry));
     if (open !== drawn?.open) {
       stop?.scrollIntoView({ block: "nearest" });
@@ -129,7 +145,7 @@ function draw() {
   drawControls(ticked);
   if (choice !== drawn?.choice) matching = matchingEntries(ticked);
   const open = view.has("open") ? entriesOf(section).find((entry) => entry.id === view.get("open")) : undefined;
-  const ownPage = Math.floor(matching.indexOf(open) / PAGE_SIZE) + 1;
+  const ownPage = Math.floor(matching.indexOf(open) / PAGE_SIZE) + 1 || (open && drawn?.page) || 1;
   const wanted = Math.trunc(Number(view.get("page"))) || ownPage;
   page = Math.max(1, Math.min(wanted, Math.ceil(matching.length / PAGE_SIZE)));
   if (choice !== drawn?.choice || page !== drawn.page) drawList();
@@ -140,7 +156,7 @@ function draw() {
 function moveBy(step) {
   const focused = document.activeElement.entry;
   const from = drawn.open ?? focused;
-  const entry = from ? matching[matching.indexOf(from) + step] : links().find((link) => !link.tabIndex)?.entry;
+  const entry = from ? neighbour(from, step) : links().find((link) => !link.tabIndex)?.entry;
   if (!entry) return;
   if (drawn.open) return go(linkToEntry(entry), true);
   const wanted = Math.floor(matching.indexOf(entry) / PAGE_SIZE) + 1;
@@ -171,13 +187,23 @@ function onInput(event) {
 function start() {
   find("fieldset").append(...FILTERS.map((value) => element("label", {},
     element("input", { type: "checkbox", name: "only", value }),
-    value === "wrong" ? ` wrong (below ${WRONG_BELOW})` : ` ${value}`)));
+    value === "wrong" ? ` wrong (below ${WRONG_BELOW})` : ` ${value}`, element("span", {}))));
+  if (!matchMedia("(min-width: 56rem)").matches) {
+    for (const block of document.querySelectorAll(".more")) block.open = false;
+  }
   form.addEventListener("input", onInput);
   form.addEventListener("submit", (event) => event.preventDefault());
-  tasks.addEventListener("change", () => go("#" + new URLSearchParams({ task: sections[tasks.selectedIndex].key })));
+  tasks.addEventListener("change", () => {
+    const next = sections[tasks.selectedIndex];
+    const [group, sort] = [view.get("group"), view.get("sort")];
+    const kept = { group: next.groups.includes(group) ? group : "", sort: sortsOf(next).has(sort) ? sort : "" };
+    go(linkTo({ ...kept, task: next.key, page: "", open: "" }));
+  });
   for (const button of document.querySelectorAll("[data-step]")) {
     button.addEventListener("click", () => {
-      if (button.ariaDisabled !== "true") go(linkTo({ page: page + Number(button.dataset.step) }));
+      if (button.ariaDisabled === "true") return;
+      go(linkTo({ page: page + Number(button.dataset.step) }));
+      find("[role=status]").scrollIntoView({ block: "nearest" });
     });
   }
   document.addEventListener("keydown", onKey);

@@ -1,8 +1,10 @@
 """A report's sections: one task, or two runs on their shared questions."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from os.path import commonprefix
 from pathlib import PurePath
 from typing import NamedTuple
 
@@ -15,6 +17,8 @@ from ...runs.run import Run
 from ...runs.values import is_mean, value_of
 from ..diff.compute import Comparison
 from ..names import natural_order
+
+_LONG_NAME, _DOTS = 20, "\u2026"
 
 
 class Group(NamedTuple):
@@ -48,14 +52,14 @@ class Section:
         scores: list[float | None]
         if description.choices:  # right or wrong
             metric = "accuracy"
-            scores = [float(each.answer.lower() == each.doc["answer"]) for each in run.questions]
+            scores = [float(item.answer.lower() == item.doc["answer"]) for item in run.questions]
         elif is_mean(run, metric):
-            scores = [value_of(run, each, metric) for each in run.questions]
+            scores = [value_of(run, item, metric) for item in run.questions]
         else:
             scores = [None] * len(run.questions)
         entries = [
-            Entry(each.doc, each.cluster, (each,), (score,))
-            for each, score in zip(run.questions, scores, strict=True)
+            Entry(question.doc, question.cluster, (question,), (score,))
+            for question, score in zip(run.questions, scores, strict=True)
         ]
         return cls(
             (run,),
@@ -66,17 +70,45 @@ class Section:
         )
 
     @classmethod
-    def of_comparison(cls, each: Comparison) -> "Section":
-        entries = [Entry(p.doc, p.cluster, (p.a, p.b), (p.score_a, p.score_b)) for p in each.pairs]
-        return cls(each.runs, _side_names(each), *common_metric(*each.runs), entries, each)
+    def of_comparison(cls, pair: Comparison) -> "Section":
+        entries = [Entry(p.doc, p.cluster, (p.a, p.b), (p.score_a, p.score_b)) for p in pair.pairs]
+        return cls(pair.runs, _side_names(pair), *common_metric(*pair.runs), entries, pair)
 
     @property
     def title(self) -> str:
-        first, *others = self.runs
-        if not others:
-            return f"{first.task}: {self.names[0]}"
-        task = f"{first.task}: " if first.task == others[0].task else ""
-        return task + " against ".join(self.names)
+        return self._title(self.names)
+
+    @property
+    def short_title(self) -> str:
+        return self._title(self.short_names)
+
+    def _title(self, names: Sequence[str]) -> str:
+        tasks = {run.task for run in self.runs}
+        return (f"{tasks.pop()}: " if len(tasks) == 1 else "") + " against ".join(names)
+
+    @cached_property
+    def short_names(self) -> list[str]:
+        """Long names lose the words that both start and end with, so that neither is cut."""
+        if len(self.names) == 1 or max(map(len, self.names)) <= _LONG_NAME:
+            return list(self.names)
+        words = [re.findall(r"[^\s/_,-]+[\s/_,-]*|[\s/_,-]+", name) for name in self.names]
+        most = min(map(len, words)) - 1
+        start = min(len(commonprefix(words)), most)  # noqa: RUF071 (not paths)
+        end = min(len(commonprefix([own[::-1] for own in words])), most - start)  # noqa: RUF071
+        parts = ("".join(own[start : len(own) - end]).strip(" /_,-") for own in words)
+        return [f"{_DOTS * bool(start)}{part}{_DOTS * bool(end)}" for part in parts]
+
+    def lenient_scores(self, entry: Entry) -> list[float | None]:
+        """By the formula and the references of the scores beside them. None if that is not known."""
+        scores = []
+        for run, question, strict in zip(self.runs, entry.questions, entry.scores, strict=True):
+            rule = run.description.scoring.lenient_answer
+            answer = rule(question.reply) if rule and question.id else question.answer
+            is_needed = strict is not None and answer != question.answer
+            scores.append(
+                self.formula.value(entry.doc, answer) if self.formula and is_needed else None
+            )
+        return scores
 
     @property
     def why_uncounted(self) -> str:
@@ -92,16 +124,16 @@ class Section:
         return _groups_by_entry(self.runs, [entry.questions for entry in self.entries])
 
 
-def _side_names(each: Comparison) -> tuple[str, ...]:
+def _side_names(pair: Comparison) -> tuple[str, ...]:
     """By model and set-up; if those are the same, by the first part of their paths that differs."""
-    if each.a != each.b:
-        return each.label_a, each.label_b
-    if all(each.marks):
-        return tuple(", ".join(marks) for marks in each.marks)
-    paths = zip(*(PurePath(run.source.where).parts for run in each.runs), strict=False)
-    parts = next((pair for pair in paths if pair[0] != pair[1]), ("first given", "second given"))
+    if pair.a != pair.b:
+        return pair.label_a, pair.label_b
+    if all(pair.marks):
+        return tuple(", ".join(marks) for marks in pair.marks)
+    paths = zip(*(PurePath(run.source.where).parts for run in pair.runs), strict=False)
+    parts = next((own for own in paths if own[0] != own[1]), ("first given", "second given"))
     return tuple(
-        f"{run.model.name_or_backend} ({part})" for run, part in zip(each.runs, parts, strict=True)
+        f"{run.model.name_or_backend} ({part})" for run, part in zip(pair.runs, parts, strict=True)
     )
 
 

@@ -1,0 +1,286 @@
+"""Every line of the page is true, also on a phone, and it keeps the reader's place."""
+
+import json
+import shlex
+from typing import get_args
+
+import pytest
+from playwright.sync_api import expect
+
+import seekqa
+from seekqa.analysis.report.page_data import FILTERS
+from seekqa.cli import main
+from seekqa.records.question import State
+from seekqa.runs.repeating import recipe_of
+from seekqa.runs.saved import read_runs
+from support.pages import NARROW, heading, listed, status
+from support.records import DEV, VAL, data_folder, sample
+from support.running import (
+    DISTILGPT2,
+    SMOLLM2,
+    Scripted,
+    gold,
+    load_task,
+    mixed,
+    save_run,
+    saved_results,
+    signature,
+    write_lines,
+    write_variant,
+)
+from support.servers import chat_body, recording_api
+
+TURNS = "quac_all_turns"
+NAMES = [
+    f"an-organisation/Meta-Llama-3.1-Instruct-fine-tuned-on-dialogues-{size}"
+    for size in ("8B", "70B")
+]
+
+
+@pytest.fixture(scope="module")
+def pair(tmp_path_factory):
+    folder, entries = tmp_path_factory.mktemp("pair"), json.dumps(sample(VAL)["data"])
+    copies = [json.loads(entries.replace('"sample-', f'"{n}-')) for n in range(4)]
+    data = data_folder(folder / "data", {VAL: {"data": [item for copy in copies for item in copy]}})
+    return [
+        save_run(
+            folder / name[-3:], f"quac,{TURNS}", Scripted(reply), {"model_name": name, "data": data}
+        )
+        for name, reply in zip(NAMES, (mixed, gold), strict=True)
+    ]
+
+
+def test_evidence_in_a_table_is_never_said_to_be_shown(opened, tmp_path):
+    papers = sample(DEV)
+    question = papers["sample-recipes"]["qas"][0]
+    question["answers"][0]["answer"]["evidence"].append("FLOAT SELECTED: Table 9: Sizes.")
+    run = save_run(
+        tmp_path / "run",
+        "qasper_full",
+        settings={"data": data_folder(tmp_path / "data", {DEV: papers})},
+    )
+    with opened("report", run) as page:
+        page.locator("#list a").first.click()
+        expect(page.locator("h4:has-text('not shown whole') + .text")).to_have_text(
+            "A table or figure: Table 9: Sizes."
+        )
+        assert "was shown every" not in page.inner_text("#question")
+        page.locator("#list a").nth(1).click()
+        expect(page.locator("#question")).to_contain_text("was shown every passage")
+
+
+def test_a_pairs_lenient_score_has_the_metric_and_references_of_its_score(opened, tmp_path):
+    def answer(doc):
+        return doc["annotator_answers"][-1] + " too"
+
+    tasks = "qaspercut,qasper_full"
+    plain = seekqa.diff(save_run(tmp_path / "a", tasks, Scripted(answer))).comparisons[0]
+    run = save_run(tmp_path / "b", tasks, Scripted(lambda doc: f"Sure!\n{answer(doc)}"))
+    with opened("diff", run) as page:
+        for place, shared in enumerate(plain.pairs):
+            page.locator("#list a").nth(place).click()
+            expect(heading(page)).to_have_text(shared.doc["question"])
+            assert page.locator("h4:has-text('Lenient')").all_inner_texts() == [
+                f"Lenient answer (answer_f1_lenient: {score:.3f})"
+                for score in (shared.score_a, shared.score_b)
+            ]
+
+
+def test_gold_spans_are_marked_across_paragraphs_and_only_as_words(opened, tmp_path):
+    papers = sample(DEV)
+    paper = papers["sample-recipes"]
+    paper["full_text"] = [
+        {
+            "section_name": "",
+            "paragraphs": ["An ARNN or RNNs (an RNN) end here.", "Next comes more."],
+        }
+    ]
+    paper["qas"][0]["answers"] = paper["qas"][0]["answers"][:1]
+    paper["qas"][0]["answers"][0]["answer"] |= {
+        "extractive_spans": ["RNN", "end here.\n\nNext comes"],
+        "evidence": [],
+    }
+    run = save_run(
+        tmp_path / "run",
+        "qasper_full",
+        settings={"data": data_folder(tmp_path / "data", {DEV: papers})},
+    )
+    with opened("report", run) as page:
+        page.locator("#list a").first.click()
+        expect(page.locator("mark.gold")).to_have_text(["RNN", "end here.\nNext comes"])
+
+
+@pytest.fixture(scope="module")
+def faulty(tmp_path_factory):
+    """A run with every state, from a server that cuts prompts at 60 tokens."""
+    bodies = [
+        ("granite", "stop", {}),
+        (None, "length", {"reasoning_content": "Let me ponder"}),
+        ("<think>So", "length", {}),
+        ("So.</think>granite", "stop", {}),
+        ("", "stop", {}),
+        ("granite<|eot_id|>", "stop", {}),
+        ("It was made of", "length", {}),
+        ("Sure!\nThe text does not say.", "stop", {}),
+    ]
+
+    def answer(request):
+        if (number := len(server.received)) == 2:
+            return 400, {"error": {"message": "Filtered."}}
+        text, reason, more = bodies[-1 if number > 12 else number % len(bodies)]
+        words = len(request["messages"][0]["content"].split())
+        return chat_body(text, reason, min(words, 60), **more)
+
+    with recording_api(answer) as server:
+        args = {"model": SMOLLM2, "base_url": f"{server.url}/v1/chat/completions"}
+        flags = {"model_args": args, "apply_chat_template": True}
+        return save_run(
+            tmp_path_factory.mktemp("faulty"), "quac_own_history", "local-chat-completions", **flags
+        )
+
+
+def test_every_filters_count_is_the_finding_of_its_name(opened, faulty, tmp_path):
+    trimmed = save_run(tmp_path, TURNS, settings={"pretrained": DISTILGPT2, "window": 250})
+    seen = set()
+    for run in (faulty, trimmed):
+        [config] = saved_results(run)["configs"].values()
+        counts = {finding["kind"]: finding["count"] for finding in config["metadata"]["findings"]}
+        seen |= counts.keys()
+        with opened("report", run) as page:
+            rows = page.locator(".findings tbody tr").all_inner_texts()
+            assert rows == [f"{FILTERS[kind]}\t{count}" for kind, count in counts.items()]
+            for kind, name in FILTERS.items():
+                box = page.get_by_label(f"{name} ({counts.get(kind, 0)})")
+                box.check()
+                assert len(listed(page)) == counts.get(kind, 0)
+                box.uncheck()
+    assert seen == set(get_args(State)) == FILTERS.keys()
+
+
+def test_a_question_shows_all_that_is_known_of_its_reply(opened, faulty):
+    with opened("report", faulty) as page:
+        for name, texts in {
+            "failed": ["The request failed", "HTTP 400: Filtered."],
+            "reasoning cut off": ["reached the limit", "7 reply tokens", "Let me ponder"],
+            "cut by the server": ["The server cut the prompt to 60 tokens"],
+        }.items():
+            page.get_by_label(name).check()
+            shown = ""
+            for link in page.locator("#list a").all()[:4]:
+                link.click()
+                shown += page.text_content("#question")
+            assert all(text in shown for text in texts)
+            page.get_by_label(name).uncheck()
+
+
+def test_long_names_that_differ_at_the_end_can_be_told_apart(opened, pair):
+    with opened("report", *pair, width=NARROW) as page:
+        assert page.locator("#list a").first.locator(".name").all_inner_texts() == [
+            "\u20268B",
+            "\u202670B",
+        ]
+        options = page.get_by_label("Sort").locator("option").all_inner_texts()
+        assert (
+            len({text[:20] for text in options}) >= len(options) - 2
+            and "highest first: \u202670B" in options
+        )
+
+
+def test_on_a_phone_the_scores_come_first_and_no_word_is_broken(opened, pair):
+    with opened("report", *pair, width=NARROW) as page:
+        expect(page.locator(".overall:visible").last).to_be_in_viewport()
+        for summary in page.locator(".more > summary:visible").all():
+            summary.click()
+        heights = page.locator("td:visible, th:visible").evaluate_all(
+            "cells => cells.map(cell => cell.offsetHeight)"
+        )
+        assert len(heights) > 30 and max(heights) < 110
+        assert page.evaluate("document.documentElement.scrollWidth") == NARROW
+        page.get_by_label("Task").select_option(index=1)
+        page.get_by_role("button", name="Next page").click()
+        expect(page.locator("#list a").first).to_be_in_viewport()
+
+
+def test_a_low_window_has_room_for_the_list(opened, pair):
+    with opened("report", *pair, height=420) as page:
+        page.locator("#list a").nth(3).evaluate("link => link.scrollIntoView()")
+        for place in (3, 4, 5):
+            expect(page.locator("#list a").nth(place)).to_be_in_viewport(ratio=0.95)
+
+
+def test_the_readers_place_is_kept(opened, pair):
+    docs = load_task(TURNS).eval_docs
+    with opened("report", pair[0]) as page:
+        words = docs[2]["question"].split()
+        page.get_by_label("Search").fill(f"{words[-1]} {words[0]}")
+        page.get_by_label("Task").select_option(label=f"{TURNS}: {NAMES[0]}")
+        assert set(listed(page)) == {docs[2]["question"]} and status(page).startswith("4 of")
+        assert page.locator("#list .place").first.inner_text().split("\n") == [
+            docs[2]["title"],
+            "turn 2",
+        ]
+        page.locator("#list a").nth(1).click()
+        page.locator(".dialogue a").nth(3).click()
+        page.get_by_role("link", name="Next question").click()
+        expect(page.locator("#question h2 + .hint")).to_contain_text(
+            docs[4]["id"].replace("sample-", "1-")
+        )
+        page.get_by_label("Search").fill(f'"{words[-1]} {words[0]}"')
+        assert not listed(page)
+
+
+@pytest.mark.parametrize("case", ["quac", "context", "variant"])
+def test_the_command_on_the_page_repeats_the_run_and_has_no_key(tmp_path, monkeypatch, case):
+    monkeypatch.chdir(tmp_path)
+    rows = [{"id": doc["id"], "context": ["a b"]} for doc in load_task("qasper_full").eval_docs]
+    task, settings, flags = {
+        "quac": (
+            "quac",
+            {"stop_seed": 2},
+            {"num_fewshot": 1, "fewshot_random_seed": 5, "fewshot_as_multiturn": False},
+        ),
+        "context": (
+            "qasper_full",
+            {
+                "context": str(write_lines(tmp_path / "own.jsonl", rows)),
+                "budget": 9,
+                "tokenizer": DISTILGPT2,
+            },
+            {"limit": 3},
+        ),
+        "variant": (
+            "mine",
+            write_variant(tmp_path / "yaml", "qaspercut", "gen_prefix: It"),
+            {"samples": {"mine": [1, 4]}},
+        ),
+    }[case]
+    flags |= {"system_instruction": "Don't; $x", "gen_kwargs": {"until": ["\n", ","]}}
+    with recording_api() as server:
+        args = {
+            "model": SMOLLM2,
+            "base_url": f"{server.url}/v1/chat/completions?key=SECRET1",
+            "auth_token": "SECRET2",
+        }
+        save_run(
+            "first",
+            task,
+            "local-chat-completions",
+            settings,
+            model_args=args,
+            apply_chat_template=True,
+            **flags,
+        )
+        recipe = recipe_of(read_runs("first")[task])
+        sent, server.received = server.received, []
+        assert main(shlex.split(recipe.command)[1:]) == 0
+    assert server.received == sent and "SECRET" not in str(recipe)
+    assert signature(saved_results(tmp_path / "out"), task) == signature(
+        saved_results(tmp_path / "first"), task
+    )
+    assert {"quac": "auth_token", "context": "own.jsonl", "variant": "mine.yaml"}[case] in str(
+        recipe.needs
+    )
+    assert main(["report", "first", "--html", "page.html"]) == 0
+    assert "seekqa run --model local-chat-completions" in (tmp_path / "page.html").read_text(
+        "utf-8"
+    )
