@@ -1,4 +1,4 @@
-"""QASPER and QuAC tasks for lm-evaluation-harness. docs/python.md describes these names.
+"""QASPER and QuAC tasks for lm-evaluation-harness. docs/reference/python.md has these names.
 
 Names load on first use: the tasks import nothing that lm-eval lacks, and the commands start fast.
 """

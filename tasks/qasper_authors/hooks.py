@@ -1,4 +1,4 @@
-"""What the YAMLs beside this file name with `!function`. docs/python.md lists what it imports."""
+"""What the YAMLs beside this file name with `!function`. The Python reference lists its imports."""
 
 import runpy
 from pathlib import Path

@@ -91,7 +91,7 @@ def test_a_family_runs_as_a_tag_does(caplog):
     assert "Duplicate" not in caplog.text and "overrides existing" not in caplog.text
 
 
-@pytest.mark.parametrize(("release", "tasks"), [(1, RELEASED_TASKS), (2, TASKS)])
+@pytest.mark.parametrize(("release", "tasks"), [(1, RELEASED_TASKS), (2, TASKS), (3, TASKS)])
 def test_a_copy_of_a_released_tasks_folder_and_its_variants(tmp_path, release, tasks):
     copy = shutil.copytree(ROOT / "tests" / "frozen" / f"tasks_{release}", tmp_path / "tasks")
     (copy / "mine.yaml").write_text(
@@ -109,7 +109,7 @@ def test_a_copy_of_a_released_tasks_folder_and_its_variants(tmp_path, release, t
 
 
 def test_the_hooks_import_only_documented_names():
-    documented = (ROOT / "docs" / "python.md").read_text("utf-8")
+    documented = (ROOT / "docs" / "reference" / "python.md").read_text("utf-8")
     for path in PACK.glob("*/hooks.py"):
         for node in ast.walk(ast.parse(path.read_text("utf-8"))):
             if isinstance(node, ast.ImportFrom) and node.module != "pathlib":

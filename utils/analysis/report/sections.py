@@ -99,7 +99,7 @@ class Section:
         return [f"{_DOTS * bool(start)}{part}{_DOTS * bool(end)}" for part in parts]
 
     def lenient_scores(self, entry: Entry) -> list[float | None]:
-        """By the formula and the references of the scores beside them. None if that is not known."""
+        """By the formula and references of the scores beside them. None if that is not known."""
         scores = []
         for run, question, strict in zip(self.runs, entry.questions, entry.scores, strict=True):
             rule = run.description.scoring.lenient_answer
