@@ -6,28 +6,16 @@ import gc
 import io
 import json
 import os
-import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
 from . import tasks_path
+from .arguments import FETCHABLE, generation_of, names_of, parse, settings_of
 from .data.files import full_path
 from .data.official import OFFICIAL_FILES, download
 from .messages import SeekqaError, error_line, visible
-from .records.setup import NAMES_BY_KEY, SETTINGS, UNKNOWN_OUTSIDE
-
-_FETCHABLE = {
-    "qasper": ("qasper", "validation"),
-    "qasper-test": ("qasper", "test"),
-    "quac": ("quac", "validation"),
-    "quac-train": ("quac", "train"),
-}
-_SETTING_FLAGS = {key: SETTINGS[name].help for key, name in NAMES_BY_KEY.items()} | {
-    "tokenizer": "the model's tokenizer, which counts the budget"
-}
-_A_RUN = "an lm-eval output folder or results file"
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -44,8 +32,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         if words[:1] == ["run"]:  # every flag after it is lm-eval's
             _run(words[1:])
         else:
-            arguments = _parser().parse_args(_with_underscores(words))
-            output = arguments.command(arguments)
+            arguments = parse(words)
+            output = _COMMANDS[arguments.command](arguments)
             for text in [output] if isinstance(output, str) else output:
                 _print(text)
     except SeekqaError as error:
@@ -66,15 +54,6 @@ def _import_transformers_without_torch() -> None:
     del sys.modules["torch"]
 
 
-def _with_underscores(words: list[str]) -> list[str]:
-    """Every flag may be spelled with `-` as well as with `_`."""
-    end = words.index("--") if "--" in words else len(words)
-    flag = re.compile(r"(?<=^--)[a-z_-]+(?==|$)")
-    return [flag.sub(lambda name: name[0].replace("-", "_"), word) for word in words[:end]] + words[
-        end:
-    ]
-
-
 def _print(text: str) -> None:
     try:
         print(text, flush=True)
@@ -90,134 +69,6 @@ def _discard_output() -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="seekqa", description="QASPER and QuAC for lm-eval.")
-    commands = parser.add_subparsers(metavar="COMMAND", required=True)
-
-    path = commands.add_parser("path", help="print the folder for lm-eval's --include_path")
-    path.set_defaults(command=lambda _: str(tasks_path()))
-
-    fetch = commands.add_parser("fetch", help="download and verify the official data")
-    fetch.add_argument("--only", nargs="+", choices=_FETCHABLE, default=list(_FETCHABLE))
-    fetch.set_defaults(command=_fetch)
-
-    commands.add_parser("run", help="lm-eval's command line, with the tasks and hf-fast preset")
-
-    table = commands.add_parser("table", help="a table of models and tasks from any number of runs")
-    table.add_argument("runs", metavar="RUN", nargs="+", help=f"{_A_RUN}, or a folder of them")
-    table.add_argument("--tasks", metavar="X,Y", help="these tasks only, in this order")
-    table.add_argument("--metric", metavar="M,N", help="in place of each task's headline")
-    table.add_argument(
-        "--by",
-        metavar="NAME",
-        help="a column for each value of a setting (budget, context, window, shots, step "
-        "and others), or for each group of questions "
-        "(answer_type, turn, length, evidence_position)",
-    )
-    table.add_argument("--rows", choices=["model", "setup"], default="model", help="what a row is")
-    table.add_argument(
-        "--where", metavar="FACTOR=A,B", action="append", help="these runs only; != leaves them out"
-    )
-    table.set_defaults(command=_table)
-
-    recall = commands.add_parser(
-        "recall", help="a table of retrievers' evidence recall, with no model"
-    )
-    recall.add_argument("contexts", metavar="CONTEXT", nargs="+", help=_SETTING_FLAGS["context"])
-    for name in ("budget", "top_passages"):
-        recall.add_argument(f"--{name}", metavar="N,M", help=_SETTING_FLAGS[name])
-    for name in ("data", "split", "tokenizer"):
-        recall.add_argument(f"--{name}", help=_SETTING_FLAGS[name])
-    recall.set_defaults(command=_recall, metadata=None)
-    for command in (table, recall):
-        command.add_argument("--plot", metavar="FILE", help="also draw it, as .pdf, .svg or .png")
-        command.add_argument(
-            "--names",
-            metavar="OLD=NEW,...",
-            action="append",
-            default=[],
-            help="rename values, in this order",
-        )
-        command.add_argument("--percent", action="store_true", help="print scores times 100")
-        _add_formats(command, "markdown", "latex", "csv", "json")
-
-    diff = commands.add_parser("diff", help="compare the tasks of one run, or two runs")
-    report = commands.add_parser("report", help="write a page for error analysis")
-    for command in (diff, report):
-        command.add_argument("a", metavar="A", help=_A_RUN)
-        command.add_argument("b", metavar="B", nargs="?", help="a second one")
-        command.add_argument("more", nargs="*", help=argparse.SUPPRESS)
-    diff.add_argument("--tasks", metavar="X,Y", help="compare this pair only")
-    diff.add_argument("--html", metavar="FILE", help="also write a report page")
-    _add_formats(diff, "markdown", "json")
-    diff.set_defaults(command=_diff)
-    report.add_argument("--tasks", metavar="X[,Y]", help="this task or pair only")
-    report.add_argument("--html", metavar="FILE", required=True, help="the page to write")
-    report.set_defaults(command=_report)
-
-    export = commands.add_parser(
-        "export", help="write a task's questions and prompts as JSON Lines"
-    )
-    _add_task(export)
-    form = export.add_mutually_exclusive_group()
-    form.add_argument("--openai_batch", metavar="MODEL", help="as requests for a batch API")
-    form.add_argument("--qrels", action="store_true", help="the evidence, as TREC judgements")
-    export.add_argument(
-        "--gen_kwargs", metavar="K=V,...", help="other generation arguments; K=none leaves one out"
-    )
-    export.add_argument("--limit", metavar="N", type=int, help="the first N questions only")
-    export.add_argument("--output_path", metavar="FILE", help="in place of standard output")
-    export.set_defaults(command=_export)
-
-    score = commands.add_parser("score", help="score saved replies without a model")
-    score.add_argument("replies", metavar="FILE", help="samples or predictions: JSON, CSV or TSV")
-    _add_task(score)
-    score.add_argument("--think_end_token", metavar="TEXT", help="score only what follows it")
-    score.add_argument("--reply_key", metavar="NAME", help="the column that holds the replies")
-    score.add_argument("--output_path", metavar="DIR", help="save a run for table, diff and report")
-    _add_formats(score, "json")
-    score.set_defaults(command=_score)
-    return parser
-
-
-def _add_task(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--task", required=True)
-    parser.add_argument("--include_path", metavar="DIR", help="your variants")
-    for name, meaning in _SETTING_FLAGS.items():
-        parser.add_argument(f"--{name}", help=meaning)
-    parser.add_argument("--metadata", metavar="K=V,...", help="settings as `seekqa run` takes them")
-
-
-def _pairs(flag: str, text: str | None) -> dict[str, Any]:
-    """As lm-eval's command line reads them."""
-    from lm_eval.utils import simple_parse_args_string
-
-    try:
-        is_json = (text := text or "").startswith("{")
-        pairs = dict(json.loads(text) if is_json else simple_parse_args_string(text))
-        is_list = re.compile(r"\[.*\]").fullmatch
-        return {
-            key: json.loads(value) if isinstance(value, str) and is_list(value) else value
-            for key, value in pairs.items()
-        }
-    except ValueError as error:
-        raise SeekqaError(f"--{flag} is neither JSON nor key=value pairs ({error}).") from None
-
-
-def _settings(arguments: argparse.Namespace) -> dict[str, Any]:
-    given = _pairs("metadata", arguments.metadata)
-    # lm-eval's parser reads `budget=none` as None, which the commands take for "not given".
-    given |= {key: "none" for key in given.keys() & UNKNOWN_OUTSIDE if given[key] is None}
-    flags = {name: getattr(arguments, name, None) for name in _SETTING_FLAGS}
-    return dict(given) | {name: value for name, value in flags.items() if value is not None}
-
-
-def _add_formats(parser: argparse.ArgumentParser, *formats: str) -> None:
-    group = parser.add_mutually_exclusive_group()
-    for name in formats:
-        group.add_argument(f"--{name}", action="store_true", help=f"print as {name}")
-
-
 def _run(lm_eval_arguments: list[str]) -> None:
     from .harness.launcher import run
 
@@ -225,7 +76,7 @@ def _run(lm_eval_arguments: list[str]) -> None:
 
 
 def _fetch(arguments: argparse.Namespace) -> str:
-    files = (OFFICIAL_FILES[_FETCHABLE[name]] for name in arguments.only)
+    files = (OFFICIAL_FILES[FETCHABLE[name]] for name in arguments.only)
     return "\n".join(f"{file.download_name}: {download(file)}" for file in files)
 
 
@@ -243,28 +94,23 @@ def _table(arguments: argparse.Namespace) -> Iterator[str]:
 def _recall(arguments: argparse.Namespace) -> Iterator[str]:
     from .analysis.recall import recall_table
 
-    return _table_output(recall_table(arguments.contexts, _settings(arguments)), arguments)
+    return _table_output(recall_table(arguments.contexts, settings_of(arguments)), arguments)
 
 
 def _table_output(table: Any, arguments: argparse.Namespace) -> Iterator[str]:
     from .analysis.table import latex, text
     from .analysis.table.study import Study
 
-    study, caption = Study(table, _names(arguments.names), arguments.percent), ""
+    study, caption = Study(table, names_of(arguments), arguments.percent), ""
     if arguments.plot:
-        from .analysis.table.figure import write_study_figure
+        from .analysis.figure.frame import write_study_figure
 
         caption = write_study_figure(study, full_path(arguments.plot))
         caption = f"% The caption of {arguments.plot!r}:\n{caption}"
     if arguments.json or arguments.csv:  # where any other text would spoil the output
         notes = [f"seekqa: note: {visible(note)}" for note in table.notes if arguments.csv]
-        print(
-            *notes,
-            *filter(None, [caption]),
-            sep="\n",
-            end="\n" * bool(notes or caption),
-            file=sys.stderr,
-        )
+        for line in filter(None, [*notes, caption]):
+            print(line, file=sys.stderr)
         yield json.dumps(table.to_dict(), indent=2) if arguments.json else text.csv_table(table)
     elif arguments.latex:
         yield latex.latex_table(study)
@@ -272,18 +118,6 @@ def _table_output(table: Any, arguments: argparse.Namespace) -> Iterator[str]:
     else:
         yield text.markdown_table(study) if arguments.markdown else text.terminal_table(study)
         yield from [f"\n{caption}"] if caption else []
-
-
-def _names(given: list[str]) -> dict[str, str]:
-    """`OLD=NEW` renames a value, and `OLD` alone only places it. JSON allows commas in a name."""
-    names: dict[str, str] = {}
-    for text in given:
-        if text.startswith("{"):
-            names |= {key: str(value) for key, value in _pairs("names", text).items()}
-        else:
-            pairs = (pair.partition("=") for pair in text.split(","))
-            names |= {old.strip(): new.strip() for old, _, new in pairs}
-    return names
 
 
 def _two_runs(arguments: argparse.Namespace) -> tuple[str, str | None]:
@@ -319,12 +153,12 @@ def _report(arguments: argparse.Namespace) -> str:
 def _export(arguments: argparse.Namespace) -> Iterable[str]:
     from .analysis.export import exported_rows, qrels_lines, write_lines
 
-    task = arguments.task, _settings(arguments), arguments.include_path
+    task = arguments.task, settings_of(arguments), arguments.include_path
     lines: Iterable[str]
     if arguments.qrels:
         lines = qrels_lines(*task, arguments.limit)
     else:
-        generation = _pairs("gen_kwargs", arguments.gen_kwargs)
+        generation = generation_of(arguments)
         lines = map(
             json.dumps, exported_rows(*task, arguments.openai_batch, generation, arguments.limit)
         )
@@ -339,5 +173,17 @@ def _score(arguments: argparse.Namespace) -> str:
 
     names = ("include_path", "think_end_token", "reply_key", "output_path")
     options = {name: getattr(arguments, name) for name in names}
-    result = score(arguments.replies, arguments.task, **_settings(arguments) | options)
+    result = score(arguments.replies, arguments.task, **settings_of(arguments) | options)
     return json.dumps(result, indent=2) if arguments.json else score_text(result)
+
+
+_COMMANDS: dict[str, Callable[[argparse.Namespace], str | Iterable[str]]] = {
+    "path": lambda _: str(tasks_path()),
+    "fetch": _fetch,
+    "table": _table,
+    "recall": _recall,
+    "diff": _diff,
+    "report": _report,
+    "export": _export,
+    "score": _score,
+}

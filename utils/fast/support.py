@@ -91,8 +91,8 @@ def _batching_obstacle(wrapped: Any, model: Any) -> str | None:
     if getattr(model, "tp_size", None):  # ranks with unequal free memory would batch differently
         return "tensor parallelism"
     rope = getattr(config, "rope_parameters", None) or {}
-    by_layer = [each for each in rope.values() if isinstance(each, dict)] or [rope]
-    for kind in sorted({each.get("rope_type", "default") for each in by_layer} - _FIXED_ROPE):
+    by_layer = [part for part in rope.values() if isinstance(part, dict)] or [rope]
+    for kind in sorted({part.get("rope_type", "default") for part in by_layer} - _FIXED_ROPE):
         return f"a rotary encoding that changes with the longest row ({kind})"
     switch = getattr(config, "original_max_position_embeddings", None) or math.inf
     stock_step = transformers.GenerationMixin.prepare_inputs_for_generation
@@ -134,7 +134,7 @@ def _tried_in_lanes(model: Any, activation_bytes: int) -> Support | str:
         return "a window that is applied through the attention mask"
     if len(logits) != 2 or logits_differ(logits[-1], own.logits[0, -1], model.dtype):
         return "other results when rows are packed together"
-    ours = sum(each.nbytes for pair in stack.layers for each in pair) // stack.size
+    ours = sum(part.nbytes for pair in stack.layers for part in pair) // stack.size
     theirs = sum(
         (layer.keys.nbytes + layer.values.nbytes) // layer.keys.shape[-2] for layer in layers
     )

@@ -28,7 +28,7 @@ def triviaqa_tokens(text: str) -> list[str]:
 def token_f1(answer: Sequence[str], reference: Sequence[str]) -> float:
     if not (common := set(answer).intersection(reference)):
         return 0.0
-    shared = sum(min(answer.count(each), reference.count(each)) for each in common)
+    shared = sum(min(answer.count(token), reference.count(token)) for token in common)
     # Not the shorter 2s/(a+r): HEQ compares F1s, so they must round as the authors' do.
     precision, recall = shared / len(answer), shared / len(reference)
     return 2 * precision * recall / (precision + recall)

@@ -44,7 +44,9 @@ def passages_by_id(papers: Iterable[Paper]) -> dict[str, str]:
 
 
 def extractive_spans(question: Question) -> list[str]:
-    return [span for each in question["annotations"] for span in each["extractive_spans"]]
+    return [
+        span for annotation in question["annotations"] for span in annotation["extractive_spans"]
+    ]
 
 
 def annotator_answers(question: Question) -> list[str]:
@@ -54,7 +56,7 @@ def annotator_answers(question: Question) -> list[str]:
 
 def annotated_doc(paper: Paper, question: Question) -> Doc:
     """The start of a doc for the authors' metrics, which refuse an annotation without an answer."""
-    typed = [_typed_answer(each) for each in question["annotations"]]
+    typed = [_typed_answer(annotation) for annotation in question["annotations"]]
     if not typed or not all(answer for answer, _ in typed):
         raise SeekqaError(
             f"paper {paper['id']!r}: question {question['id']!r} has no annotation, or one with no "
@@ -76,7 +78,10 @@ def group_fields(paper: Paper) -> dict[str, Doc]:
     for question in paper["questions"]:
         annotations = question["annotations"]
         found = [
-            text.find(each) for one in annotations for each in one["evidence"] if each in paragraphs
+            text.find(quoted)
+            for one in annotations
+            for quoted in one["evidence"]
+            if quoted in paragraphs
         ]
         fields[question["id"]] = {
             "answer_types": [kind for answer, kind in map(_typed_answer, annotations) if answer],

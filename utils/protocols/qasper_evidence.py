@@ -33,7 +33,8 @@ def numbered_passages(papers: Iterable[CaptionedPaper]) -> list[Doc]:
         groups = group_fields(paper)
         for question in paper["questions"]:
             evidence = [
-                [] if each["unanswerable"] else each["evidence"] for each in question["annotations"]
+                [] if annotation["unanswerable"] else annotation["evidence"]
+                for annotation in question["annotations"]
             ]
             answers = [
                 ", ".join(numbers[text] for text in texts if text in numbers) or _NONE
@@ -59,7 +60,7 @@ def _numbered(paper: CaptionedPaper) -> tuple[str, list[str]]:
 
 
 def evidence_visible(doc: Doc, shown: str) -> float | None:
-    whole = [all(text in shown for text in _as_shown(each)) for each in doc["evidence"] if each]
+    whole = [all(text in shown for text in _as_shown(texts)) for texts in doc["evidence"] if texts]
     return float(any(whole)) if whole else None
 
 
@@ -127,7 +128,7 @@ _lenient_answer = partial(lenient_numbers, abstention=_NONE)
     abstention=_NONE,
     gold_spans=lambda doc: [],
     chosen_spans=_chosen_lines,
-    evidence=lambda doc: [text for each in doc["evidence"] for text in _as_shown(each)],
+    evidence=lambda doc: [text for texts in doc["evidence"] for text in _as_shown(texts)],
     score_prediction=_score_prediction,
     prediction_text=_prediction_text,
 )

@@ -33,7 +33,7 @@ def every_question(papers: Iterable[Paper]) -> list[Doc]:
         for question in paper["questions"]:
             doc = annotated_doc(paper, question) | groups[question["id"]]
             doc |= {"answers": doc["annotator_answers"], "spans": extractive_spans(question)}
-            evidence = [[*filter(is_passage, each["evidence"])] for each in question["annotations"]]
+            evidence = [[*filter(is_passage, one["evidence"])] for one in question["annotations"]]
             given = (text for one in question["annotations"] for text in one["evidence"])
             others = [*filterfalse(is_passage, dict.fromkeys(given))]  # mostly tables and figures
             docs.append(doc | {"evidence": evidence, "other_evidence": others, "context": context})
@@ -46,7 +46,7 @@ def span_visible(doc: Doc, shown: str) -> float | None:
 
 def _scores(doc: Doc, answer: str, reply: str) -> Scores:
     tokens = squad_tokens(answer)
-    scores = [token_f1(tokens, squad_tokens(each)) for each in doc["annotator_answers"]]
+    scores = [token_f1(tokens, squad_tokens(reference)) for reference in doc["annotator_answers"]]
     best = max(scores)
     best_type = doc["answer_types"][scores.index(best)]
     return {

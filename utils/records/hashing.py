@@ -47,11 +47,11 @@ def plain(value: Any, within: tuple[object, ...] = ()) -> Any:
     if isinstance(value, re.Pattern):  # its own text is cut short
         return [value.pattern, value.flags]
     if isinstance(value, Mapping):
-        return {str(inner(key)): inner(each) for key, each in value.items()}
+        return {str(inner(key)): inner(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [inner(each) for each in value]
+        return [inner(item) for item in value]
     if isinstance(value, set | frozenset):
-        return sorted(str(inner(each)) for each in value)
+        return sorted(str(inner(item)) for item in value)
     if isinstance(value, partial):
         return inner([value.func, value.args, value.keywords])
     if inspect.ismethod(value):
@@ -91,7 +91,7 @@ def _state(value: Any) -> Any:
     return [
         type(value),
         arguments,
-        [[*each] if hasattr(each, "__next__") else each for each in contents],
+        [[*item] if hasattr(item, "__next__") else item for item in contents],
     ]
 
 
@@ -103,9 +103,14 @@ def _source(named: Any) -> object:
         return named.__qualname__, *_file_of(named)
     # A class may have been loaded by path, and is then found only through its methods.
     methods = (
-        each for base in named.__mro__ for each in vars(base).values() if inspect.isfunction(each)
+        member
+        for base in named.__mro__
+        for member in vars(base).values()
+        if inspect.isfunction(member)
     )
-    files = {_file_of(each)[1] for each in methods if Path(each.__code__.co_filename).is_file()}
+    files = {
+        _file_of(member)[1] for member in methods if Path(member.__code__.co_filename).is_file()
+    }
     if not files and "__call__" in vars(named) and inspect.isfunction(named.__call__):
         raise UnhashableError
     return named.__qualname__, sorted(files)

@@ -75,31 +75,26 @@ def model_factors(runs: Sequence[Run], swept: str | None = None) -> dict[Run, Va
 
     A trait that one run does not record tells nothing, or no older run would share a row.
     """
-    settings = names_of(Role.MODEL)
-    traits = {
-        run: {name: run.setup[name] for name in settings} | {**run.model.traits} for run in runs
-    }
+    settings, traits = names_of(Role.MODEL), {}
+    for run in runs:
+        # Nor does a template or a tokenizer, where a run used none.
+        own = {name: run.setup[name] or UNKNOWN for name in settings if name in _FOLLOWERS}
+        traits[run] = {name: run.setup[name] for name in settings} | {**run.model.traits, **own}
 
     def tells(name: str, among_equal: Collection[str]) -> bool:
         seen = defaultdict(set)
         for own in traits.values():
-            # These settings have no value without a chat template or a budget.
-            if own.get(name) is not None or name not in _FOLLOWERS:
-                seen[tuple(map(own.get, among_equal))].add(own.get(name))
+            seen[tuple(map(own.get, among_equal))].add(own.get(name))
         return any(len(values - {UNKNOWN}) > 1 for values in seen.values())
 
     names = list(dict.fromkeys(name for own in traits.values() for name in own))
-    fixed = [swept] if swept in settings else []
+    fixed = [swept] if swept in names else []
     found = [name for name in names if name not in _FOLLOWERS and tells(name, fixed)]
-    for name in sorted(_FOLLOWERS.intersection(names), key=names[::-1].index):
+    for name in ("weights", "commit", *settings):
         if tells(name, [*fixed, *found]):
             found.append(name)
     return {
-        run: {
-            name: own.get(name)
-            for name in found
-            if own.get(name) is not None or name not in _FOLLOWERS
-        }
+        run: {name: own.get(name) for name in found if own.get(name) or name not in _FOLLOWERS}
         for run, own in traits.items()
     }
 

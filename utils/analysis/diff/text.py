@@ -29,8 +29,14 @@ def _markdown_tables(result: Diff) -> Iterator[str]:
 
 def _terminal_tables(result: Diff) -> Iterator[str]:
     rows = [
-        [each.task, each.model, each.metric, wording.marked_score(each), str(each.n)]
-        for each in result.headlines
+        [
+            headline.task,
+            headline.model,
+            headline.metric,
+            wording.marked_score(headline),
+            str(headline.n),
+        ]
+        for headline in result.headlines
     ]
     yield wrapped(wording.HEADLINE_CAPTION)
     yield from _fitted(rows, wording.HEADLINE_HEADERS, 3, _labels(result))
@@ -41,25 +47,25 @@ def _terminal_tables(result: Diff) -> Iterator[str]:
 
 def _labels(result: Diff) -> list[str]:
     tasks: dict[str, dict[str, None]] = {}
-    for each in result.headlines:
-        tasks.setdefault(each.label or "", {})[each.task] = None
+    for headline in result.headlines:
+        tasks.setdefault(headline.label or "", {})[headline.task] = None
     return [f"{', '.join(names)}: {label}." for label, names in tasks.items() if label]
 
 
 def _pair_rows(result: Diff) -> Iterator[list[str]]:
     """Two rows for a pair, one for each side."""
-    for number, each in enumerate(result.comparisons, 1):
+    for number, pair in enumerate(result.comparisons, 1):
         yield [
-            f"{number}A {each.label_a}",
-            "same" if each.same_protocol else "different",
-            each.metric,
-            f"{each.n_shared}/{each.n_a}",
-            figure(each.score_a),
-            figure(each.delta, "+"),
-            wording.interval(each),
+            f"{number}A {pair.label_a}",
+            "same" if pair.same_protocol else "different",
+            pair.metric,
+            f"{pair.n_shared}/{pair.n_a}",
+            figure(pair.score_a),
+            figure(pair.delta, "+"),
+            wording.interval(pair),
         ]
-        shared = f"{each.n_shared}/{each.n_b}"
-        yield [f"{number}B {each.label_b}", "", "", shared, figure(each.score_b), "", ""]
+        shared = f"{pair.n_shared}/{pair.n_b}"
+        yield [f"{number}B {pair.label_b}", "", "", shared, figure(pair.score_b), "", ""]
 
 
 def _fitted(
@@ -95,7 +101,7 @@ def _shortener(width: int, numbers: dict[str, int]) -> Callable[[str], str]:
 
 def _notes(result: Diff, markdown: bool) -> Iterator[str]:
     general, own = wording.remarks(result)
-    headings = (wording.heading(number, each) for number, each in enumerate(result.comparisons, 1))
+    headings = (wording.heading(number, pair) for number, pair in enumerate(result.comparisons, 1))
     for heading, remarks in zip(["Notes", *headings], [general, *own], strict=True):
         if remarks and markdown:
             bullets = (f"- {as_markdown(remark)}" for remark in remarks)

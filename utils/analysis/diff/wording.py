@@ -18,55 +18,55 @@ SUMMARY_CAPTION = (
 
 
 def headline_rows(result: Diff) -> list[list[str]]:
-    return [_headline_row(each) for each in result.headlines]
+    return [_headline_row(headline) for headline in result.headlines]
 
 
 def summary_rows(result: Diff) -> list[list[str]]:
-    return [[str(number), *_summary_row(each)] for number, each in enumerate(result.comparisons, 1)]
+    return [[str(number), *_summary_row(pair)] for number, pair in enumerate(result.comparisons, 1)]
 
 
-def marked_score(each: Headline) -> str:
-    return figure(each.score) + ("!" if each.cautions else "")
+def marked_score(headline: Headline) -> str:
+    return figure(headline.score) + ("!" if headline.cautions else "")
 
 
-def _headline_row(each: Headline) -> list[str]:
-    task = f"{each.task} ({each.label})" if each.label else each.task
-    return [task, each.model, each.metric, marked_score(each), str(each.n)]
+def _headline_row(headline: Headline) -> list[str]:
+    task = f"{headline.task} ({headline.label})" if headline.label else headline.task
+    return [task, headline.model, headline.metric, marked_score(headline), str(headline.n)]
 
 
-def _summary_row(each: Comparison) -> list[str]:
+def _summary_row(pair: Comparison) -> list[str]:
     return [
-        each.label_a,
-        each.label_b,
-        "same" if each.same_protocol else "different",
-        each.metric,
-        *map(str, (each.n_a, each.n_b, each.n_shared)),
-        figure(each.score_a),
-        figure(each.score_b),
-        figure(each.delta, "+"),
-        interval(each),
+        pair.label_a,
+        pair.label_b,
+        "same" if pair.same_protocol else "different",
+        pair.metric,
+        *map(str, (pair.n_a, pair.n_b, pair.n_shared)),
+        figure(pair.score_a),
+        figure(pair.score_b),
+        figure(pair.delta, "+"),
+        interval(pair),
     ]
 
 
-def interval(each: Comparison) -> str:
-    if each.ci95:
-        return f"[{each.ci95[0]:+.4f}, {each.ci95[1]:+.4f}]"
-    return "N/A" if each.varies else "no variation"
+def interval(pair: Comparison) -> str:
+    if pair.ci95:
+        return f"[{pair.ci95[0]:+.4f}, {pair.ci95[1]:+.4f}]"
+    return "N/A" if pair.varies else "no variation"
 
 
-def protocols(each: Comparison) -> str:
-    return "same protocol" if each.same_protocol else "different protocols"
+def protocols(pair: Comparison) -> str:
+    return "same protocol" if pair.same_protocol else "different protocols"
 
 
-def heading(number: int, each: Comparison) -> str:
-    return f"Pair {number}. {each.label_a} (A) against {each.label_b} (B): {protocols(each)}"
+def heading(number: int, pair: Comparison) -> str:
+    return f"Pair {number}. {pair.label_a} (A) against {pair.label_b} (B): {protocols(pair)}"
 
 
 def remarks(result: Diff) -> tuple[list[str], list[list[str]]]:
     """Each thing once: what holds for the runs or for several pairs, then each pair's own."""
     places = defaultdict(list)
-    for place, each in enumerate(result.comparisons):
-        for remark in pair_remarks(each, "AB"):
+    for place, pair in enumerate(result.comparisons):
+        for remark in pair_remarks(pair, "AB"):
             if remark not in result.notes:
                 places[remark].append(place)
     general = general_remarks(result)
@@ -82,18 +82,18 @@ def remarks(result: Diff) -> tuple[list[str], list[list[str]]]:
 
 
 def general_remarks(result: Diff) -> list[str]:
-    is_marked = any(each.cautions for each in result.headlines)
-    yes_no = dict.fromkeys(line for each in result.yes_no for line in _yes_no_remarks(each))
+    is_marked = any(item.cautions for item in result.headlines)
+    yes_no = dict.fromkeys(line for item in result.yes_no for line in _yes_no_remarks(item))
     return ["!: read this score with the cautions below."] * is_marked + [*result.notes, *yes_no]
 
 
-def pair_remarks(each: Comparison, names: Sequence[str]) -> Iterator[str]:
-    for key, (a, b) in each.differences.items():
+def pair_remarks(pair: Comparison, names: Sequence[str]) -> Iterator[str]:
+    for key, (a, b) in pair.differences.items():
         if key == "shows":
             yield from (f"{names[0]} shows {a}.", f"{names[1]} shows {b}.")
         else:
             yield f"{key}: {names[0]} has {a}; {names[1]} has {b}"
-    yield from each.notes_naming(names)
+    yield from pair.notes_naming(names)
 
 
 def _yes_no_remarks(result: YesNo) -> list[str]:

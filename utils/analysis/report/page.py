@@ -34,11 +34,11 @@ def report_runs(first: Side, second: Side, tasks: str | None, path: Path) -> Non
     result = diff_runs(first, second, tasks, may_be_empty=True)
     whole = {
         run
-        for each in result.comparisons
-        for run, size in zip(each.runs, (each.n_a, each.n_b), strict=True)
-        if each.n_shared == size and first is not second
+        for pair in result.comparisons
+        for run, size in zip(pair.runs, (pair.n_a, pair.n_b), strict=True)
+        if pair.n_shared == size and first is not second
     }
-    write_report(result, path, [each.run for each in result.headlines if each.run not in whole])
+    write_report(result, path, [item.run for item in result.headlines if item.run not in whole])
 
 
 def write_report(result: Diff, path: Path, alone: list[Run]) -> None:
@@ -56,7 +56,7 @@ def write_report(result: Diff, path: Path, alone: list[Run]) -> None:
         *(Section.of_task(run, names[run]) for run in alone),
     ]
     data = PageData(sections)
-    ends = (end for each in result.comparisons for end in each.ci95 or [each.delta or 0.0])
+    ends = (end for pair in result.comparisons for end in pair.ci95 or [pair.delta or 0.0])
     page = environment.get_template("report.html").render(
         result=result,
         sections=sections,
@@ -82,9 +82,9 @@ def write_report(result: Diff, path: Path, alone: list[Run]) -> None:
 
 def _cautions(section: Section) -> list[str]:
     return [
-        f"{name}: {each.text}."
+        f"{name}: {caution.text}."
         for run, name in zip(section.runs, section.names, strict=True)
-        for each in cautions_of([(run, run.findings)])
+        for caution in cautions_of([(run, run.findings)])
     ]
 
 

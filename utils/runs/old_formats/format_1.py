@@ -83,20 +83,20 @@ def _describe(name: str, results: Config) -> Description:
     }
     is_qasper = any(key.startswith("answer_visible,") for key in results["results"][name])
     main, cluster = ("qaspercut", "paper_id") if is_qasper else ("quac", "dialogue_id")
-    alike = (key for key, each in _RELEASED.items() if each.docs == hooks["process_docs"])
+    alike = (key for key, value in _RELEASED.items() if value.docs == hooks["process_docs"])
     parent = name if name in _RELEASED else next(alike, main)
     released = _RELEASED[parent]
 
     listed = {entry["metric"]: _hook(entry.get("aggregation")) for entry in saved["metric_list"]}
     if "bypass" in listed:  # --predict_only replaced the scorer and the metrics
         hooks["process_results"], listed = released.scorer, dict.fromkeys(released.metrics, "mean")
-    own = {key: each for key, each in listed.items() if each not in _HOOKS.values()}
+    own = {key: value for key, value in listed.items() if value not in _HOOKS.values()}
     # The saved generation arguments have --gen_kwargs in them.
     flagged = set(flags) | ({"max_gen_toks"} if _LENGTH_FLAGS & set(flags) else set())
     protocol = {"until": released.until, "max_gen_toks": released.max_gen_toks}
     protocol |= {"do_sample": False, "temperature": 0}
     generation = {
-        key: each for key, each in saved["generation_kwargs"].items() if key not in flagged
+        key: value for key, value in saved["generation_kwargs"].items() if key not in flagged
     }
     generation |= {key: protocol[key] for key in flagged & protocol.keys()}
     shots = dict(saved.get("fewshot_config") or {})

@@ -12,9 +12,12 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import fontManager, get_font
 from matplotlib.text import Text
 
-from ..data.output import write_output
-from ..messages import SeekqaError, log
-from .text import one_line
+from ...data.output import write_output
+from ...messages import SeekqaError, log
+from ..text import one_line
+
+# In inches: a column and a page of the ACL style, and a line and a character of the figure's text.
+COLUMN_WIDTH, PAGE_WIDTH, LINE_HEIGHT, CHARACTER_WIDTH = 3.0, 6.25, 0.15, 0.062
 
 _FONT = "DejaVu Sans"
 _STYLE: dict[Any, Any] = {
@@ -25,6 +28,11 @@ _STYLE: dict[Any, Any] = {
     "axes.axisbelow": True,
     "axes.spines.top": False,
     "axes.spines.right": False,
+    "lines.linewidth": 1,
+    "lines.markersize": 3.5,
+    "legend.frameon": False,
+    "legend.columnspacing": 1.2,
+    "legend.handletextpad": 0.5,
     "grid.color": "0.9",
     "grid.linewidth": 0.5,
     "text.parse_math": False,  # a name may hold a dollar sign
@@ -47,6 +55,13 @@ def colours(count: int) -> list[Any]:
 
 def folded(text: str, width: int) -> str:
     return textwrap.fill(one_line(text), width)
+
+
+def size_of(labels: list[str]) -> tuple[float, float]:
+    """The width and the height of the largest, in inches."""
+    lines = [label.split("\n") for label in labels]
+    longest = max(len(line) for own in lines for line in own)
+    return longest * CHARACTER_WIDTH, max(map(len, lines)) * LINE_HEIGHT
 
 
 def write_figure(draw: Callable[[], Figure], path: Path) -> None:

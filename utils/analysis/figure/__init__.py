@@ -1,0 +1,1 @@
+"""A study's scores with their intervals, drawn for print."""
