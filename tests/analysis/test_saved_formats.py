@@ -8,6 +8,7 @@ import pytest
 
 import seekqa
 from seekqa.cli import main
+from seekqa.records.setting import UNKNOWN
 from seekqa.runs.saved import read_runs
 from support.running import (
     DISTILGPT2,
@@ -131,3 +132,16 @@ def test_unscored_evidence_of_version_1_is_scored_and_signed_as_version_2(tmp_pa
         "2",
         load_task("qasper_evidence").description.definition,
     )
+
+
+def test_what_format_3_left_unsigned_is_unknown_or_filled_in(tmp_path):
+    def change(results):
+        full, quac = (results["configs"][task]["metadata"] for task in ("qasper_full", "quac"))
+        full["signature"] += "|budget:24|made_by:outside"
+        quac["signature"] += "|forced:top_p=0.5|sampling:yes|sampling_seed:1"
+        results["config"]["model_sha"] = ""
+
+    runs = read_runs(edited(tmp_path, change, FROZEN[2]))
+    setup = runs["qasper_full"].setup
+    assert setup.budget == 24 and {setup.context, setup.shots, setup.budget_tokenizer} == {UNKNOWN}
+    assert runs["quac"].setup.forced == "top_k=50,top_p=0.5"

@@ -415,3 +415,25 @@ def test_reasoning_between_special_tokens_is_found_and_its_advice_works(logged, 
     assert (set(rows.ending), set(rows.reply_tokens)) == ({"stop"}, {length})
     prompts = [row["arguments"][0][0] for row in results["samples"]["quac"]]
     assert list(rows.prompt_tokens) == [len(tokenizer.encode(prompt)) for prompt in prompts]
+
+
+@pytest.mark.parametrize("backend", [HFLM, FastHFLM])
+def test_lm_evals_own_tasks_set_no_reply_length_and_get_a_record_too(reasoner, backend):
+    model, tokenizer, _ = reasoner
+    results = evaluate("qasper_builtin", backend(model, tokenizer=tokenizer), limit=2)
+    assert list(seekqa.questions(results).query("task == 'qasper_freeform'").ending) == ["stop"] * 2
+
+
+@both_ways
+def test_lm_evals_own_tasks_on_a_server(concurrent):
+    def answer(request):
+        scores = [-1.0] * (len(request["prompt"][0]) + 1)
+        logprobs = {"token_logprobs": scores, "top_logprobs": [{"x": -1.0}] * len(scores)}
+        return {
+            "choices": [{"index": 0, "text": "x", "finish_reason": "stop", "logprobs": logprobs}]
+        }
+
+    with recording_api(answer) as server:
+        args = {"model": DISTILGPT2, "base_url": server.url, "num_concurrent": concurrent}
+        rows = seekqa.questions(evaluate("qasper_builtin", "local-completions", model_args=args))
+    assert list(rows[rows.task == "qasper_freeform"].ending) == ["stop"] * 6 and len(rows) == 10

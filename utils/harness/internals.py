@@ -123,6 +123,11 @@ def batching_of(lm: Any) -> tuple[int, int]:
     return lm._batch_size, max(1, lm._concurrent)
 
 
+def default_reply_length(lm: Any) -> int:
+    """Of an API backend, for a task that sets none."""
+    return int(lm._max_gen_toks)
+
+
 def request_body(lm: Any, generation: dict[str, Any]) -> dict[str, Any]:
     """What an API backend would send for these generation arguments. Empty if it will not say."""
     # With concurrency, earlier releases sent no end-of-text string, and so added an idle stop. That

@@ -23,12 +23,13 @@ _ESCAPES = str.maketrans({
 # In points: a column and the text block of the ACL style, which are about the narrowest in use,
 # a character at \small, and the space between two columns.
 _COLUMN, _PAGE, _CHARACTER, _GAP = 219, 455, 4.7, 8
+_LINES_ON_A_PAGE = 45
 _SMALLER = 0.8  # the width of \scriptsize over that of \small
 
 
 def latex_table(study: Study) -> str:
     caption = Caption(study)
-    blocks = list(blocks_of(study, caption, lambda block: _width(study, [block]) <= _PAGE))
+    blocks = _fitted_blocks(study, caption)
     environment = "table" if _width(study, blocks) <= _COLUMN else "table*"
     size = max(len(block.columns) for block in blocks)
     sentences = [caption.intervals("\u00b1 gives"), *rank_key(study, blocks, _SIGNS)]
@@ -53,6 +54,22 @@ def latex_table(study: Study) -> str:
         f"% {one_line(cell.model)}: {one_line(cell.signature)}" for cell in study.all_cells
     )
     return "\n".join([r"% Needs \usepackage{booktabs}.", text, *comments])
+
+
+def _fitted_blocks(study: Study, caption: Caption) -> list[Block]:
+    """Blocks share their columns, so together they can be wider than any one of them."""
+    for share in (1, 0.85, 0.7):
+        blocks = list(blocks_of(study, caption, partial(_fits, study, share * _PAGE)))
+        if _width(study, blocks) <= _PAGE:
+            break
+    lines = sum(line.kind != "head" for block in blocks for line in block.lines)
+    if lines > _LINES_ON_A_PAGE or _width(study, blocks) > _PAGE:
+        log.warning("The table is larger than a page. Narrow it with --tasks, --where or --names.")
+    return blocks
+
+
+def _fits(study: Study, width: float, block: Block) -> bool:
+    return _width(study, [block]) <= width
 
 
 def latex_caption(study: Study, caption: Caption, sentences: Iterable[str], kind: str) -> str:
@@ -105,7 +122,9 @@ def _row(study: Study, line: Line, stubs: int) -> str:
         text = _text(study, entry)
         if line.kind in ("title", "section"):
             style = r"\textbf" if line.kind == "title" else r"\textit"
-            text = rf"\multicolumn{{{entry.span}}}{{@{{}}l}}{{{style}{{{text}}}}}"
+            is_long = len(str(entry.content)) * _CHARACTER > _COLUMN
+            shape = r"p{0.8\linewidth}" if is_long else "l"
+            text = rf"\multicolumn{{{entry.span}}}{{@{{}}{shape}}}{{{style}{{{text}}}}}"
         elif entry.span > 1 or (line.kind == "head" and len(texts) >= stubs):
             fill = r"\dotfill{}" if line.kind == "body" else ""
             text = rf"\multicolumn{{{entry.span}}}{{c}}{{{fill}{text}{fill}}}"

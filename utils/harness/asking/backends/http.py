@@ -16,7 +16,7 @@ _SECONDS_TO_ANSWER = 10
 REFUSALS = (400, 413, 422)  # the statuses with which servers turn down one request
 # Servers have no common code for a prompt that is too long, so their words must tell.
 _TOO_LONG = re.compile(
-    r"context[ _](?:length|size|window)|too long|too many tokens|max_model_len|token limit"
+    r"context[ _](?:length|size|window)|is too long|too many tokens|max_model_len|token limit"
     r"|maximum (?:\w+ ){0,2}(?:length|tokens)|max_new_tokens` must be",
     re.IGNORECASE,
 )
@@ -63,9 +63,8 @@ class Failure(NamedTuple):
 
     @property
     def is_too_long(self) -> bool:
-        return self.status == 413 or (
-            self.status in REFUSALS and bool(_TOO_LONG.search(self.words))
-        )
+        is_refusal = self.status in (200, 500, *REFUSALS)  # some servers refuse with any status
+        return self.status == 413 or (is_refusal and bool(_TOO_LONG.search(self.words)))
 
     @property
     def may_pass(self) -> bool:

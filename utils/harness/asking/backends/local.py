@@ -196,7 +196,8 @@ class Transformers(Engine):
         ends.update(configured if isinstance(configured, list) else [configured])
         tokens = list(takewhile(lambda token: token not in ends, generated))
         plain, whole = lm.tok_decode(tokens), self._with_special_tokens(tokens)
-        ending: Ending = "length" if len(tokens) >= generation["max_gen_toks"] else "settled"
+        limit = normalize_gen_kwargs(generation, lm.max_gen_toks)["max_gen_toks"]
+        ending: Ending = "length" if len(tokens) >= limit else "settled"
         if len(tokens) < len(generated) or any(stop in plain for stop in stops_of(generation)):
             ending = "stop"
         reply = Reply(text, None, ending, prompt_tokens, min(len(tokens) + 1, len(generated)))

@@ -13,7 +13,7 @@ from ....records.model_names import model_in, server_in
 from ....records.reply import Reply
 from ....records.responses import replies_in
 from ....records.signature import joined_seeds
-from ...internals import batching_of, request_body
+from ...internals import batching_of, default_reply_length, request_body
 from ...prompting.counting import TokenCounter
 from .base import Backend, Generation, Keep, Sampling, Window, count_bos, stops_of
 from .http import explaining_failures, served_window
@@ -182,7 +182,7 @@ class Api(Server):
     def _send(self, prompts: list[Any], generation: Generation) -> list[Reply]:
         lm, messages = self.lm, prompts
         if lm.tokenized_requests:  # which lm-eval cuts from the left
-            room = lm.max_length - generation["max_gen_toks"]
+            room = lm.max_length - generation.get("max_gen_toks", default_reply_length(lm))
             with _ENCODING:
                 encoded = lm.tok_encode(prompts, add_special_tokens=lm.add_bos_token)
             messages = [tokens[-room:] for tokens in encoded]
