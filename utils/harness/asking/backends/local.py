@@ -197,7 +197,8 @@ class Transformers(Engine):
         tokens = list(takewhile(lambda token: token not in ends, generated))
         plain, whole = lm.tok_decode(tokens), self._with_special_tokens(tokens)
         limit = normalize_gen_kwargs(generation, lm.max_gen_toks)["max_gen_toks"]
-        ending: Ending = "length" if len(tokens) >= limit else "settled"
+        early: Ending | None = "settled" if hasattr(lm, "showing_tokens") else None
+        ending: Ending | None = "length" if len(tokens) >= limit else early
         if len(tokens) < len(generated) or any(stop in plain for stop in stops_of(generation)):
             ending = "stop"
         reply = Reply(text, None, ending, prompt_tokens, min(len(tokens) + 1, len(generated)))
