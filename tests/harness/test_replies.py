@@ -263,7 +263,13 @@ def test_a_run_in_which_every_request_fails_stops_soon(concurrent, answer, expec
         pytest.skip("it sends its requests without a timeout")
     with recording_api(answer) as server, pytest.raises(SeekqaError, match=expected):
         ask(server, num_concurrent=concurrent, timeout=1)
-    assert len(server.received) == 3
+    assert len(server.received) == (7 if "gen_kwargs" in expected else 3)
+
+
+@both_ways
+def test_a_run_goes_on_when_its_first_requests_are_refused(concurrent):
+    with recording_api(lambda _: FILTERED if len(server.received) < 7 else "x") as server:
+        assert findings(ask(server, num_concurrent=concurrent))["failed"] == 6
 
 
 @both_ways

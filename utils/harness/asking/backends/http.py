@@ -13,7 +13,7 @@ from ....records.responses import error_words
 from ....records.secrets import Secrets
 
 _SECONDS_TO_ANSWER = 10
-REFUSALS = (400, 413, 422)  # the statuses with which servers turn down one request
+_REFUSALS = (400, 413, 422)  # the statuses with which servers turn down one request
 # Servers have no common code for a prompt that is too long, so their words must tell.
 _TOO_LONG = re.compile(
     r"context[ _](?:length|size|window)|is too long|too many tokens|max_model_len|token limit"
@@ -62,9 +62,14 @@ class Failure(NamedTuple):
         return cls(status, f"HTTP {status}: {error_words(text)}")
 
     @property
+    def is_refusal(self) -> bool:
+        """Whether the server is there, and may answer other requests."""
+        return self.status in (200, *_REFUSALS)
+
+    @property
     def is_too_long(self) -> bool:
-        is_refusal = self.status in (200, 500, *REFUSALS)  # some servers refuse with any status
-        return self.status == 413 or (is_refusal and bool(_TOO_LONG.search(self.words)))
+        may_be = self.is_refusal or self.status == 500  # some servers refuse with that status
+        return self.status == 413 or (may_be and bool(_TOO_LONG.search(self.words)))
 
     @property
     def may_pass(self) -> bool:
@@ -73,7 +78,7 @@ class Failure(NamedTuple):
     def as_error(self, what: str = "A request failed") -> SeekqaError:
         if self.is_too_long:
             what, step = "A prompt is too long for the server", f"To go on, {_FIT_PROMPTS}"
-        elif self.status in REFUSALS:
+        elif self.status in _REFUSALS:
             step = (
                 f"Check --gen_kwargs and the model's name. If prompts are too long, {_FIT_PROMPTS}"
             )

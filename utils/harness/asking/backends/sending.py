@@ -13,9 +13,12 @@ from tqdm import tqdm
 from ....records.reply import Reply
 from ....records.secrets import Secrets
 from .base import Generation, Keep
-from .http import REFUSALS, Failure
+from .http import Failure
 
 _FAILURES_IN_A_ROW = 3  # after which the server itself is in doubt
+# Where in the run the first requests lie. Neighbours would share a paper, all of whose questions a
+# content filter may refuse.
+_PROBES = (0, 1, 0.5, 0.25, 0.75, 0.125, 0.875)
 _LONGEST_PAUSE = 10  # seconds between attempts, as in lm-eval
 
 Batch = list[tuple[int, Any]]  # requests, each with its place
@@ -47,14 +50,16 @@ class Sender:
                 self._answerable, in_a_row = requests[place], 0
             elif failure.is_too_long:
                 raise failure.as_error()
-            elif failure.status not in (200, *REFUSALS):  # those show that the server is there
+            elif not failure.is_refusal:
                 in_a_row += 1
-            if in_a_row == _FAILURES_IN_A_ROW and self._answerable:
+            if in_a_row == _FAILURES_IN_A_ROW:
+                if not self._answerable:
+                    break
                 if failure := self._attempt([(0, self._answerable)])[0].failure:
                     raise failure.as_error("The server has stopped answering")
                 in_a_row = 0
         if failure and not self._answerable:
-            raise failure.as_error("Every request failed")
+            raise failure.as_error(f"Every request failed, of {len(replies)} sent")
         return [replies[place] for place in range(len(requests))]
 
     def _batches(self, requests: list[Any]) -> list[Batch]:
@@ -65,9 +70,8 @@ class Sender:
         return [own[start : start + size] for own in groups for start in range(0, len(own), size)]
 
     def _outcomes(self, batches: list[Batch]) -> Iterator[_Outcome]:
-        # Until something is answered, try the first, the last and the middle request, and then give
-        # up. Neighbours would share a paper, all of which a content filter may refuse.
-        for share in (0, 1, 0.5):
+        """Until a request is answered, it sends one at a time, and gives up after the probes."""
+        for share in _PROBES:
             if batches and not self._answerable:
                 yield from self._attempt(batches.pop(round(share * (len(batches) - 1))))
         waiting, running = deque(batches if self._answerable else []), set[Future[list[_Outcome]]]()
