@@ -97,7 +97,7 @@ def measure(name: str, manager: TaskManager, fast: Any, arguments: Any) -> dict[
     row = {
         "task": name,
         "hf s, by batch size": "; ".join(
-            f"{key}: {each.seconds:.1f}" for key, each in stock.items()
+            f"{key}: {timing.seconds:.1f}" for key, timing in stock.items()
         ),
         "hf-fast s, auto": ", ".join(f"{timing.seconds:.1f}" for timing in ours),
         "speed-up": f"{best.seconds / seconds:.2f}",

@@ -69,8 +69,8 @@ def outcome(kind: str, tokenizer: Any) -> tuple[str, bool]:
     stems = [" ".join(random.choices(words, k=size)) for size in (2, 14, 30)]
     prompts = [f"{stems[n % 3]} {' '.join(random.choices(words, k=1 + 3 * n))}" for n in range(8)]
     requests = [
-        Instance("generate_until", {}, (each, {"until": [], "max_gen_toks": 8}), 0)
-        for each in prompts
+        Instance("generate_until", {}, (prompt, {"until": [], "max_gen_toks": 8}), 0)
+        for prompt in prompts
     ]
     try:
         config = small_config(kind)

@@ -49,7 +49,7 @@ def operations_per_step(backend: Any, prompts: list[str]) -> float:
         options: dict[str, Any] = {"until": [], "max_gen_toks": length}
         with Operations() as operations, patch.object(decoder, "draft", lambda *_: []):  # type: ignore[no-untyped-call]
             backend.generate_until(
-                [Instance("generate_until", {}, (each, options), 0) for each in prompts], True
+                [Instance("generate_until", {}, (prompt, options), 0) for prompt in prompts], True
             )
         totals.append(operations.count)
     return (totals[1] - totals[0]) / 4
@@ -77,7 +77,7 @@ def main() -> None:
         fast = FastHFLM(model, **options)
         fast._decoder._costs = ACCELERATOR
         ours, theirs = (
-            operations_per_step(each, prompts) for each in (fast, HFLM(model, **options))
+            operations_per_step(backend, prompts) for backend in (fast, HFLM(model, **options))
         )
         print(
             f"tensor operations for each step, {label}: {ours / theirs:.2f} times hf's {theirs:.0f}"

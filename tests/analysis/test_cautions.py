@@ -112,7 +112,7 @@ def test_the_footnotes_compile(study, tmp_path, capsys):
 
 
 def test_a_share_is_never_rounded_to_none_or_all():
-    assert [percent(each) for each in (1 / 7354, 0.0096, 0.29, 0.999, 1)] == [
+    assert [percent(share) for share in (1 / 7354, 0.0096, 0.29, 0.999, 1)] == [
         "0.01%",
         "1%",
         "29%",

@@ -78,11 +78,11 @@ def test_one_run_sets_each_main_task_against_its_family(right):
 def test_two_runs_compare_each_tasks_headline(right, patchy):
     comparisons = seekqa.diff(right, patchy).comparisons
     assert len(comparisons) == 13
-    for each in comparisons:
-        assert each.a == each.b and each.same_protocol
-        assert each.delta == pytest.approx(each.score_a - each.score_b)
-        if each.metric != "answer_f1":
-            assert each.score_b == pytest.approx(scores(saved_results(patchy), each.b)[each.metric])
+    for pair in comparisons:
+        assert pair.a == pair.b and pair.same_protocol
+        assert pair.delta == pytest.approx(pair.score_a - pair.score_b)
+        if pair.metric != "answer_f1":
+            assert pair.score_b == pytest.approx(scores(saved_results(patchy), pair.b)[pair.metric])
     assert {c.a: c.metric for c in comparisons}["quac_all_turns"] == "official_f1"
 
 
@@ -133,12 +133,12 @@ def test_helms_extra_references_count_for_neither_side(tmp_path):
 def test_a_stock_run_gives_what_the_group_gives(tmp_path, patchy, stock):
     ours = save_run(tmp_path, "qaspercut", Scripted(mixed))
     comparisons = seekqa.diff(stock, ours).comparisons
-    assert [each.b for each in comparisons] == ["qasper_bool", "qasper_freeform"]
-    for each in comparisons:
-        group = only(patchy, tasks=f"qaspercut,{each.b}")
-        assert (each.n, each.delta, each.ci95) == (group.n, group.delta, group.ci95)
-    for each in seekqa.diff(stock, patchy).comparisons + seekqa.diff(stock, stock).comparisons:
-        assert (each.delta, each.same_protocol) == (0, True)
+    assert [pair.b for pair in comparisons] == ["qasper_bool", "qasper_freeform"]
+    for pair in comparisons:
+        group = only(patchy, tasks=f"qaspercut,{pair.b}")
+        assert (pair.n, pair.delta, pair.ci95) == (group.n, group.delta, group.ci95)
+    for pair in seekqa.diff(stock, patchy).comparisons + seekqa.diff(stock, stock).comparisons:
+        assert (pair.delta, pair.same_protocol) == (0, True)
 
 
 def test_qasper_bool_beside_the_real_answers(stock, capsys):
@@ -178,7 +178,7 @@ def test_too_few_questions_are_said_in_words(tmp_path, right):
 
 def test_predict_only_runs_are_scored(tmp_path, patchy):
     save_run(tmp_path, EVERYTHING, Scripted(mixed, "no"), predict_only=True)
-    assert [each.delta for each in seekqa.diff(tmp_path, patchy).comparisons] == [0] * 13
+    assert [pair.delta for pair in seekqa.diff(tmp_path, patchy).comparisons] == [0] * 13
 
 
 def test_json_and_markdown(right, capsys):
@@ -401,5 +401,7 @@ def test_the_text_fits_100_columns_and_has_no_heading_over_nothing(tmp_path, rig
         text = capsys.readouterr().out
         assert max(map(len, text.splitlines())) <= 100
         assert name in "".join(text.split()) and "not lm-eval's qasper protocol" in text
-        sections = [each for each in text.split("\n\n") if each.startswith(("Pair ", "Notes"))]
-        assert sections and all("\n- " in each for each in sections)
+        sections = [
+            section for section in text.split("\n\n") if section.startswith(("Pair ", "Notes"))
+        ]
+        assert sections and all("\n- " in section for section in sections)

@@ -118,7 +118,7 @@ def test_a_batch_goes_out_and_comes_back_in_any_order_with_its_failures(tmp_path
         "warnings"
     ][0]
     run = read_runs(tmp_path / "out")["quac"]
-    assert [(each.kind, each.count) for each in run.findings] == [("failed", 1)]
+    assert [(finding.kind, finding.count) for finding in run.findings] == [("failed", 1)]
     assert [item.received.error for item in run.questions] == ["batch_expired", None, None, None]
 
 
@@ -126,7 +126,7 @@ def test_rows_a_frame_and_a_file_score_alike(tmp_path):
     rows = replies(context=["a", "b"])
     frame = pandas.DataFrame(rows).assign(reply=lambda frame: frame.reply.replace("", pandas.NA))
     sources = (write_lines(tmp_path / "rows", rows), rows, frame, frame.set_index("id"))
-    first, *others = (seekqa.score(each, TASK, "sample") for each in sources)
+    first, *others = (seekqa.score(source, TASK, "sample") for source in sources)
     assert others == [first] * 3 and first["scores"]["answer_f1"] > 0
     with pytest.raises(seekqa.SeekqaError, match="a list of rows or a DataFrame, not int"):
         seekqa.score(7, TASK, "sample")

@@ -51,7 +51,9 @@ def many(tmp_path_factory):
     copies = [
         json.loads(entries.replace('"sample-', f'"{n}-').replace("?", f" {n}?")) for n in range(6)
     ]
-    data = data_folder(folder / "data", {VAL: {"data": [each for copy in copies for each in copy]}})
+    data = data_folder(
+        folder / "data", {VAL: {"data": [article for copy in copies for article in copy]}}
+    )
     return save_run(folder / "run", TURNS, Scripted(mixed), {"data": data})
 
 
@@ -197,7 +199,7 @@ def test_a_pair_lists_every_turn_names_its_sides_and_reads_as_a_dialogue(opened,
         turns = page.locator(".dialogue > li")
         expect(turns).to_have_count(5)
         assert turns.locator("a").all_inner_texts() == [
-            f"Turn {n}: {each}" for n, each in enumerate(questions(runs[0], task)[:5])
+            f"Turn {n}: {question}" for n, question in enumerate(questions(runs[0], task)[:5])
         ]
         assert "stubborn, 0.000: reply 3" in turns.nth(3).inner_text()
         assert (
@@ -211,7 +213,7 @@ def test_a_pair_lists_every_turn_names_its_sides_and_reads_as_a_dialogue(opened,
 
 def test_two_runs_of_one_model_are_named_by_their_folders(tmp_path):
     [found] = seekqa.diff(
-        *(save_run(tmp_path / each, "quac", "dummy") for each in ("monday", "friday"))
+        *(save_run(tmp_path / day, "quac", "dummy") for day in ("monday", "friday"))
     ).comparisons
     assert Section.of_comparison(found).names == ("dummy (monday)", "dummy (friday)")
 
@@ -305,7 +307,9 @@ def test_the_reports_own_groups_and_baselines(runs):
     }
     empty, abstaining, _ = baselines(dialogues)
     assert (empty.scores[0], abstaining.scores[0]) == (0, 4 / 18)
-    assert empty.scores[1] == sum(mixed(each.doc) == "" for each in dialogues.counted) / 18 > 0
+    assert (
+        empty.scores[1] == sum(mixed(question.doc) == "" for question in dialogues.counted) / 18 > 0
+    )
 
 
 def test_the_first_sentence_baseline_is_what_such_a_model_scores(tmp_path):

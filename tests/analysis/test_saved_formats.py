@@ -35,10 +35,10 @@ def test_every_command_opens_it_with_the_figures_that_it_holds(tmp_path, run):
     for command in ("diff", "report"):
         assert main([command, str(run), "--html", str(tmp_path / "page.html")]) == 0
     comparisons = seekqa.diff(run, run).comparisons
-    assert {each.a for each in comparisons} == results["configs"].keys()
-    for each in comparisons:
-        if not each.a.endswith(("_bool", "_freeform")):
-            assert each.score_a == pytest.approx(scores(results, each.a)[each.metric])
+    assert {pair.a for pair in comparisons} == results["configs"].keys()
+    for pair in comparisons:
+        if not pair.a.endswith(("_bool", "_freeform")):
+            assert pair.score_a == pytest.approx(scores(results, pair.a)[pair.metric])
     table = seekqa.table(run)
     assert sorted(table["task"]) == sorted(results["configs"])
     for cell in table.itertuples():
@@ -53,9 +53,9 @@ def test_an_old_and_a_new_run_of_a_task_are_one_protocol(run):
     new = evaluate(tasks, Scripted(mixed), settings, num_fewshot=0)
     comparisons = seekqa.diff(run, new).comparisons
     assert len(comparisons) == len(saved_results(run)["configs"])
-    for each in comparisons:
-        raised = {"version", "definition"} if (run.name, each.a) in RAISED_SINCE else set()
-        assert (each.differences.keys(), each.delta) == (raised, 0)
+    for pair in comparisons:
+        raised = {"version", "definition"} if (run.name, pair.a) in RAISED_SINCE else set()
+        assert (pair.differences.keys(), pair.delta) == (raised, 0)
     for name, old in read_runs(run).items():
         now = read_runs(new)[name].description
         assert (old.description.parent, old.description.shows) == (None, now.shows)
@@ -116,7 +116,7 @@ def test_an_older_runs_replies_get_todays_lenient_rule_and_findings(tmp_path, so
     write_lines(samples_file(run, "qaspercut"), rows)
     assert list(seekqa.table(run, tasks="qaspercut", metric="f1_lenient")["score"]) == [1 / 3]
     findings = read_runs(run)["qaspercut"].findings
-    assert [(each.kind, each.count) for each in findings] == [
+    assert [(finding.kind, finding.count) for finding in findings] == [
         ("failed", 1),
         ("cut_off", 1),
         ("format", 1),

@@ -73,9 +73,9 @@ def test_two_servers_and_two_backends_under_one_name():
     from lm_eval.models.openai_completions import LocalChatCompletion
 
     with recording_api() as a, recording_api() as b:
-        models = [LocalChatCompletion(base_url=each.url, model="/m") for each in (a, b)]
+        models = [LocalChatCompletion(base_url=server.url, model="/m") for server in (a, b)]
         runs = [evaluate("quac", model, apply_chat_template=True) for model in models]
-    assert set(seekqa.table(runs).model) == {f"/m (server={each.url[7:]})" for each in (a, b)}
+    assert set(seekqa.table(runs).model) == {f"/m (server={server.url[7:]})" for server in (a, b)}
     runs = [evaluate("quac", model, {"model_name": "m"}) for model in ("dummy", Scripted())]
     assert list(seekqa.table(runs).model) == ["m (backend=Scripted)", "m (backend=dummy)"]
 
@@ -103,9 +103,11 @@ def test_heq_d_has_an_interval_over_dialogues(log_samples):
 @pytest.fixture(scope="module")
 def study(tmp_path_factory):
     folder = tmp_path_factory.mktemp("study")
-    setups = [{"context": each} for each in ("title", "evidence", "paper")]
+    setups = [{"context": context} for context in ("title", "evidence", "paper")]
     setups += [
-        {"context": each, "budget": size} for each in ("bm25", "paper") for size in (200, 25, 50)
+        {"context": context, "budget": size}
+        for context in ("bm25", "paper")
+        for size in (200, 25, 50)
     ]
     for setup in setups:
         save_run(
@@ -133,7 +135,7 @@ def test_a_sweep_sorts_its_values_and_keeps_the_controls(study, capsys):
     frame = seekqa.table(study, rows="setup", by="budget")
     assert list(dict.fromkeys(frame.by)) == ["25", "50", "200", "unknown", "none"]
     assert set(frame[frame.by == "none"].model) == {
-        f"m (context {each})" for each in ("title", "evidence", "paper")
+        f"m (context {context})" for context in ("title", "evidence", "paper")
     }
     assert list(frame[frame.by == "unknown"].model) == ["pipeline"]
     assert list(seekqa.table(study, by="context").query("budget == 'none'").by) == [
@@ -235,7 +237,7 @@ def test_an_older_run_gets_its_groups_from_the_data_that_it_read(tmp_path, by):
     asked = [row["doc_id"] for row in read_lines(samples_file(old, "qaspercut"))]
     new = evaluate("qaspercut", Scripted(mixed), samples={"qaspercut": asked})
     first, second = (
-        seekqa.table(each, tasks="qaspercut", by=by)[["by", "n", "score"]] for each in (old, new)
+        seekqa.table(run, tasks="qaspercut", by=by)[["by", "n", "score"]] for run in (old, new)
     )
     assert first.equals(second)
     [path] = old.glob("results_*")

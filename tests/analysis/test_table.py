@@ -51,7 +51,9 @@ def runs(tmp_path_factory):
     """Four models on 24 dialogues, in folders of several depths."""
     folder, entries = tmp_path_factory.mktemp("table"), json.dumps(sample(VAL)["data"][:4])
     copies = [json.loads(entries.replace('"sample-', f'"{n}-sample-')) for n in range(6)]
-    data = data_folder(folder / "data", {VAL: {"data": [each for copy in copies for each in copy]}})
+    data = data_folder(
+        folder / "data", {VAL: {"data": [article for copy in copies for article in copy]}}
+    )
     for number, model in enumerate(MODELS):
         run(folder / "runs" / ("deep/" * number), model, "qaspercut,quac_all_turns", {"data": data})
     return folder / "runs"
@@ -126,7 +128,7 @@ def test_a_model_without_samples_is_not_called_worse(tmp_path):
 def test_seeds_are_averaged_and_a_repeat_counts_once(tmp_path):
     run(tmp_path / "z", "+gamma", reply=gold, num_fewshot=1)
     variations = [({"stop_seed": 0}, 1234), ({"stop_seed": 1}, 1234), ({"stop_seed": 2}, 5)]
-    each = [
+    draws = [
         scores(
             saved_results(
                 run(
@@ -144,7 +146,7 @@ def test_seeds_are_averaged_and_a_repeat_counts_once(tmp_path):
     ]
     frame = seekqa.table(tmp_path, tmp_path / "0")
     [cell] = frame.to_dict("records")
-    assert (cell["runs"], cell["score"], cell["spread"]) == (3, fmean(each), stdev(each))
+    assert (cell["runs"], cell["score"], cell["spread"]) == (3, fmean(draws), stdev(draws))
     assert cell["spread"] > 0 and "|stop_seed:0,1,2|shots:1|shot_seed:1234,5|" in cell["signature"]
     [note] = frame.attrs["notes"]
     assert re.search(r"repeated a run: .*/0/.* counts, not .*/z/", note)
@@ -169,7 +171,7 @@ def test_other_protocols_and_data_never_share_a_column(
     run(tmp_path / "runs", "alpha")
     run(tmp_path / "runs", "+gamma", settings=settings, **flags)
     frame = seekqa.table("runs")
-    assert [each.split()[0] for each in frame["setting"]] == [field, field]
+    assert [setting.split()[0] for setting in frame["setting"]] == [field, field]
     assert list(frame["rank"]) == ["", ""]
     assert frame.attrs["notes"] == [f"quac is split by {field}: those columns are not comparable."]
 
@@ -331,7 +333,7 @@ def test_seeds_are_pooled_by_cluster(tmp_path):
 
 @pytest.mark.parametrize("clusters", [2, 4, 7])
 def test_clusters_that_all_differ_alike_get_the_sign_test(clusters):
-    right, wrong = ([(str(each), score) for each in range(clusters)] for score in (1.0, 0.0))
+    right, wrong = ([(str(cluster), score) for cluster in range(clusters)] for score in (1.0, 0.0))
     assert paired_p_value(right, wrong) == pytest.approx(binomtest(clusters, clusters).pvalue)
     assert paired_p_value(right, right) == 1
 
@@ -348,7 +350,7 @@ def test_the_plot_draws_each_score_with_its_interval(runs, tmp_path, monkeypatch
         drawn.append([point.get_xydata()[0][axis], *ends])
     frame = seekqa.table(runs, tasks="quac_all_turns")
     expected = [list(row.dropna()) for _, row in frame[["score", "low", "high"]].iterrows()]
-    assert drawn == [pytest.approx(each) for each in expected]
+    assert drawn == [pytest.approx(ends) for ends in expected]
     assert max(map(len, drawn)) == 3
 
 

@@ -106,7 +106,7 @@ def test_dialogues_without_titles_and_several_to_an_entry(tmp_path):
     bodies = [body for entry in sample(VAL)["data"] for body in entry["paragraphs"]]
     path = write_lines(tmp_path / "doqa", [{"data": [{"title": None, "paragraphs": bodies}]}])
     blank = dict.fromkeys(["title", "background", "section_title"], "")
-    expected = [each | blank for each in load("quac", "validation", "sample")[0]]
+    expected = [dialogue | blank for dialogue in load("quac", "validation", "sample")[0]]
     assert load("quac", "validation", str(path))[0] == expected
 
 

@@ -19,7 +19,7 @@ GUIDES = {
         ["recall.pdf", "study.png"],
     ),
     "docs/history.md": (r"0 +1 +3 +all(?s:.*)own_history: A has no", ["curve.png", "turns.png"]),
-    "docs/outside.md": (r"first-sentence(?s:.*)context bm25; top_passages 1", ["batch.jsonl"]),
+    "docs/outside.md": (r"first-sentence(?s:.*)context bm25;\s+top_passages 1", ["batch.jsonl"]),
     "docs/tables.md": ("Answer-F1 on qasper_full", ["table.tex", "scores.pdf"]),
     "docs/analysis.md": ("different protocols", ["report.html"]),
     "README.md": (r"\| bm25(?s:.*)1B qasper_bool", ["recall.png"]),

@@ -83,7 +83,7 @@ def test_official_quac_totals(real_data, expected, subset, scope, system):
     replies = {row["id"]: row["reply"] for row in expected("quac_replies")}
     model = Scripted(lambda doc: replies[doc["id"]] if system == "quac_replies" else "CANNOTANSWER")
     dialogues, _ = load("quac", "validation", str(subset["data"]))
-    limit = None if scope == "all" else sum(len(each["turns"]) for each in dialogues[:5])
+    limit = None if scope == "all" else sum(len(dialogue["turns"]) for dialogue in dialogues[:5])
     ours = scores(evaluate("quac_all_turns", model, subset, limit=limit), "quac_all_turns")
     want = official_totals(real_data, scope, system)
     assert {name: ours[name] for name in want} == pytest.approx(want, abs=1e-9)
@@ -150,8 +150,10 @@ def test_lenient_scores_recover_a_real_systems_replies_in_every_style(expected, 
 
     def totals(style, abstention):
         worded = (replies[doc["id"]] for doc in docs)
-        worded = (abstention if each == "CANNOTANSWER" else styled(style, each) for each in worded)
-        rows = [score_quac_official(doc, [each]) for doc, each in zip(docs, worded, strict=True)]
+        worded = (
+            abstention if reply == "CANNOTANSWER" else styled(style, reply) for reply in worded
+        )
+        rows = [score_quac_official(doc, [reply]) for doc, reply in zip(docs, worded, strict=True)]
         return [mean(row[name] for row in rows) for name in ("official_f1", "official_f1_lenient")]
 
     terse, lenient = totals("{}", "CANNOTANSWER")
@@ -191,7 +193,7 @@ def test_recall_at_a_budget_is_that_of_the_exact_cut(subset, context):
 
 def test_a_real_batch_and_its_output(real_data, subset):
     sent, path = (
-        real_data / "layouts" / f"openai_batch_{each}.jsonl" for each in ("input", "output")
+        real_data / "layouts" / f"openai_batch_{kind}.jsonl" for kind in ("input", "output")
     )
     *answered, failed = read_lines(sent)
     ours = seekqa.export("qasper_full", **subset, openai_batch=SMOLLM2, context="abstract")

@@ -77,7 +77,7 @@ def generate(backend, is_settled=None):
     """The replies, and the most rows in a batch."""
     options = {"until": [], "max_gen_toks": 12}
     options |= {} if backend.backend == "causal" else {"max_length": 13}  # as the tasks send it
-    requests = [Instance("generate_until", {}, (each, options), 0) for each in PROMPTS]
+    requests = [Instance("generate_until", {}, (prompt, options), 0) for prompt in PROMPTS]
     for request in requests:
         request.is_settled = is_settled
     rows, stock = [], backend.tok_batch_encode
@@ -113,16 +113,16 @@ def test_where_padding_changes_nothing_it_batches_and_stops_early(tokenizer, log
     short, _ = generate(fast, lambda reply: len(reply) > 3)
     assert short != whole and all(b.startswith(a) for a, b in zip(short, whole, strict=True))
     [message] = logged.having("hf-fast")
-    assert any(each in message for each in reason.split("|"))
+    assert any(words in message for words in reason.split("|"))
 
 
 def test_a_reply_length_that_hf_takes_from_the_longest_prompt(tokenizer):
     model = tiny("t5", AutoModelForSeq2SeqLM, **T5)
     requests = [
-        Instance("generate_until", {}, (each, {"max_gen_toks": 2}), 0) for each in PROMPTS[:3]
+        Instance("generate_until", {}, (prompt, {"max_gen_toks": 2}), 0) for prompt in PROMPTS[:3]
     ]
     stock, fast = (
-        each(model, tokenizer=tokenizer).generate_until(requests) for each in (HFLM, FastHFLM)
+        backend(model, tokenizer=tokenizer).generate_until(requests) for backend in (HFLM, FastHFLM)
     )
     assert fast == stock and len(set(map(len, stock))) > 1
 

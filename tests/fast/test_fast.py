@@ -36,7 +36,7 @@ def gpt2():
 
 def requests_for(prompts, is_settled=None, **options):
     options = {"until": [], "max_gen_toks": 12} | options
-    requests = [Instance("generate_until", {}, (each, options), 0) for each in prompts]
+    requests = [Instance("generate_until", {}, (prompt, options), 0) for prompt in prompts]
     for request in requests if is_settled else []:
         request.is_settled = is_settled
     return requests
@@ -280,7 +280,8 @@ def test_the_budget_also_holds_with_mixed_reply_lengths():
     rows = [Row([*range(300), number], 1000 if number == 5 else 10, bool) for number in range(40)]
     for costs in (CPU, ACCELERATOR):
         stacks = [
-            Stack(each) for each in stacks_of(fill_lanes(rows, 3000, costs, lambda _: False), costs)
+            Stack(lanes)
+            for lanes in stacks_of(fill_lanes(rows, 3000, costs, lambda _: False), costs)
         ]
         assert 1300 < sum(len(stack.lanes) * stack.size for stack in stacks) <= 3000
 

@@ -156,7 +156,7 @@ def test_a_reply_of_none_is_empty(logged):
     ],
 )
 def test_reasoning_settings_make_another_protocol(checkpoint, args, named):
-    runs = (on_cpu(checkpoint, **each) for each in ({}, args))
+    runs = (on_cpu(checkpoint, **given) for given in ({}, args))
     a, b = (evaluate("quac", lm, apply_chat_template=True, **BRIEF) for lm in runs)
     assert list(seekqa.diff(a, b).comparisons[0].differences) == [named]
 

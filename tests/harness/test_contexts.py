@@ -38,7 +38,7 @@ MODEL = "A pointer network then restores the missing rows of each peal."
     ],
 )
 def test_a_context_replaces_the_paper_and_nothing_else(context, shown, recall):
-    whole, results = (evaluate(TASK, settings=TEST | each) for each in ({}, {"context": context}))
+    whole, results = (evaluate(TASK, settings=TEST | given) for given in ({}, {"context": context}))
     row, paper = results["samples"][TASK][0], whole["samples"][TASK][0]["doc"]["context"]
     assert (row["doc"]["context"], row["evidence_recall"]) == (shown, recall)
     assert row["arguments"][0][0] == prompts(whole, TASK)[row["doc"]["id"]].replace(paper, shown)
@@ -54,7 +54,7 @@ def test_the_oracle_has_only_passages_that_are_evidence():
 
 
 def test_the_default_is_signed_as_before():
-    default, paper = (evaluate(TASK, settings=each) for each in ({}, {"context": "paper"}))
+    default, paper = (evaluate(TASK, settings=given) for given in ({}, {"context": "paper"}))
     assert default["results"] == paper["results"]
     assert fields(paper, TASK)["context"] == "none"
 
@@ -80,7 +80,7 @@ def test_bm25_indexes_a_paper_once_and_takes_papers_and_questions_without_words(
 
 def own_rows(key="context", id_key="id"):
     ids = load_task(TASK, **TEST).eval_docs["id"]
-    return [{id_key: each, key: [MODEL, "{{ own }}"]} for each in ids]
+    return [{id_key: question, key: [MODEL, "{{ own }}"]} for question in ids]
 
 
 @pytest.mark.parametrize("form", ["lists", "authors", "csv"])

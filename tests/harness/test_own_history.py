@@ -55,7 +55,9 @@ def test_each_turn_is_asked_once_in_waves_and_logged_as_sent():
     results = evaluate(TASK, model)
     assert [len(wave) for wave in model.waves] == [5, 5, 4, 3, 2]
     assert set(Counter(key for wave in model.waves for key in wave).values()) == {1}
-    assert prompts(results, TASK) == {each.doc["id"]: each.args[0] for each in model.requests}
+    assert prompts(results, TASK) == {
+        request.doc["id"]: request.args[0] for request in model.requests
+    }
     first, second = results["samples"][TASK][:2]
     answer = first["resps"][0][0].split("\n")[1].strip()
     assert second["doc"]["history"] == [{"question": first["doc"]["question"], "answer": answer}]

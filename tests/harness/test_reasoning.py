@@ -92,7 +92,7 @@ def test_replies_that_lack_the_token_are_counted_also_from_the_cache(
             assert scores(results, "quac")["reasoning_cut_off"] == 0.5
     warnings = logged.having("2 of 4 replies lack the think_end_token '</think>'")
     assert len(warnings) == 2 and "Raise max_gen_toks" in warnings[0]
-    assert [(each.kind, each.share) for each in read_runs(results)["quac"].findings] == [
+    assert [(finding.kind, finding.share) for finding in read_runs(results)["quac"].findings] == [
         ("cut_off", 0.5)
     ]
     assert b"Fresh" not in (tmp_path / "cache_rank0.db").read_bytes()
@@ -115,7 +115,7 @@ def test_a_local_backend_that_drops_the_reasoning_itself(backend, by_id):
     token = tokenizer.encode(replies[0])[1]
     word = tokenizer.decode(token)
     rows = run(think_end_token=token if by_id else word)["samples"]["quac"]
-    assert [row["reasoning_cut_off"] for row in rows] == [word not in each for each in replies]
+    assert [row["reasoning_cut_off"] for row in rows] == [word not in reply for reply in replies]
     assert {row["reasoning_cut_off"] for row in rows} == {0, 1}
 
 

@@ -212,8 +212,10 @@ def test_what_arrives(
 
     bodies = server.received + calls
     texts, tokens = zip(*(arrived(body, codec) for body in bodies), strict=True)
-    assert sorted(texts) == sorted(each if type(each) is str else each[0] for each in prompts)
-    assert all(case.window - 12 <= len(each) + REPLY <= case.window for each in tokens)
+    assert sorted(texts) == sorted(
+        prompt if type(prompt) is str else prompt[0] for prompt in prompts
+    )
+    assert all(case.window - 12 <= len(ids) + REPLY <= case.window for ids in tokens)
     [length] = {body.get("max_tokens", body.get("max_completion_tokens")) for body in bodies}
     [temperature] = {body.get("temperature", 0) for body in bodies}
     assert (length, temperature) == (None if name == "gguf" else REPLY, "temp" in case.forced)

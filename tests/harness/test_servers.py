@@ -34,7 +34,7 @@ def test_each_seed_is_sent_signed_and_asked_for_once(tmp_path):
     with recording_api(lambda request: f"draw {request['seed']}") as server:
         runs = [through(server, torch_random_seed=seed, **flags) for seed in (1, 2, 1)]
         runs.append(through(server, args={"seed": 3}, **flags))
-    assert [sampling(each) for each in runs] == [["yes", seed] for seed in "1213"]
+    assert [sampling(run) for run in runs] == [["yes", seed] for seed in "1213"]
     assert [request["seed"] for request in server.received] == [1] * 4 + [2] * 4 + [3] * 4
     assert list(seekqa.table(runs)["runs"]) == [3]
 

@@ -103,7 +103,7 @@ def test_a_copy_of_a_released_tasks_folder_and_its_variants(tmp_path, release, t
         assert (fields(old, task), prompts(old, task)) == (fields(new, task), prompts(new, task))
         assert scores(old, task).items() <= scores(new, task).items()
         assert "variant" not in old["results"][task]["alias"]
-    assert not any(each.differences for each in seekqa.diff(old, new).comparisons)
+    assert not any(pair.differences for pair in seekqa.diff(old, new).comparisons)
     assert set(seekqa.table(old, new)["setting"]) == {""}
     assert fields(old, "mine")["definition"] != fields(old, "qaspercut")["definition"]
 

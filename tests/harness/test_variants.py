@@ -227,7 +227,7 @@ def test_a_key_without_effect_gets_a_warning_and_the_task_runs(tmp_path, logged,
 def test_the_other_keys_reach_the_prompt(tmp_path, key):
     change, expected = WORKING[key]
     results = evaluate("mine", settings=write_variant(tmp_path, "quac", change), num_fewshot=1)
-    assert [bool(re.search(expected, each)) for each in prompts(results, "mine").values()] == [
+    assert [bool(re.search(expected, prompt)) for prompt in prompts(results, "mine").values()] == [
         True
     ] * 4
 

@@ -186,7 +186,7 @@ def test_trim_middle_keeps_halves_of_equal_tokens(window):
     context = "antidisestablishment " * 100 + "7 " * 400
     kept = PromptFitter(window, 120, "middle").fit(lambda _, text: f"{text}?", (), context).context
     head, tail = kept[: kept.index("7")], kept[kept.index("7") :]
-    sizes = [len(window.tokenizer.encode(each, add_special_tokens=False)) for each in (head, tail)]
+    sizes = [len(window.tokenizer.encode(part, add_special_tokens=False)) for part in (head, tail)]
     assert abs(sizes[0] - sizes[1]) <= 3 and sum(sizes) >= 115
 
 

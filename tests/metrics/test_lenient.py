@@ -156,4 +156,4 @@ def test_a_run_and_score_say_what_the_format_costs(tmp_path, logged, task, headl
     [warning] = logged.having(f"{headline}_lenient is")
     assert "One reads 'Of course!\\n\\n " in warning and advice in warning
     result = seekqa.score(samples_file(tmp_path, task), task, "sample")
-    assert [f"{task}: {each}" for each in result["warnings"]] == [warning]
+    assert [f"{task}: {words}" for words in result["warnings"]] == [warning]

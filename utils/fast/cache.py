@@ -41,8 +41,8 @@ class Stack:
     def layer(self, index: int, like: Pair) -> Pair:
         if index == len(self.layers):
             keys, values = (
-                each.new_zeros(len(self.lanes), each.shape[0], self.size, each.shape[2])
-                for each in like
+                tensor.new_zeros(len(self.lanes), tensor.shape[0], self.size, tensor.shape[2])
+                for tensor in like
             )
             self.layers.append((keys, values))
         return self.layers[index]
@@ -83,7 +83,7 @@ class Reading:
         self, layer: int, query: Tensor, new: Pair, scale: float | None, window: int | None
     ) -> Tensor:
         query, new = query[0], (new[0][0], new[1][0])
-        keys, values = (each[self._place] for each in self._stack.layer(layer, new))
+        keys, values = (tensor[self._place] for tensor in self._stack.layer(layer, new))
         if self._source:
             keys[:, : self._start], values[:, : self._start] = self._source(layer)
         keys[:, self._start : self._end], values[:, self._start : self._end] = new
@@ -92,7 +92,7 @@ class Reading:
         seen, mask = self._plans[key]
         queries = query.view(len(keys), -1, *query.shape[1:])  # by the key head that they share
         keys, values = (
-            each[:, None, seen].expand(*queries.shape[:2], -1, -1) for each in (keys, values)
+            tensor[:, None, seen].expand(*queries.shape[:2], -1, -1) for tensor in (keys, values)
         )
         output = scaled_dot_product_attention(
             queries, keys, values, mask, is_causal=mask is None, scale=scale

@@ -82,7 +82,7 @@ class Decoder:
                     (lane, number, [row.reply[-1], *guesses])
                 )
             entries = [entry for members in by_stack.values() for entry in members]
-            logits, _ = forward(self._model, [Step(*each) for each in by_stack.items()])
+            logits, _ = forward(self._model, [Step(*pair) for pair in by_stack.items()])
 
     def _passes(self, lanes: list[Lane], stack_of: dict[Lane, Stack]) -> Iterator[list[Reading]]:
         """The jobs of each forward pass over the prompts. Short ones are packed together."""
@@ -119,7 +119,7 @@ class Decoder:
         if previous:
             length = shared_length(previous.rows[-1].prompt, start)
             found.append((length, stack_of[previous].prefix(previous, previous.paths[-1][:length])))
-        return max(found, key=lambda each: each[0])
+        return max(found, key=lambda match: match[0])
 
     def _keep(
         self, lanes: list[Lane], stack_of: dict[Lane, Stack], following: Row | None, room: int

@@ -68,7 +68,7 @@ class Lane:
 
     def growth(self, row: Row, shared: int) -> int:
         """The slots that the row would add. Every row gets room for the lane's longest reply."""
-        limit = max(row.limit, *(each.limit for each in self.rows))
+        limit = max(row.limit, *(other.limit for other in self.rows))
         return (
             len(self.tokens) + len(row.prompt) - shared + (len(self.rows) + 1) * limit - self.size
         )

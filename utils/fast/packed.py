@@ -49,7 +49,7 @@ def _attention(
     state.windows.append(sliding_window)
     if len(state.jobs) == 1:
         return state.jobs[0].attend(layer, query, (key, value), scaling, sliding_window), None
-    parts = (torch.split(each, state.sizes, 2) for each in (query, key, value))
+    parts = (torch.split(tensor, state.sizes, 2) for tensor in (query, key, value))
     outputs = [
         job.attend(layer, queries, (keys, values), scaling, sliding_window)
         for job, queries, keys, values in zip(state.jobs, *parts, strict=True)
@@ -68,7 +68,9 @@ def forward(model: Any, jobs: Sequence[Job], **more: Any) -> tuple[Tensor, list[
     """The logits at each job's `outputs`, and the sliding window that each layer asked for."""
     state = _Pass(jobs)
     wanted = [
-        start + each for job, start in zip(jobs, state.starts, strict=True) for each in job.outputs
+        start + offset
+        for job, start in zip(jobs, state.starts, strict=True)
+        for offset in job.outputs
     ]
     inputs = {
         "input_ids": [[token for job in jobs for token in job.tokens]],
@@ -77,7 +79,7 @@ def forward(model: Any, jobs: Sequence[Job], **more: Any) -> tuple[Tensor, list[
     reset = _current.set(state)
     try:
         output = model(
-            **{name: torch.tensor(each, device=model.device) for name, each in inputs.items()},
+            **{name: torch.tensor(values, device=model.device) for name, values in inputs.items()},
             logits_to_keep=torch.tensor(wanted, dtype=torch.long),
             use_cache=False,
             **more,

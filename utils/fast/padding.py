@@ -35,4 +35,4 @@ def _logits(lm: Any, rows: list[list[int]]) -> Tensor:
     size = max(map(len, rows))
     tokens = [[lm.tokenizer.pad_token_id] * (size - len(row)) + row for row in rows]
     mask = [[0] * (size - len(row)) + [1] * len(row) for row in rows]
-    return step_logits(lm, *(torch.tensor(each, device=lm.device) for each in (tokens, mask)))
+    return step_logits(lm, *(torch.tensor(rows, device=lm.device) for rows in (tokens, mask)))

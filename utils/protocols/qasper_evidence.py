@@ -122,7 +122,6 @@ _lenient_answer = partial(lenient_numbers, abstention=_NONE)
     answer=first_line,
     is_settled=numbers_are_settled,
     metric=Metric("evidence_f1", _evidence_f1),
-    has_lenient=True,
     lenient_answer=_lenient_answer,
     version=2,
     abstention=_NONE,

@@ -66,7 +66,6 @@ def _score_prediction(doc: Doc, prediction: Record) -> Scores:
     is_settled=is_settled,
     metric=ANSWER_F1,
     common_metric=ANSWER_F1,
-    has_lenient=True,
     lenient_answer=_lenient_answer,
     abstention=UNANSWERABLE,
     gold_spans=lambda doc: doc.get("spans", []),

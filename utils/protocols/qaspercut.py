@@ -110,7 +110,6 @@ def _groups(doc: Doc) -> Iterator[tuple[int, str]]:
     is_settled=is_settled,
     metric=_F1,
     common_metric=ANSWER_F1,
-    has_lenient=True,
     lenient_answer=_lenient_answer,
     abstention=NO_ANSWER,
     why_cut=lambda doc: _WHY_CUT.get(doc.get("cut_reason", ""), "").format_map(doc) or None,

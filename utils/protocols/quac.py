@@ -97,7 +97,6 @@ _quac_scorer = partial(
     answer=_answer,
     is_settled=is_settled,
     common_metric=F1,
-    has_lenient=True,
     lenient_answer=_lenient_answer,
     abstention=NO_ANSWER,
 )

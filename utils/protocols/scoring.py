@@ -40,8 +40,7 @@ class Scoring:
     # For a metric that is a mean over clusters: each cluster's value, from its questions' values.
     per_cluster: Mapping[str, Callable[..., dict[str, float]]] = field(default_factory=dict)
     adds_references: bool = False  # If true, a comparison uses the other side's references.
-    has_lenient: bool = False  # whether the scorer gives `<metric>_lenient`
-    lenient_answer: Callable[[str], str] | None = None  # the answer that it scores there
+    lenient_answer: Callable[[str], str] | None = None  # what `<metric>_lenient` scores
     # The task version in which its formula last changed. It counts if a YAML states a lower one.
     version: int = 0
     abstention: str | None = None
@@ -61,8 +60,8 @@ class Scoring:
 
 def scorer(**declared: Any) -> Callable[[AnyScorer], AnyScorer]:
     """Decorate a `process_results` hook with the fields of a `Scoring`."""
-    # Users' scorers may still declare these two, which only the pack's own ever made use of.
-    declared = {key: declared[key] for key in declared.keys() - {"answer_type", "cut_offset"}}
+    unused = {"answer_type", "cut_offset", "has_lenient"}  # users' scorers may still declare them
+    declared = {key: declared[key] for key in declared.keys() - unused}
 
     def declare(function: AnyScorer) -> AnyScorer:
         vars(function)["scoring"] = function, Scoring(**declared)
