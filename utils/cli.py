@@ -27,6 +27,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         gc.set_threshold(500_000)
         atexit.register(gc.freeze)
         if words[:1] == ["recall"]:
+            # It counts one line at a time, so more threads would only spin.
+            os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
             _import_transformers_without_torch()
     try:
         if words[:1] == ["run"]:  # every flag after it is lm-eval's

@@ -1,7 +1,6 @@
 """The choice of what a model is shown of a paper, and how much of the evidence that holds."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
 
 from ..data.papers import Paper
 from ..messages import SeekqaError
@@ -42,16 +41,13 @@ def _ranked_by_bm25(paper: Paper, docs: Sequence[Doc]) -> list[list[str]]:
     except ImportError:
         raise SeekqaError("context=bm25 needs the bm25s package: pip install bm25s") from None
 
-    def words(texts: list[str]) -> Any:
-        return bm25s.tokenize(texts, return_ids=False, show_progress=False)
-
-    texts = passages(paper)
-    corpus, index = words(texts), bm25s.BM25()
-    if not any(corpus):  # bm25s cannot index a paper without words
+    texts, questions = passages(paper), [doc["question"] for doc in docs]
+    corpus, index = bm25s.tokenize(texts, show_progress=False), bm25s.BM25()
+    if not any(corpus.ids):  # bm25s cannot index a paper without words
         return [texts] * len(docs)
     index.index(corpus, show_progress=False)
     contexts = []
-    for query in words([doc["question"] for doc in docs]):
+    for query in bm25s.tokenize(questions, return_ids=False, show_progress=False):
         scores = index.get_scores(query) if query else [0.0] * len(texts)
         order = sorted(range(len(texts)), key=lambda place: -scores[place])  # ties keep their order
         contexts.append([texts[place] for place in order])
