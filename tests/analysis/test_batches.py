@@ -95,7 +95,16 @@ def test_a_row_that_was_asked_again_counts_as_its_success(shape, step):
 
 @pytest.mark.parametrize(
     "response",
-    ["text", None, {"status_code": 200, "body": {"answer": "x"}}, {"choices": [{"x": 1}]}],
+    [
+        "text",
+        None,
+        {"status_code": 200, "body": {"answer": "x"}},
+        {"choices": [{"x": 1}]},
+        {"choices": [{"message": {"text": "x"}, "finish_reason": "stop"}]},
+        {"choices": [{"message": {"content": [{"type": "new", "text": "x"}]}}]},
+        {"content": [{"value": "x"}]},
+        {"candidates": [{"output": "x"}]},
+    ],
 )
 def test_a_shape_that_is_not_known_is_an_error(response):
     with pytest.raises(seekqa.SeekqaError, match="shape that seekqa does not know"):

@@ -199,7 +199,8 @@ def test_cuts_are_found_among_prompts_of_any_sizes_and_never_without_one(seed):
     prompts = [(words + draw.randint(5, 15), rate) for words, rate in papers for _ in range(4)]
     words, true = [size for size, _ in prompts], [int(size * rate) for size, rate in prompts]
     without_cached = [count if place % 4 == 0 else 12 for place, count in enumerate(true)]
-    for counts in (true, without_cached, [count // 2 for count in true], [None] * len(true)):
+    all_cached, halved = [draw.randint(1, 40) for _ in true], [count // 2 for count in true]
+    for counts in (true, without_cached, all_cached, halved, [None] * len(true)):
         assert not any(cut_prompts(words, counts, False))
     for limit in (2048, 4096):
         found = cut_prompts(words, [min(count, limit) for count in true], False)
@@ -229,6 +230,23 @@ def test_a_refused_dialogue_is_marked_and_alone_is_asked_again(
         server.received, server.answer = [], right
         assert scores(ask(server, cache=tmp_path), TASK)["f1"] == 1
     assert sorted(doc_of(request)["id"] for request in server.received) == sorted(refused)
+
+
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [
+        (chat_body("half an", "abort"), "ended the reply with abort"),
+        (chat_body("half an", "error"), "ended the reply with error"),
+        ({"object": "error", "message": "Overloaded."}, "unknown shape.*Overloaded"),
+        ({"choices": [{"delta": {"content": "x"}, "finish_reason": "stop"}]}, "unknown shape"),
+    ],
+)
+def test_a_success_that_holds_no_whole_reply_is_a_failed_request(body, words):
+    with recording_api(lambda request: body if doc_of(request) is DOCS[7] else "x") as server:
+        results = ask(server)
+    [failed] = seekqa.questions(results).dropna(subset="error").itertuples()
+    assert findings(results) == {"failed": 1} and re.search(words, failed.error)
+    assert failed.reply == ""
 
 
 def test_one_refused_prompt_does_not_fail_its_batch():

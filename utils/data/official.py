@@ -58,8 +58,8 @@ OFFICIAL_FILES = {
 _RETRIES = 4
 SILENCE_SECONDS = 60
 _REMEDY = (
-    "Run `seekqa fetch` where the network is open, or give a copy with --metadata data=PATH. "
-    "To try the tasks without the official data, use data=sample."
+    "Run `seekqa fetch` where the network is open, or give a copy with --metadata data=PATH "
+    "(or --data PATH). To try the tasks without the official data, use data=sample."
 )
 
 

@@ -35,9 +35,14 @@ class Advisor:
         )
         match finding.kind:
             case "failed":
+                step = (
+                    "Under --use_cache, a repeated run asks only for these"
+                    if self.max_gen_toks
+                    else "Ask these again, and add the new rows to the file"
+                )
                 return (
                     f"{some} replies are failed requests, and score as empty answers. The server's "
-                    f"words: {detail!r}. Under --use_cache, a repeated run asks only for these."
+                    f"words: {detail!r}. {step}."
                 )
             case "failed_history":
                 return (
@@ -45,8 +50,8 @@ class Advisor:
                 )
             case "cut_off" if not detail:
                 return (
-                    f"{some} replies ran out of tokens while reasoning, and have no answer. Raise "
-                    f"{limit}, as in {_MORE_ROOM}."
+                    f"{some} replies ran out of tokens while reasoning, or met a stop string, and "
+                    f"have no answer. Raise {limit}, as in {_MORE_ROOM}."
                 )
             case "cut_off" if self.think_end_token:
                 return (

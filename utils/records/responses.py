@@ -15,6 +15,8 @@ _ENDINGS: dict[Ending, str] = {
     "length": "length max_tokens max_output_tokens model_length model_context_window_exceeded",
     "filtered": "content_filter refusal safety recitation blocklist prohibited_content spii",
 }
+_MESSAGE_KEYS = {"content", "reasoning_content", "reasoning", "refusal", "tool_calls"}
+_BREAKDOWNS = ("error", "abort", "failed", "cancelled", "insufficient_system_resource")
 
 
 def replies_in(body: Any) -> list[Reply] | None:
@@ -29,12 +31,14 @@ def replies_in(body: Any) -> list[Reply] | None:
                 return [Reply(error="the server's response has no choices")]
             case {"output": list(), "status": _}:
                 return [_openai_response(body)]
-            case {"content": list()}:
+            case {"content": list()} | {"content": None, "stop_reason": _}:
                 return [_anthropic_message(body)]
             case {"candidates": [_, *_]} | {"promptFeedback": _} | {"prompt_feedback": _}:
                 return [_gemini_response(body)]
             case {"text": str(), "meta_info": _}:
                 return [_sglang_output(body)]
+            case [{"meta_info": _}, *_]:
+                return [*map(_sglang_output, body)]
     except (LookupError, TypeError, AttributeError):
         pass
     return None
@@ -59,8 +63,8 @@ def _reply(
 ) -> Reply:
     ending, error = ending_of(reason), None
     # A reply without text has failed, unless the server says that the model itself ended it.
-    if not text and reason and ending not in ("stop", "length"):
-        error = f"the server ended the reply with {error_words(reason)}"
+    if reason in _BREAKDOWNS or (not text and reason and ending not in ("stop", "length")):
+        text, error = None, f"the server ended the reply with {error_words(reason)}"
     elif text is None and reasoning is None and not reason:
         error = "the server sent no text, and no reason"
     return Reply(
@@ -76,7 +80,7 @@ def _reply(
 
 def _joined(parts: Iterable[Any], kind: str, key: str = "text") -> str | None:
     """The text of those parts that are of one type. None if there are none."""
-    texts = [part.get(key) or "" for part in parts if part.get("type", "text") == kind]
+    texts = [part[key] or "" for part in parts if part.get("type", "text") == kind]
     nested = (text if isinstance(text, str) else _joined(text, "text") or "" for text in texts)
     return "".join(nested) if texts else None
 
@@ -92,12 +96,17 @@ def _openai_choices(body: Body) -> list[Reply]:
     replies = []
     for choice in choices:
         message, reason = choice.get("message") or {}, choice.get("finish_reason")
-        if not (reason or choice.keys() & {"message", "text"}):
+        if "text" in choice and not message:
+            message = {"content": choice["text"]}
+        is_bare = message.keys() == {"role"} or (reason and ending_of(reason) != "stop")
+        if not (message.keys() & _MESSAGE_KEYS or is_bare):
             raise LookupError
-        text: Any = message.get("content") if message else choice.get("text")
+        text: Any = message.get("content")
         reasoning = message.get("reasoning_content") or message.get("reasoning") or None
-        if isinstance(text, list):  # Mistral's
+        if text and isinstance(text, list):  # Mistral's
             text, reasoning = _joined(text, "text"), _joined(text, "thinking", "thinking")
+            if text is reasoning is None:
+                raise LookupError
         reasoning = reasoning or _hidden_reasoning(usage.get("completion_tokens_details"))
         counts = usage.get("prompt_tokens"), usage.get("completion_tokens")
         replies.append(
@@ -131,12 +140,13 @@ def _openai_response(body: Body) -> Reply:
 
 
 def _anthropic_message(body: Body) -> Reply:
-    content, usage = body["content"], body.get("usage") or {}
+    content, usage = body["content"] or [], body.get("usage") or {}
     inputs = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
     reasoning = _joined(content, "thinking", "thinking")
+    is_redacted = any(part.get("type") == "redacted_thinking" for part in content)
     return _reply(
         _joined(content, "text"),
-        _joined(content, "redacted_thinking") if reasoning is None else reasoning,
+        "" if is_redacted and reasoning is None else reasoning,
         body.get("stop_reason"),
         sum(usage.get(key) or 0 for key in inputs),
         usage.get("output_tokens"),
@@ -150,13 +160,17 @@ def _gemini_response(body: Body) -> Reply:
         return mapping.get(key) or mapping.get(first + "".join(map(str.title, others)))
 
     candidate, usage = (body.get("candidates") or [{}])[0], get(body, "usage_metadata") or {}
-    parts = (candidate.get("content") or {}).get("parts") or []
+    feedback = get(body, "prompt_feedback") or {}
+    reason = get(candidate, "finish_reason") or get(feedback, "block_reason")
+    if not (reason or "content" in candidate):
+        raise LookupError
+    parts = [part for part in (candidate.get("content") or {}).get("parts") or [] if "text" in part]
     thought_tokens = get(usage, "thoughts_token_count") or 0
     return _reply(
         _joined((part for part in parts if not part.get("thought")), "text"),
         _joined((part for part in parts if part.get("thought")), "text")
         or ("" if thought_tokens else None),
-        get(candidate, "finish_reason") or get(get(body, "prompt_feedback") or {}, "block_reason"),
+        reason,
         get(usage, "prompt_token_count"),
         (get(usage, "candidates_token_count") or 0) + thought_tokens,
     )

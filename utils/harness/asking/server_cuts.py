@@ -9,6 +9,7 @@ _NEAR = 0.99  # a server may cut at a message's or a word's end
 _MARGIN = 0.8  # for texts that have fewer tokens to a word than others do
 _SIZES_OF_A_PLATEAU = 3
 _MOST_TOKENS_PER_WORD = 3
+_SMALLEST_CONTEXT = 64  # lower counts come from a server that leaves out its cached tokens
 
 
 def cut_prompts(words: Sequence[int], counts: Sequence[int | None], are_fitted: bool) -> list[bool]:
@@ -18,6 +19,8 @@ def cut_prompts(words: Sequence[int], counts: Sequence[int | None], are_fitted: 
     """
     known = [(size, count) for size, count in zip(words, counts, strict=True) if size and count]
     ceiling = max((count for _, count in known), default=0)
+    if ceiling < _SMALLEST_CONTEXT:
+        return [False] * len(counts)
     at_ceiling = [size for size, count in known if count >= _NEAR * ceiling]
     # A word is at least one token. A server that counts less also does so for shorter prompts.
     rate = (

@@ -88,8 +88,9 @@ class Sender:
     def _attempt(self, batch: Batch, attempt: int = 1) -> list[_Outcome]:
         try:
             replies = self.send([request.args[0] for _, request in batch], batch[0][1].args[1])
-            if replies is None or len(replies) < len(batch):
-                raise LookupError("the response does not hold a reply for each prompt")
+            if not replies or len(replies) < len(batch):
+                words = replies and replies[0].error
+                raise LookupError(words or "the response does not hold a reply for each prompt")
         except AssertionError:  # lm-eval's own checks, as for a chat API without a chat template
             raise
         except Exception as error:  # each client library has errors of its own

@@ -11,7 +11,7 @@ from lm_eval.models.utils import normalize_gen_kwargs, postprocess_generated_tex
 from ....messages import SeekqaError
 from ....records.model_names import model_in, server_in
 from ....records.reply import Reply
-from ....records.responses import replies_in
+from ....records.responses import error_words, replies_in
 from ....records.signature import joined_seeds
 from ...internals import batching_of, default_reply_length, request_body
 from ...prompting.counting import TokenCounter
@@ -187,10 +187,14 @@ class Api(Server):
                 encoded = lm.tok_encode(prompts, add_special_tokens=lm.add_bos_token)
             messages = [tokens[-room:] for tokens in encoded]
         body = lm.model_call(messages=messages, generate=True, gen_kwargs=generation)
-        replies = replies_in(body) if self._is_stock("parse_generations") else None
-        return replies or [
-            *map(self.reply_of, lm.parse_generations(outputs=body, contexts=prompts))
-        ]
+        is_stock = self._is_stock("parse_generations")
+        if is_stock and (replies := replies_in(body)):
+            return replies
+        texts = lm.parse_generations(outputs=body, contexts=prompts)
+        if is_stock and not any(texts):  # lm-eval gives an empty text for what it cannot read
+            words = error_words(self.evaluation.secrets.hidden(str(body)))
+            return [Reply(error=f"a response of an unknown shape: {words}")] * len(prompts)
+        return [*map(self.reply_of, texts)]
 
     def finish(self, reply: Reply, generation: Generation) -> Reply:
         reply, sent = super().finish(reply, generation), self._sent_stops(generation) or []
