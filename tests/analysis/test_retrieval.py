@@ -101,6 +101,7 @@ def test_passage_ids_are_unique_and_have_no_white_space():
 
 FORMS = {
     "ids": lambda row: {"context": ranked_ids(row)},
+    "ids in one text": lambda row: {"context": "\n".join(ranked_ids(row))},
     "ragas": lambda row: {"contexts": row["context"]},
     "newer ragas": lambda row: {"retrieved_contexts": row["context"], "user_input": "?"},
     "dpr": lambda row: {"ctxs": [{"id": 7, "text": text} for text in row["context"]]},
@@ -161,9 +162,18 @@ def test_evidence_may_be_named_by_our_ids_but_by_no_others():
     )
     with pytest.raises(SeekqaError, match="'doc3_p1' looks like an id"):
         evidence_f1(lambda row: ["doc3_p1"])
+    rows = [{"question_id": row["id"], "predicted_evidence": ["intro"]} for row in ROWS]
+    [warning] = seekqa.score(rows, "qasper_evidence", "sample")["warnings"]
+    assert warning.startswith("No predicted_evidence is a passage")
 
 
-@pytest.mark.parametrize("context", [["doc3_p1", "doc3_p2"], "17", ["chunk 3"]])
+def test_a_csv_holds_a_ranking_as_ids_on_several_lines(tmp_path):
+    rows = [{"id": row["id"], "context": "\n".join(ranked_ids(row))} for row in ROWS]
+    pandas.DataFrame(rows).to_csv(tmp_path / "mine.csv")
+    assert contexts(tmp_path / "mine.csv", top_passages=2) == contexts("bm25", top_passages=2)
+
+
+@pytest.mark.parametrize("context", [["doc3_p1", "doc3_p2"], "17", ["chunk 3"], "1\n2\n3\n4"])
 def test_a_pipelines_own_ids_never_become_a_prompt(tmp_path, context):
     path = write_lines(tmp_path / "mine", [{"id": row["id"], "context": context} for row in ROWS])
     with pytest.raises(SeekqaError, match="looks like an id"):
@@ -172,7 +182,10 @@ def test_a_pipelines_own_ids_never_become_a_prompt(tmp_path, context):
 
 @pytest.mark.parametrize(
     ("column", "value"),
-    [("context", [{"text": "a b"}]), ("context", [3, 1]), ("context", []), ("reply", ["a", "b"])],
+    [
+        *(("context", value) for value in ([{"text": "a b"}], [3, 1], [], [["a", 1]], {"a": 1})),
+        *(("reply", value) for value in (["a", "b"], ("a", "b"), ("a",))),
+    ],
 )
 def test_a_list_that_pandas_wrote_into_a_csv_is_refused(tmp_path, column, value):
     rows = [

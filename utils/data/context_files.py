@@ -11,7 +11,8 @@ from .trec import RANKED_IDS
 
 CONTEXT_KEYS = ("context", "contexts", "retrieved_contexts", "ctxs")  # ours, RAGAS's and DPR's
 _FILE_KEYS = (*CONTEXT_KEYS, "predicted_evidence", RANKED_IDS, KEYED_VALUE)
-_WRITTEN_NUMBERS = re.compile(r"\[[-+\d\s.,e]*\]")
+# Unlike a model's reply, a context is never a list of numbers, nor a Python dict.
+_WRITTEN_DATA = re.compile(r"""\[[-+\d\s.,e]*\]|\{'.*\}""", re.DOTALL)
 _LIKE_AN_ID = re.compile(r"(?=.*\d)\S+(?: \S+){0,2}")  # as in 17, d4_c2 or "chunk 3"
 
 Context = list[str] | str  # the texts of a ranking, or one text
@@ -44,11 +45,11 @@ def contexts_in(
     rows: Sequence[Record], keys: Sequence[str], passages: Mapping[str, str]
 ) -> list[Context | None]:
     """Each row's context, under the first of `keys` that it has, with texts in place of ids."""
-    contexts = [_context(row, keys) for row in rows]
+    contexts = [_as_list_if_ids(_context(row, keys), passages) for row in rows]
     items = [
         (row, item)
         for row, context in zip(rows, contexts, strict=True)
-        for item in ([context] if isinstance(context, str) else context or [])
+        for item in (context.splitlines() if isinstance(context, str) else context or [])
     ]
     texts = set(passages.values())
     others = [(row, item) for row, item in items if item not in passages and item not in texts]
@@ -63,11 +64,15 @@ def contexts_in(
             "Give texts, or the `passage_ids` of `seekqa export` on the same data and split.",
         )
     return [
-        passages.get(context, context)
-        if isinstance(context, str)
-        else context and [passages.get(item, item) for item in context]
+        [passages.get(item, item) for item in context] if isinstance(context, list) else context
         for context in contexts
     ]
+
+
+def _as_list_if_ids(context: Context | None, passages: Mapping[str, str]) -> Context | None:
+    """A cell of a CSV can hold a ranking only as ids with white space between them."""
+    words = context.split() if isinstance(context, str) else []
+    return words if words and all(word in passages for word in words) else context
 
 
 def _context(row: Record, keys: Sequence[str]) -> Context | None:
@@ -82,9 +87,9 @@ def _context(row: Record, keys: Sequence[str]) -> Context | None:
             if is_of_objects
             else row.texts(key)
         )
-    if WRITTEN_LIST.fullmatch(value) or _WRITTEN_NUMBERS.fullmatch(value):
+    if WRITTEN_LIST.fullmatch(value) or _WRITTEN_DATA.fullmatch(value):
         row.fail(
             f"the field {key!r} holds a list that was written as text, as a CSV does",
-            "Save the file as JSON Lines, or join the texts by line feeds.",
+            "Save the file as JSON Lines, or join the texts or ids by line feeds.",
         )
     return row.text(key)

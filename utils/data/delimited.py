@@ -15,8 +15,10 @@ _MOST_TITLE_LINES = 10
 Line = tuple[int, list[str]]  # the number of a row's first line, and its cells
 
 
-# A list of texts or of objects, as pandas writes one into a cell.
-WRITTEN_LIST = re.compile(r"""\[(?:['"].*['"]|\{.*\}|[\w.]*\(.*\))\]""", re.DOTALL)
+# A list of texts, objects or lists, or a tuple of texts, as pandas writes one into a cell.
+WRITTEN_LIST = re.compile(
+    r"""\[(?:['"].*['"]|\{.*\}|\[.*\]|[\w.]*\(.*\))\]|\(['"].*['"],(?: ['"].*['"])?\)""", re.DOTALL
+)
 
 
 class TableRow(Record):

@@ -129,6 +129,12 @@ def _contexts(task: Any, rows: list[Record], doubts: list[str]) -> list[Context 
     if task.scoring.prediction_text:  # it scores the evidence, which may be named by ids too
         for row, texts in zip(rows, contexts_in(rows, [_EVIDENCE], passages), strict=True):
             row.fields |= {} if texts is None else {_EVIDENCE: texts}
+        given = [text for row in rows for text in row.fields.get(_EVIDENCE) or []]
+        if given and set(given).isdisjoint(passages.values()):
+            doubts.append(
+                f"No {_EVIDENCE} is a passage of the papers, and only a whole passage can match. "
+                "Give the `passages` or `passage_ids` of `seekqa export`."
+            )
     contexts = contexts_in(rows, CONTEXT_KEYS, passages) if task.contexts else nothing
     if 0 < (missing := contexts.count(None)) < len(rows):
         doubts.append(
