@@ -13,7 +13,7 @@ import seekqa
 from seekqa.analysis.table.estimates import ranks
 from seekqa.cli import main
 from support.records import VAL, data_folder, sample
-from support.running import DISTILGPT2, Scripted, gold, mixed, save_run, write_lines
+from support.running import DISTILGPT2, SMOLLM2, Scripted, gold, mixed, save_run, write_lines
 
 SWEEP = ["--rows", "setup", "--by", "budget", "--metric", "answer_f1,evidence_recall"]
 BY_TURN = ["--rows", "setup", "--by", "turn"]
@@ -192,6 +192,16 @@ def test_a_colour_is_one_context_in_every_panel_and_recall_is_drawn_once(retriev
     for axes in figure.axes:
         assert [to_hex(points.get_color()) for points, _, _ in axes.containers] == colours
         assert len(axes.texts) <= 5  # what all points share is not written at each
+
+
+def test_a_line_style_means_one_thing_in_all_panels(retrieval, tmp_path, drawn):
+    # Its tokenizer gives other recall curves, and one of its controls varies a third factor.
+    for setup in ({"budget": 20}, {"budget": 50}, {"top_passages": 1}, {"context": "title"}):
+        settings = {"context": "bm25", "model_name": "third", "tokenizer": SMOLLM2} | setup
+        save_run(tmp_path, "qasper_full", Scripted(mixed), settings, limit=12)
+    handles = drawn(retrieval, tmp_path, *SWEEP).legends[0].legend_handles
+    fills = [handle.get_fillstyle() for handle in handles if handle.get_color() == "0.3"]
+    assert len(set(fills)) == len(fills) > 3
 
 
 def test_by_turn_fits_a_terminal_and_small_groups_set_no_scale(history, table, drawn):

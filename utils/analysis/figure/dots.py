@@ -14,7 +14,7 @@ def draw_dots(axes: Any, plan: Plan, panel: Panel) -> float:
     firsts = {key: own[0] for key, own in study.grouped(plan.cells, factors).items()}
     rows = sorted(firsts, key=lambda key: study.is_control(firsts[key]))
     for cell in panel.cells:
-        number, count = plan.place(cell, plan.coloured)
+        number, count = plan.place(cell)
         place = rows.index(tuple(map(cell.levels.get, factors)))
         point = plan.score(cell), place + (number - (count - 1) / 2) * _SPREAD / count
         axes.errorbar(*point, xerr=plan.errors([cell]), **plan.colour(cell))

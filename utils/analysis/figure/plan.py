@@ -5,6 +5,8 @@ A colour means one value of one factor everywhere. Models get panels, and other 
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
+from itertools import cycle
 from typing import Any, NamedTuple
 
 from ..table.caption import Caption
@@ -16,7 +18,8 @@ Style = dict[str, Any]  # matplotlib's properties of a line
 
 _SHAPES = "os^Dv<>Ph*X"  # each colour has its own, for print in greyscale
 _LINES = ["-", (0, (4, 1.5)), (0, (5, 1.5, 1, 1.5)), (0, (2, 2)), (0, (8, 2))]
-_FILLS = ["full", "none", "left"]  # they tell line styles apart where there is no line
+# They tell line styles apart where there is no line.
+_FILLS = ["full", "none", "left", "top", "right", "bottom"]
 _SMALL_GROUP = 30  # questions
 
 
@@ -66,8 +69,9 @@ class Plan:
                 panels.append(Panel(title, own, [*self._styled, *styled], marks))
         return panels
 
-    def place(self, cell: Cell, factors: list[str]) -> tuple[int, int]:
-        """The place of its values of these factors among all, and how many there are."""
+    def place(self, cell: Cell) -> tuple[int, int]:
+        """The place of its colour among all, and how many there are."""
+        factors = self.coloured
         named = (other for other in self.cells if EVERY_MODEL not in map(other.levels.get, factors))
         keys = list(self.study.grouped(named, factors))
         return keys.index(tuple(map(cell.levels.get, factors))), len(keys)
@@ -75,14 +79,33 @@ class Plan:
     def colour(self, cell: Cell) -> Style:
         if EVERY_MODEL in map(cell.levels.get, self.coloured):
             return {"color": "0.4", "marker": "o"}
-        place, count = self.place(cell, self.coloured)
+        place, count = self.place(cell)
         return {"color": colours(count)[place], "marker": _SHAPES[place % len(_SHAPES)]}
 
     def line(self, cell: Cell, styled: list[str]) -> Style:
-        factors = [name for name in styled if cell.levels.get(name) != EVERY_MODEL]
-        # The plain line is left to the curves that all models share.
-        place = self.place(cell, factors)[0] + ("model" in factors)
-        return {"linestyle": _LINES[place % len(_LINES)], "fillstyle": _FILLS[place % len(_FILLS)]}
+        return self._lines[self._line_name(cell, styled)]
+
+    def _line_name(self, cell: Cell, styled: list[str]) -> str:
+        return self.study.title(
+            cell, [name for name in styled if cell.levels.get(name) != EVERY_MODEL]
+        )
+
+    @cached_property
+    def _lines(self) -> dict[str, Style]:
+        """A style means one thing in all panels. Curves get the plainest, and controls the rest."""
+        names = dict.fromkeys(
+            self._line_name(cell, panel.styled)
+            for are_references in (False, True)
+            for panel in self.panels()
+            for own in self.study.grouped(panel.cells, panel.styled).values()
+            for cell in own
+            if self.is_reference(cell) == are_references
+        )
+        styles = (
+            {"linestyle": line, "fillstyle": fill}
+            for line, fill in zip(cycle(_LINES), cycle(_FILLS))
+        )
+        return dict(zip(sorted(names, key=bool), styles, strict=False))
 
     def legend(self) -> dict[str, Style]:
         study, entries = self.study, {}
@@ -90,12 +113,8 @@ class Plan:
         for own in sorted(by_colour, key=lambda own: all(map(self.is_reference, own))):
             line = {"linestyle": ":" if all(map(self.is_reference, own)) else "-"}
             entries[study.title(own[0], self.coloured) or "default"] = self.colour(own[0]) | line
-        for panel in self.panels():
-            for cell, *_ in study.grouped(panel.cells, panel.styled).values():
-                factors = [name for name in panel.styled if cell.levels.get(name) != EVERY_MODEL]
-                if label := study.title(cell, factors):
-                    entries[label] = {"color": "0.3", "marker": "o"} | self.line(cell, factors)
-        return entries
+        grey = {"color": "0.3", "marker": "o"}
+        return entries | {name: grey | line for name, line in self._lines.items() if name}
 
     def score(self, cell: Cell) -> float:
         return self._scaled(cell.score, cell)
