@@ -194,6 +194,28 @@ def test_a_colour_is_one_context_in_every_panel_and_recall_is_drawn_once(retriev
         assert len(axes.texts) <= 5  # what all points share is not written at each
 
 
+def test_a_sweep_of_models_is_one_grid_and_ranks_within_a_context(retrieval, table):
+    text = table(retrieval, "--by", "budget")
+    assert len(re.findall(r"(?m)^context +model +20 +50 +100", text)) == 1
+    assert "among rows with the same context" in text and "columns are not" not in text
+
+
+@pytest.mark.parametrize("rows", ["model", "setup"])
+def test_a_window_that_belongs_to_a_model_is_said_once(tmp_path, table, rows):
+    def run(name, window):
+        for budget in (20, 400):
+            settings = {"model_name": name, "max_length": window, "tokenizer": DISTILGPT2}
+            save_run(tmp_path, "qasper_full", Scripted(mixed), settings | {"budget": budget})
+
+    run("long", 9000)
+    run("short", 300)
+    text = table(tmp_path, "--rows", rows, "--by", "budget")
+    assert "short has a window of 300 tokens" in text and not re.search("window +(20|model)", text)
+    run("short", 320)
+    text = table(tmp_path, "--rows", rows, "--by", "budget")
+    assert "has a window" not in text and re.search("window +(20|model)", text)
+
+
 def test_a_line_style_means_one_thing_in_all_panels(retrieval, tmp_path, drawn):
     # Its tokenizer gives other recall curves, and one of its controls varies a third factor.
     for setup in ({"budget": 20}, {"budget": 50}, {"top_passages": 1}, {"context": "title"}):

@@ -79,6 +79,8 @@ class Caption:
             is_of_all = len(names) == len(self._by_task) > 1
             by_tasks["All tasks" if is_of_all else ", ".join(names)].append(fact)
         yield from (f"{names}: {'; '.join(facts)}." for names, facts in by_tasks.items())
+        for model, window in self._study.windows.items():
+            yield f"{self._study.label('model', model)} has a window of {window:,} tokens."
         if oracles := [cell for cell in cells if cell.run.setup.context == ORACLE]:
             name = (
                 self._study.label("context", ORACLE) if "context" in oracles[0].levels else ORACLE

@@ -11,6 +11,10 @@ if TYPE_CHECKING:
     import pandas
 
 
+class Split(str):
+    """A note that a task has several columns."""
+
+
 @dataclass(frozen=True)
 class Cell:
     """Its fields are the columns of the CSV, except those with `repr=False`."""

@@ -18,7 +18,7 @@ from ..cautions import EARLIER_RULE, cautions_of
 from ..names import listed, model_names, natural_order, phrases
 from ..notes import doubts
 from . import layout
-from .cells import Cell, Table
+from .cells import Cell, Split, Table
 from .estimates import estimate, ranks
 from .extracts import Extracts
 from .layout import Column, Row
@@ -132,8 +132,10 @@ class _Scorer:
         """The column, or under a grouping of questions one for each group."""
         if split_by := [name for name in column.setting if name != self._by]:
             self._notes.append(
-                f"{column.task} is split by {', '.join(split_by)}: "
-                "those columns are not comparable."
+                Split(
+                    f"{column.task} is split by {', '.join(split_by)}: "
+                    "those columns are not comparable."
+                )
             )
         rows = {}
         for row in sorted(column.rows, key=lambda row: natural_order(row.name)):

@@ -8,8 +8,9 @@ from typing import Any
 from ...messages import SeekqaError
 from ...protocols.groups import GROUPINGS
 from ...records.setting import UNKNOWN
+from ...records.setup import SETTINGS
 from ..names import natural_order, spellings
-from .cells import Cell, Table
+from .cells import Cell, Split, Table
 
 EVERY_MODEL = "all models"
 # These measure the prompt, so no reply bears on them, and models often share them.
@@ -35,17 +36,41 @@ class Study:
         self.all_cells = table.cells  # also those that are shown as one
         self.is_by_group = table.by in GROUPINGS
         self.cells = [_without_idle_cautions(cell) for cell in table.cells]
-        self.row_factors = self.varying(["model", *table.row_settings]) or ["model"]
         placing = dict.fromkeys(factor for cell in table.cells for factor in cell.levels)
-        others = [name for name in placing if name not in ("model", *table.row_settings, self.by)]
-        self.column_factors = self.varying(others)
+        rows = ["model", *table.row_settings]
+        others = self.varying(name for name in placing if name not in (*rows, self.by))
+        # A sweep takes the columns, so these part its rows. Ranks hold only where they agree.
+        self.ranked_within = [*filter(self._may_part_rows, others)]
+        self.column_factors = [name for name in others if name not in self.ranked_within]
+        rows = [*self.ranked_within, *rows]
+        self.windows = self._take_models_windows() if "window" in rows else {}
+        self.row_factors = self.varying(rows) or ["model"]
+        if self.ranked_within and set(self.column_factors) <= {"task", "metric"}:
+            self.notes = [note for note in self.notes if not isinstance(note, Split)]
         self._names, self._used = dict(names), set(placing)
         self._labels = {factor: self._labelled(factor) for factor in placing}
         if unused := [key for key in names if key not in self._used]:
             held = dict.fromkeys(label for own in self._labels.values() for label in own.values())
             raise SeekqaError(f"--names: the table has no {unused[0]}. It has: {', '.join(held)}.")
         if self.by and "model" in self.row_factors:
-            self.cells = _with_shared_curves_once(self.cells, self.by)
+            self.cells = _with_shared_curves_once(self.cells, self.by, bool(table.row_settings))
+
+    def _may_part_rows(self, factor: str) -> bool:
+        is_varied = factor == "window" or (factor in SETTINGS and SETTINGS[factor].is_labelled)
+        is_of_all = all(factor in cell.levels for cell in self.cells)
+        return bool(self.by) and not self.is_by_group and is_varied and is_of_all
+
+    def _take_models_windows(self) -> dict[str, int]:
+        """If each model has one window, that is no factor. Returns those that cut something."""
+        pairs = {(cell.levels["model"], cell.run.setup.window) for cell in self.cells}
+        if len(dict(pairs)) < len(pairs):
+            return {}
+        levels = [dict(cell.levels) for cell in self.cells]
+        windows = [(own["model"], own.pop("window", None)) for own in levels]
+        self.cells = [
+            replace(cell, levels=own) for cell, own in zip(self.cells, levels, strict=True)
+        ]
+        return {model: window for model, window in windows if isinstance(window, int)}
 
     def varying(self, factors: Iterable[str], cells: Sequence[Cell] = ()) -> list[str]:
         return [
@@ -142,14 +167,14 @@ def _without_idle_cautions(cell: Cell) -> Cell:
     )
 
 
-def _with_shared_curves_once(cells: list[Cell], by: str) -> list[Cell]:
-    """A curve of the prompt that every model in the study has alike becomes one."""
+def _with_shared_curves_once(cells: list[Cell], by: str, ranks_setups: bool) -> list[Cell]:
+    """A curve of the prompt that all models have alike becomes one, with no rank among them."""
     curves: dict[Key, dict[str, list[Cell]]] = defaultdict(lambda: defaultdict(list))
     for cell in cells:
         others = tuple(pair for pair in cell.levels.items() if pair[0] not in ("model", by))
         curves[others, cell.levels[by] in (None, UNKNOWN)][cell.levels["model"]].append(cell)
     models = {cell.levels["model"] for cell in cells if not cell.run.is_outside}
-    kept = []
+    kept: list[Cell] = []
     for by_model in curves.values():
         first, *rest = by_model.values()
         points = {
@@ -162,7 +187,8 @@ def _with_shared_curves_once(cells: list[Cell], by: str) -> list[Cell]:
             and len(points) == 1
             and by_model.keys() >= models
         ):
-            kept += [replace(cell, levels=cell.levels | {"model": EVERY_MODEL}) for cell in first]
+            shared = (replace(cell, levels=cell.levels | {"model": EVERY_MODEL}) for cell in first)
+            kept += (cell if ranks_setups else replace(cell, rank="") for cell in shared)
         else:
             kept += [cell for own in by_model.values() for cell in own]
     return kept

@@ -32,6 +32,8 @@ def rank_key(study: Study, blocks: list[Block], signs: Mapping[str, str]) -> Ite
     ranks = {shown_rank(study, cell, span) for cell, span, _ in entries if isinstance(cell, Cell)}
     among = "row" if study.is_by_group else "column"
     among += " and block" if study.by and study.column_factors else ""
+    if study.ranked_within:
+        among += f", among rows with the same {' and '.join(map(study.name, study.ranked_within))}"
     meanings = {
         "best": f"best in its {among}",
         "tied": "a paired test cannot tell it from the best (5%, Holm-corrected for all pairs)",
