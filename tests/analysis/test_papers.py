@@ -216,6 +216,22 @@ def test_a_window_that_belongs_to_a_model_is_said_once(tmp_path, table, rows):
     assert "has a window" not in text and re.search("window +(20|model)", text)
 
 
+@pytest.mark.parametrize("by", [None, "budget"])
+def test_each_bar_runs_from_its_intervals_low_end_to_its_high_end(retrieval, drawn, by):
+    figure, axis = drawn(retrieval, "--rows", "setup", *(["--by", by] if by else [])), int(bool(by))
+    bars = [
+        tuple(segment[:, axis].round(9))
+        for axes in figure.axes
+        for _, _, [lines] in axes.containers
+        for segment in lines.get_segments()
+        if len(segment)
+    ]
+    frame = seekqa.table(retrieval, rows="setup", by=by).dropna(subset="low")
+    assert sorted(bars) == sorted(zip(frame.low.round(9), frame.high.round(9), strict=True))
+    # Some were held to 0 or 1, or swapping the two arms would change nothing.
+    assert (frame.low + frame.high - 2 * frame.score).abs().max() > 0.01
+
+
 def test_a_line_style_means_one_thing_in_all_panels(retrieval, tmp_path, drawn):
     # Its tokenizer gives other recall curves, and one of its controls varies a third factor.
     for setup in ({"budget": 20}, {"budget": 50}, {"top_passages": 1}, {"context": "title"}):
