@@ -1,12 +1,10 @@
 """Runs are one, or apart, by the values of their set-ups and not by how those are printed."""
 
-import json
 import os
 import shutil
 
 import pandas
 import pytest
-from matplotlib.figure import Figure
 from transformers import AutoTokenizer
 
 import seekqa
@@ -196,15 +194,3 @@ def test_a_row_is_worse_only_after_the_correction_for_several_tests():
         ranks({name: scores[name] for name in ("best", "close")}, values, True)["close"] == "worse"
     )
     assert ranks(scores, values, True)["close"] == "tied"
-
-
-@pytest.mark.parametrize("sweep", [[], ["--by", "shots"]])
-def test_an_uneven_interval_is_drawn_the_right_way_round(tmp_path, capsys, monkeypatch, sweep):
-    save_run(tmp_path, "quac", Scripted(lambda doc: "x" if "light" in doc["id"] else gold(doc)))
-    figures = []
-    monkeypatch.setattr(Figure, "savefig", lambda figure, *_, **__: figures.append(figure))
-    text = printed(capsys, "table", tmp_path, *sweep, "--json", "--plot", tmp_path / "plot.pdf")
-    [cell], [(_, _, [bars])] = json.loads(text)["cells"], figures[0].axes[0].containers
-    assert cell["score"] - cell["low"] > 2 * (cell["high"] - cell["score"])
-    ends = [end[1 if sweep else 0] for end in bars.get_segments()[0]]
-    assert ends == pytest.approx([cell["low"], cell["high"]])

@@ -199,7 +199,7 @@ def test_cuts_are_found_among_prompts_of_any_sizes_and_never_without_one(seed):
     prompts = [(words + draw.randint(5, 15), rate) for words, rate in papers for _ in range(4)]
     words, true = [size for size, _ in prompts], [int(size * rate) for size, rate in prompts]
     without_cached = [count if place % 4 == 0 else 12 for place, count in enumerate(true)]
-    all_cached, halved = [draw.randint(1, 40) for _ in true], [count // 2 for count in true]
+    all_cached, halved = [draw.randint(1, 30) for _ in true], [count // 2 for count in true]
     for counts in (true, without_cached, all_cached, halved, [None] * len(true)):
         assert not any(cut_prompts(words, counts, False))
     for limit in (2048, 4096):
@@ -310,11 +310,16 @@ def test_a_server_that_is_down_or_goes_down(tmp_path, concurrent):
         "the request exceeds the available context size, try increasing it",
         "prompt is too long: 700 tokens > 600 maximum",
         "The input token count (700) exceeds the maximum number of tokens allowed (600).",
+        "`inputs` must have less than 600 tokens. Given: 700",
+        "Please reduce the messages. [context_length_exceeded]",
     ],
 )
 def test_one_prompt_over_the_window_ends_the_run(words):
+    message, _, code = words.rstrip("]").partition(" [")
+
     def answer(request):
-        return (400, {"error": {"message": words}}) if doc_of(request) is DOCS[7] else "x"
+        error = {"message": message, "code": code or 400}
+        return (400, {"error": error}) if doc_of(request) is DOCS[7] else "x"
 
     with recording_api(answer) as server, pytest.raises(SeekqaError, match="max_length=N") as error:
         ask(server)

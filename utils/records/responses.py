@@ -45,12 +45,15 @@ def replies_in(body: Any) -> list[Reply] | None:
 
 
 def error_words(error: Any) -> str:
-    """The message in an error's body, however deep an API nests it."""
+    """The message in an error's body, however deep an API nests it, and any code in words."""
+    code = None
     while isinstance(error, Mapping) and (
         key := next(filter(error.get, ("error", "message", "detail", "code", "type")), None)
     ):
-        error = error[key]
-    return without_surrogates(" ".join(str(error).split()))[:_MAX_ERROR_LENGTH]
+        error, code = error[key], error.get("code")
+    words = without_surrogates(" ".join(str(error).split()))[:_MAX_ERROR_LENGTH]
+    is_named = isinstance(code, str) and code.isidentifier() and code not in words
+    return f"{words} [{code}]" if is_named else words
 
 
 def ending_of(reason: object) -> Ending | None:

@@ -9,7 +9,7 @@ _NEAR = 0.99  # a server may cut at a message's or a word's end
 _MARGIN = 0.8  # for texts that have fewer tokens to a word than others do
 _SIZES_OF_A_PLATEAU = 3
 _MOST_TOKENS_PER_WORD = 3
-_SMALLEST_CONTEXT = 64  # lower counts come from a server that leaves out its cached tokens
+_SMALLEST_CONTEXT = 32  # lower counts come from a server that leaves out its cached tokens
 
 
 def cut_prompts(words: Sequence[int], counts: Sequence[int | None], are_fitted: bool) -> list[bool]:

@@ -17,7 +17,7 @@ _REFUSALS = (400, 413, 422)  # the statuses with which servers turn down one req
 # Servers have no common code for a prompt that is too long, so their words must tell.
 _TOO_LONG = re.compile(
     r"context[ _](?:length|size|window)|is too long|too many tokens|max_model_len|token limit"
-    r"|maximum (?:\w+ ){0,2}(?:length|tokens)|max_new_tokens` must be",
+    r"|maximum (?:\w+ ){0,2}(?:length|tokens)|max_new_tokens` must be|less than \d+ tokens",
     re.IGNORECASE,
 )
 _FIT_PROMPTS = (
