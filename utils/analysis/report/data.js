@@ -22,7 +22,7 @@ const squeezed = (text) => text.replace(/\s+/g, " ").trim();
 const asScore = (score) => score?.toFixed(3) ?? "N/A";
 
 function replyOf(number) {
-  const [id, title, question, answer, reply] = replies[number].slice(0, 5).map((each) => strings[each]);
+  const [id, title, question, answer, reply] = replies[number].slice(0, 5).map((place) => strings[place]);
   const own = flags.filter((_, bit) => replies[number][5] & (1 << bit));
   return { number, id, title, question, answer, reply, flags: own };
 }
@@ -30,9 +30,9 @@ function replyOf(number) {
 // A section's questions are unpacked only when it is first shown.
 function entriesOf(section) {
   return (section.unpacked ??= section.entries.map(([gold, sides, scores, groups, cluster, turn, lenientScores]) => ({
-    gold: gold.map((each) => strings[each]),
+    gold: gold.map((place) => strings[place]),
     sides: sides.map(replyOf),
-    groups: groups.map((each) => section.groups[each]),
+    groups: groups.map((place) => section.groups[place]),
     id: strings[replies[sides[0]][0]],
     counts: !scores.includes(null),
     scores, cluster, turn, lenientScores,

@@ -83,7 +83,7 @@ def write_report(result: Diff, path: Path, alone: list[Run]) -> None:
 def _cautions(section: Section) -> list[str]:
     return [
         f"{name}: {caution.text}."
-        for run, name in zip(section.runs, section.names, strict=True)
+        for run, name in zip(section.runs, section.short_names, strict=True)
         for caution in cautions_of([(run, run.findings)])
     ]
 

@@ -92,7 +92,7 @@ function replyView(section, entry, place) {
     element("h3", {}, about.name, badges(side.flags)),
     element("p", {}, `${section.metric}: `, element("strong", {}, score)),
     about.cautions.length && element("ul", { className: "cautions" },
-      about.cautions.map((each) => element("li", {}, `This run: ${each}.`))),
+      about.cautions.map((caution) => element("li", {}, `This run: ${caution}.`))),
     error && titled("The request failed", text(error)),
     titled("Answer that was scored", text(side.answer)),
     lenient && titled(`Lenient answer${lenientScore}`, text(lenient[0])),
@@ -105,7 +105,7 @@ function inputView(section, entry, place) {
   const detail = detailOf(entry.sides[place]);
   return element("article", {},
     element("h3", {}, `What ${section.sides[place].name} was given`),
-    detail.explanations.map((each) => element("p", {}, each)),
+    detail.explanations.map((words) => element("p", {}, words)),
     detail.prompt && detail.shown && !detail.isInPrompt && element("p", {}, "The prompt does not hold this context whole."),
     lackedEvidence(detail),
     detail.history && titled(detail.prompt ? "History, as it was sent" : "History", text(detail.history)),
@@ -114,7 +114,7 @@ function inputView(section, entry, place) {
 }
 
 function dialogueView(section, entry, linkTo) {
-  const turns = entriesOf(section).filter((each) => each.cluster === entry.cluster && each.turn !== null);
+  const turns = entriesOf(section).filter((other) => other.cluster === entry.cluster && other.turn !== null);
   if (turns.length < 2) return [];
   const items = turns.sort((x, y) => x.turn - y.turn).map((turn) => {
     const answers = turn.sides.map((side, place) => element("div", {},

@@ -62,7 +62,7 @@ function drawControls(ticked) {
   if (drawn?.section !== section) {
     tasks.selectedIndex = sections.indexOf(section);
     document.querySelectorAll(".of-section").forEach((block, place) => (block.hidden = place !== tasks.selectedIndex));
-    form.group.replaceChildren(option("", "all groups"), ...section.groups.map((each) => option(each, each)));
+    form.group.replaceChildren(option("", "all groups"), ...section.groups.map((group) => option(group, group)));
     form.sort.replaceChildren(...[...sortsOf(section)].map(([key, [label]]) => option(key, label)));
     for (const box of form.only) {
       const counts = section.sides.map((_, place) => entriesOf(section).filter((entry) => hasFilter(entry, place, box.value)).length);
@@ -139,7 +139,7 @@ function drawQuestion(open) {
 
 function draw() {
   view = currentView();
-  section = sections.find((each) => each.key === view.get("task")) ?? sections[0];
+  section = sections.find((candidate) => candidate.key === view.get("task")) ?? sections[0];
   const ticked = (view.get("only") ?? "").split(",").filter((name) => FILTERS.includes(name));
   const choice = JSON.stringify([section.key, ticked, ...["search", "group", "sort"].map((name) => view.get(name))]);
   drawControls(ticked);
