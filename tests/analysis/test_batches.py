@@ -140,3 +140,8 @@ def test_a_run_can_be_priced_first(capsys):
     counts = [len(AutoTokenizer.from_pretrained(DISTILGPT2).encode(row["prompt"])) for row in rows]
     assert [row["prompt_tokens"] for row in rows] == counts
     assert f"4 prompts, {sum(counts):,} prompt tokens" in said
+
+
+def test_a_reply_length_that_is_no_number_is_refused():
+    with pytest.raises(seekqa.SeekqaError, match="max_gen_toks=many is not valid"):
+        seekqa.export("quac", "sample", openai_batch="m", gen_kwargs={"max_tokens": "many"})

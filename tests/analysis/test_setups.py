@@ -194,3 +194,13 @@ def test_a_row_is_worse_only_after_the_correction_for_several_tests():
         ranks({name: scores[name] for name in ("best", "close")}, values, True)["close"] == "worse"
     )
     assert ranks(scores, values, True)["close"] == "tied"
+
+
+@pytest.mark.parametrize(
+    ("task", "given"), [("quac_instructed", {"own_history": True}), ("quac_own_history", {})]
+)
+def test_scored_samples_keep_their_own_history(tmp_path, task, given):
+    run = save_run(tmp_path / "run", task, Scripted(mixed), given)
+    result = seekqa.score(samples_file(run, task), task, "sample", output_path=tmp_path / "scored")
+    assert not any("another task" in warning for warning in result["warnings"])
+    assert list(seekqa.table(tmp_path).setting) == ["", ""]

@@ -19,6 +19,7 @@ from ..messages import SeekqaError
 from ..protocols.contexts import gold_passages
 from ..protocols.qasper import passage_ids, passages
 from ..protocols.scoring import Doc
+from ..records.setting import token_count
 
 Row = dict[str, Any]
 
@@ -69,6 +70,8 @@ def exported_rows(
     if limit is not None and limit < 1:
         raise SeekqaError(f"limit={limit} is not valid. Give a positive number of questions.")
     generation = task.generation() | {_NAMES.get(key, key): gen_kwargs[key] for key in gen_kwargs}
+    if generation["max_gen_toks"] is not None:
+        generation["max_gen_toks"] = token_count("max_gen_toks", generation["max_gen_toks"])
     by_id = {record["id"]: record for record in task.dataset.records(task.definition.split)}
     counter = TokenCounter(task.named_tokenizer()) if settings.get("tokenizer") else None
     counts = []

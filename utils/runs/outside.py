@@ -20,7 +20,13 @@ from ..records.findings import CUT_OFF, review
 from ..records.question import Question
 from ..records.setup import OUTSIDE
 from ..records.signature import signature
-from .outside_setup import check_context, declared_settings, logged_settings, outside_setup
+from .outside_setup import (
+    check_context,
+    declared_settings,
+    logged_settings,
+    logged_setup,
+    outside_setup,
+)
 from .reply_files import ReplyRow, name_of, read_replies
 from .results_files import task_of_samples
 from .run import Model, Run, Source, totals_of
@@ -50,6 +56,8 @@ def score_replies(
     sample = next((reply.row for reply in replies if reply.is_sample), None)
     if sample and settings.get("stop_seed") is None:
         settings = settings | {"stop_seed": sample.fields["doc"].get("stop_seed")}
+    if (logged := logged_setup(source, task_name)) and logged.own_history:
+        settings = {"own_history": True} | settings
     task = load_task(task_name, settings, include_path)
     docs, replies = task.eval_docs.to_list(), _under_one_filter(replies, task.description.filter)
     ids = [_id_of(reply, docs, path) for reply in replies]
@@ -65,7 +73,7 @@ def score_replies(
     _check_no_row_was_swallowed(replies, set(missing))
     counter = task.named_counter() if settings.get("tokenizer") else None
     declared = declared_settings(task, settings, think_end_token, counter)
-    known = logged_settings(source, task_name, declared) | declared
+    known = (logged_settings(source, logged, declared) if logged else {}) | declared
     setup = outside_setup(task, [number for number, _, _ in answered], known)
     doubts = list(_doubts(task, path, [(doc, reply) for _, doc, reply in answered]))
     contexts = _contexts(task, [reply.row for _, _, reply in answered], doubts)

@@ -36,17 +36,18 @@ def declared_settings(
     return declared | ({"think_end_token": digest(think_end_token)} if think_end_token else {})
 
 
-def logged_settings(source: object, task: str, declared: dict[str, Any]) -> dict[str, Any]:
+def logged_setup(source: object, task: str) -> Setup | None:
     """For lm-eval's samples file, the set-up in the results file that stands beside it."""
     is_own = isinstance(source, Path) and task_of_samples(source) == task
     results = results_beside(source) if isinstance(source, Path) and is_own else None
-    if not results:
-        return {}
-    logged = read_runs(results)[task].setup
+    return read_runs(results)[task].setup if results else None
+
+
+def logged_settings(source: object, logged: Setup, declared: dict[str, Any]) -> dict[str, Any]:
     for name in declared.keys() - {"think_end_token", "budget_tokenizer"}:
         if logged[name] not in (UNKNOWN, declared[name]):
             raise SeekqaError(
-                f"{source} was made with {name} {as_word(logged[name])}, as {results.name} "
+                f"{source} was made with {name} {as_word(logged[name])}, as its results file "
                 f"records, and not with {as_word(declared[name])}. Leave out --{name}."
             )
     # A window counts only if it cut something, and scoring does not measure that again.
