@@ -37,11 +37,21 @@ NAMES = [
 ]
 
 
+def quac_copies(count):
+    entries = json.dumps(sample(VAL)["data"])
+    copies = [json.loads(entries.replace('"sample-', f'"{n}-')) for n in range(count)]
+    return {"data": [entry for copy in copies for entry in copy]}
+
+
+def run_on_papers(folder, papers):
+    data = data_folder(folder / "data", {DEV: papers})
+    return save_run(folder / "run", "qasper_full", settings={"data": data})
+
+
 @pytest.fixture(scope="module")
 def pair(tmp_path_factory):
-    folder, entries = tmp_path_factory.mktemp("pair"), json.dumps(sample(VAL)["data"])
-    copies = [json.loads(entries.replace('"sample-', f'"{n}-')) for n in range(4)]
-    data = data_folder(folder / "data", {VAL: {"data": [item for copy in copies for item in copy]}})
+    folder = tmp_path_factory.mktemp("pair")
+    data = data_folder(folder / "data", {VAL: quac_copies(4)})
     return [
         save_run(
             folder / name[-3:], f"quac,{TURNS}", Scripted(reply), {"model_name": name, "data": data}
@@ -54,12 +64,7 @@ def test_evidence_in_a_table_is_never_said_to_be_shown(opened, tmp_path):
     papers = sample(DEV)
     question = papers["sample-recipes"]["qas"][0]
     question["answers"][0]["answer"]["evidence"].append("FLOAT SELECTED: Table 9: Sizes.")
-    run = save_run(
-        tmp_path / "run",
-        "qasper_full",
-        settings={"data": data_folder(tmp_path / "data", {DEV: papers})},
-    )
-    with opened("report", run) as page:
+    with opened("report", run_on_papers(tmp_path, papers)) as page:
         page.locator("#list a").first.click()
         expect(page.locator("h4:has-text('not shown whole') + .text")).to_have_text(
             "A table or figure: Table 9: Sizes."
@@ -100,12 +105,7 @@ def test_gold_spans_are_marked_across_paragraphs_and_only_as_words(opened, tmp_p
         "extractive_spans": ["RNN", "end here.\n\nNext comes"],
         "evidence": [],
     }
-    run = save_run(
-        tmp_path / "run",
-        "qasper_full",
-        settings={"data": data_folder(tmp_path / "data", {DEV: papers})},
-    )
-    with opened("report", run) as page:
+    with opened("report", run_on_papers(tmp_path, papers)) as page:
         page.locator("#list a").first.click()
         expect(page.locator("mark.gold")).to_have_text(["RNN", "end here.\nNext comes"])
 
@@ -284,3 +284,19 @@ def test_the_command_on_the_page_repeats_the_run_and_has_no_key(tmp_path, monkey
     assert "seekqa run --model local-chat-completions" in (tmp_path / "page.html").read_text(
         "utf-8"
     )
+
+
+@pytest.mark.parametrize("is_sample", [True, False])
+def test_the_command_names_data_that_the_environment_gave(tmp_path, monkeypatch, is_sample):
+    data = "sample" if is_sample else str(data_folder(tmp_path / "data", {VAL: quac_copies(2)}))
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("SEEKQA_DATA", data)
+    flags = ["--model", "dummy", "--tasks", "quac", "--log_samples", "--output_path", "first"]
+    assert main(["run", *flags]) == 0
+    monkeypatch.setenv("SEEKQA_DATA", str(tmp_path / "missing"))
+    recipe = recipe_of(read_runs("first")["quac"])
+    assert main(shlex.split(recipe.command)[1:]) == 0
+    assert signature(saved_results(tmp_path / "out"), "quac") == signature(
+        saved_results(tmp_path / "first"), "quac"
+    )
+    assert (VAL in str(recipe.needs)) != is_sample

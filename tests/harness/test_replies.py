@@ -237,6 +237,9 @@ def test_a_refused_dialogue_is_marked_and_alone_is_asked_again(
     [
         (chat_body("half an", "abort"), "ended the reply with abort"),
         (chat_body("half an", "error"), "ended the reply with error"),
+        ({"choices": []}, "has no choices"),
+        ({"error": {"message": "Overloaded."}}, "Overloaded"),
+        (chat_body(None, refusal="I cannot."), "refused: I cannot"),
         ({"object": "error", "message": "Overloaded."}, "unknown shape.*Overloaded"),
         ({"choices": [{"delta": {"content": "x"}, "finish_reason": "stop"}]}, "unknown shape"),
     ],
@@ -247,6 +250,32 @@ def test_a_success_that_holds_no_whole_reply_is_a_failed_request(body, words):
     [failed] = seekqa.questions(results).dropna(subset="error").itertuples()
     assert findings(results) == {"failed": 1} and re.search(words, failed.error)
     assert failed.reply == ""
+
+
+@both_ways
+@pytest.mark.parametrize(("status", "sent", "failed"), [(429, 2, 0), (503, 2, 0), (400, 1, 1)])
+def test_only_a_failure_that_may_pass_is_tried_again(concurrent, status, sent, failed):
+    def times_asked():
+        return sum(doc_of(request) is DOCS[7] for request in server.received)
+
+    def answer(request):
+        is_first_try = doc_of(request) is DOCS[7] and times_asked() == 1
+        return (status, {"error": "Not now."}) if is_first_try else right(request)
+
+    with recording_api(answer) as server:
+        results = ask(server, num_concurrent=concurrent, max_retries=3)
+    assert (times_asked(), len(server.received)) == (sent, 18 + sent)
+    assert scores(results, TASK)["f1"] == (19 - failed) / 19
+
+
+def test_content_in_parts_keeps_its_reasoning_apart():
+    def answer(request):
+        thinking = {"type": "thinking", "thinking": [{"type": "text", "text": "Hm."}]}
+        return chat_body([thinking, {"type": "text", "text": right(request)}])
+
+    with recording_api(answer) as server:
+        rows = seekqa.questions(ask(server))
+    assert (set(rows.f1), set(rows.reasoning)) == ({1}, {"Hm."})
 
 
 def test_one_refused_prompt_does_not_fail_its_batch():
