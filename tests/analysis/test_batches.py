@@ -145,3 +145,10 @@ def test_a_run_can_be_priced_first(capsys):
 def test_a_reply_length_that_is_no_number_is_refused():
     with pytest.raises(seekqa.SeekqaError, match="max_gen_toks=many is not valid"):
         seekqa.export("quac", "sample", openai_batch="m", gen_kwargs={"max_tokens": "many"})
+
+
+@pytest.mark.parametrize("qrels", [False, True])
+@pytest.mark.parametrize("limit", [0, -1])
+def test_a_limit_that_is_not_positive_is_refused(qrels, limit):
+    with pytest.raises(seekqa.SeekqaError, match=f"limit={limit} is not valid"):
+        seekqa.export("qasper_full", "sample", qrels=qrels, limit=limit)

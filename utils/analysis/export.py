@@ -19,7 +19,7 @@ from ..messages import SeekqaError
 from ..protocols.contexts import gold_passages
 from ..protocols.qasper import passage_ids, passages
 from ..protocols.scoring import Doc
-from ..records.setting import token_count
+from ..records.setting import at_least, token_count
 
 Row = dict[str, Any]
 
@@ -67,15 +67,13 @@ def exported_rows(
             "answers, which do not exist yet. Export quac_all_turns, or run the task against a "
             "server with `seekqa run`."
         )
-    if limit is not None and limit < 1:
-        raise SeekqaError(f"limit={limit} is not valid. Give a positive number of questions.")
     generation = task.generation() | {_NAMES.get(key, key): gen_kwargs[key] for key in gen_kwargs}
     if generation["max_gen_toks"] is not None:
         generation["max_gen_toks"] = token_count("max_gen_toks", generation["max_gen_toks"])
     by_id = {record["id"]: record for record in task.dataset.records(task.definition.split)}
     counter = TokenCounter(task.named_tokenizer()) if settings.get("tokenizer") else None
     counts = []
-    for doc, prompt in islice(task.unfitted_prompts(), limit):
+    for doc, prompt in islice(task.unfitted_prompts(), _checked(limit)):
         messages = [{"role": "user", "content": prompt}]
         counts += [counter.encode(messages if openai_batch else prompt).count] if counter else []
         if openai_batch:  # whose rows may have no other field
@@ -101,6 +99,10 @@ def exported_rows(
         print(f"seekqa: {len(counts):,} prompts, {sum(counts):,} prompt tokens", file=sys.stderr)
 
 
+def _checked(limit: int | None) -> int | None:
+    return None if limit is None else at_least(1)("limit", limit)
+
+
 def _source(doc: Doc, records: dict[str, Any]) -> Row:
     """What a pipeline needs to build its own prompt, field by field so that no answer slips in."""
     if paper := records.get(doc.get("paper_id", "")):
@@ -124,7 +126,7 @@ def qrels_lines(
     task = load_task(name, settings, include_path)
     if task.description.corpus != QASPER.name:
         raise SeekqaError(f"{name} has no evidence passages. Use --qrels with qasper_full.")
-    asked, lines = set(list(task.eval_docs["id"])[:limit]), []
+    asked, lines = set(islice(task.eval_docs["id"], _checked(limit))), []
     for paper in task.dataset.records(task.definition.split):
         ids = passage_ids(paper)
         for question, places in gold_passages(paper).items():
