@@ -300,3 +300,20 @@ def test_the_command_names_data_that_the_environment_gave(tmp_path, monkeypatch,
         saved_results(tmp_path / "first"), "quac"
     )
     assert (VAL in str(recipe.needs)) != is_sample
+
+
+@pytest.mark.parametrize(
+    ("task", "settings"),
+    [
+        ("quac_own_history", {"own_history": False}),  # the default, but not this task's
+        ("quac_instructed", {"own_history": True, "history_turns": 0}),
+        ("qaspercut", {"window": None, "tokenizer": DISTILGPT2}),
+        ("qaspercut", {"trim": None, "window": 300, "tokenizer": DISTILGPT2}),
+    ],
+)
+def test_the_command_keeps_every_setting_that_was_given(tmp_path, monkeypatch, task, settings):
+    monkeypatch.chdir(tmp_path)
+    run = read_runs(save_run("first", task, "dummy", settings))[task]
+    command = recipe_of(run).command
+    assert main(shlex.split(command)[1:]) == 0 and "--include_path" not in command
+    assert read_runs("out")[task].setup == run.setup

@@ -11,7 +11,7 @@ from ..data.corpora import CORPORA
 from ..protocols.contexts import FIXED_TEXTS, RANKERS
 from ..records.model_names import printable_args
 from ..records.secrets import Secrets
-from ..records.setup import NAMES_BY_KEY, SETTINGS
+from ..records.setup import NAMES_BY_KEY
 from .models import model_args
 from .run import Run
 
@@ -39,7 +39,7 @@ def recipe_of(run: Run) -> Recipe | None:
     is_builtin = run.description.per_annotation and setup.origin
     words = ["--model", backend, *_pairs("--model_args", args)]
     words += ["--tasks", "qasper_builtin" if is_builtin else run.task]
-    if _is_users_yaml(run):
+    if _is_users_yaml(run, saved):
         words += ["--include_path", str(PurePath(saved.get("config_source", "FOLDER/x")).parent)]
     words += _pairs("--metadata", _settings(run, saved, args), is_json=True)
     if setup.shots or results["configs"][run.task].get("fewshot_split"):
@@ -64,23 +64,22 @@ def recipe_of(run: Run) -> Recipe | None:
     return Recipe(Secrets(given, generation).hidden(command), needs)
 
 
-def _is_users_yaml(run: Run) -> bool:
+def _is_users_yaml(run: Run, saved: Mapping[str, Any]) -> bool:
     """The setting own_history makes a variant too, but needs no file."""
     parent = run.description.parent
-    if parent == run.task and run.setup.own_history:
+    if parent == run.task and "own_history" in saved:
         return False
     return bool(parent) or not (run.description.place or run.description.per_annotation)
 
 
 def _settings(run: Run, saved: Mapping[str, Any], args: Mapping[str, Any]) -> dict[str, Any]:
-    defaults = {key: SETTINGS[name].default for key, name in NAMES_BY_KEY.items()}
-    defaults |= dict.fromkeys(["tokenizer", "max_length", "think_end_token"])
+    """Those at their defaults too, since a task's YAML may have another value."""
+    keys = (*NAMES_BY_KEY, "tokenizer", "max_length", "think_end_token")
     settings = {
-        key: saved[key]
-        for key in defaults
-        if saved.get(key) not in (None, defaults[key], args.get(key))
+        key: saved[key] for key in keys if key in saved and (key, saved[key]) not in args.items()
     }
-    if "data" not in settings and run.setup.origin in ("sample", "unofficial"):  # by SEEKQA_DATA
+    # Then SEEKQA_DATA gave it.
+    if settings.get("data") is None and run.setup.origin in ("sample", "unofficial"):
         path = PurePath(run.setup.location or "")
         is_usual = path.name in [
             file.name for file in CORPORA[run.description.corpus].files.values()
@@ -100,7 +99,7 @@ def _files(run: Run, saved: Mapping[str, Any]) -> list[str]:
     context = run.setup.labelled.get("context")
     if context and context.name not in (*FIXED_TEXTS, *RANKERS):
         needs.append(f"The context file {saved.get('context')}, with sha256 {context.identity}...")
-    if _is_users_yaml(run):
+    if _is_users_yaml(run, saved):
         needs.append(
             f"The task's file {saved.get('config_source', '')}, with any hooks that it names."
         )
