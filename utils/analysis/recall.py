@@ -82,13 +82,9 @@ def recall_table(given: Sequence[str | Path], settings: dict[str, Any]) -> Table
 
 
 def _counts(name: str, given: Counts) -> list[int | None]:
-    values = (
-        listed(given)
-        if isinstance(given, str)
-        else given
-        if isinstance(given, Iterable)
-        else [given]
-    )
+    if isinstance(given, str):
+        given = listed(given)
+    values = given if isinstance(given, Iterable) else [given]
     return list(dict.fromkeys(SETTINGS[name].read(name, value) for value in values)) or [None]
 
 

@@ -31,6 +31,8 @@ _SAFE_TO_SHOW = {
     "peft", "delta", "lora_local_path", "subfolder", "gguf_file", "quantization", "autogptq",
     "kv_cache_dtype", "attn_implementation", "bnb_4bit_quant_type",
 }  # fmt: skip
+# Saved with a run, since --metadata may give them too and a repeat of the run needs them.
+SAVED_MODEL_ARGS = ("tokenizer", "max_length", "think_end_token")
 _SAFE_TO_REPEAT = {"tokenizer", "tokenizer_backend", "tokenizer_revision", "think_end_token"}
 
 
@@ -39,12 +41,8 @@ def model_in(args: Mapping[str, Any]) -> str | None:
     for key in ("peft", "delta", "pretrained", "model", "path", "engine"):
         value = args.get(key)
         if name := value if isinstance(value, str | Path) else getattr(value, "name_or_path", None):
-            revision = args.get("revision")
-            return (
-                without_credentials(str(name))
-                if revision in (None, "main")
-                else f"{without_credentials(str(name))}@{revision}"
-            )
+            shown, revision = without_credentials(str(name)), args.get("revision")
+            return shown if revision in (None, "main") else f"{shown}@{revision}"
     return None
 
 

@@ -8,6 +8,10 @@ from ..records.setting import UNKNOWN
 from .run import Model
 
 
+def task_metadata(results: Mapping[str, Any], task: str) -> Any:
+    return results["configs"][task].get("metadata") or {}
+
+
 def model_args(results: Mapping[str, Any]) -> dict[str, Any]:
     args = (results.get("config") or {}).get("model_args") or {}
     if isinstance(args, str):

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 from ..data.corpora import CORPORA
 from ..protocols.contexts import FIXED_TEXTS, RANKERS
-from ..records.model_names import printable_args
+from ..records.model_names import SAVED_MODEL_ARGS, printable_args
 from ..records.secrets import Secrets
 from ..records.setup import NAMES_BY_KEY
-from .models import model_args
+from .models import model_args, task_metadata
 from .run import Run
 
 _SEEDS = {"random_seed": 0, "numpy_seed": 1234, "torch_seed": 1234, "fewshot_seed": 1234}
@@ -28,7 +28,7 @@ def recipe_of(run: Run) -> Recipe | None:
     if run.is_outside:
         return None
     results, setup = run.source.results, run.setup
-    flags, saved = results.get("config") or {}, results["configs"][run.task].get("metadata") or {}
+    flags, saved = results.get("config") or {}, task_metadata(results, run.task)
     given, generation = model_args(results), flags.get("gen_kwargs") or {}
     args, backend, needs = printable_args(given), str(flags.get("model")), _files(run, saved)
     if not given and backend != "dummy":
@@ -74,11 +74,11 @@ def _is_users_yaml(run: Run, saved: Mapping[str, Any]) -> bool:
 
 def _settings(run: Run, saved: Mapping[str, Any], args: Mapping[str, Any]) -> dict[str, Any]:
     """Those at their defaults too, since a task's YAML may have another value."""
-    keys = (*NAMES_BY_KEY, "tokenizer", "max_length", "think_end_token")
+    keys = (*NAMES_BY_KEY, *SAVED_MODEL_ARGS)
     settings = {
         key: saved[key] for key in keys if key in saved and (key, saved[key]) not in args.items()
     }
-    # Then SEEKQA_DATA gave it.
+    # Data that is neither official nor named by a setting came from SEEKQA_DATA.
     if settings.get("data") is None and run.setup.origin in ("sample", "unofficial"):
         path = PurePath(run.setup.location or "")
         is_usual = path.name in [

@@ -16,6 +16,7 @@ from ..records.findings import CUT_OFF, REPLY_RULES, review
 from ..records.question import Question
 from ..records.reply import DOC_KEY, Reply
 from ..records.setup import Setup
+from .models import task_metadata
 from .old_formats import format_3
 from .old_formats.format_3 import RECALL
 from .results_files import RERUN, NoSamplesError, read_samples, samples_path
@@ -45,7 +46,7 @@ def read_questions(
     setup: Setup,
     keeps_text: bool,
 ) -> list[Question]:
-    metadata = results["configs"][task].get("metadata") or {}
+    metadata = task_metadata(results, task)
     reading = _Reading(
         description,
         keeps_text,
@@ -181,7 +182,7 @@ def logged_record(row: Record, text: str, may_hide_failures: bool = False) -> Re
 def _chosen_answer(row: Record, choices: list[str]) -> str:
     try:
         scores = [float(choice[0]) for choice in row.get("filtered_resps", list, "a list")]
-        return max(zip(scores, choices, strict=True), key=lambda each: each[0])[1]
+        return max(zip(scores, choices, strict=True), key=lambda pair: pair[0])[1]
     except (TypeError, ValueError, LookupError):
         row.fail(f"'filtered_resps' does not hold the log-likelihoods of {' and '.join(choices)}")
 

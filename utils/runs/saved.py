@@ -16,7 +16,7 @@ from ..records.question import Question
 from ..records.setting import Content
 from ..records.setup import Setup, Share
 from ..records.signature import signature
-from .models import model_of
+from .models import model_of, task_metadata
 from .old_formats import format_1, format_2, format_3, stock
 from .results_files import NoSamplesError, one_results_path, read_results, results_paths
 from .run import Run, Source, Total, reading_order
@@ -95,7 +95,7 @@ def read_runs(given: RunSource, keeps_text: bool = False) -> dict[str, Run]:
 
 def _described(task: str, results: Results, where: str) -> tuple[Description, Setup] | None:
     """A run of an older format passes through the reader of each later one."""
-    metadata = results["configs"][task].get("metadata") or {}
+    metadata = task_metadata(results, task)
     found = metadata.get("run_format")
     if found is None and task not in stock.TASKS:
         return None
@@ -146,7 +146,7 @@ def _run(
     source: Source,
     reader: Callable[[], list[Question]],
 ) -> Run:
-    metadata = results["configs"][task].get("metadata") or {}
+    metadata = task_metadata(results, task)
     totals = _totals(results, task, description)
     figures = {name: total.value for name, total in totals.items()}
     findings = find_in_totals(figures, description.headline, setup.docs.asked if setup.docs else 0)
@@ -169,7 +169,7 @@ def _run(
 
 def _with_choice(run: Run, results: Results) -> Run:
     """Older runs do not record which docs they asked, but their flags or samples tell."""
-    setup, metadata = run.setup, results["configs"][run.task].get("metadata") or {}
+    setup, metadata = run.setup, task_metadata(results, run.task)
     miscounts = re.match(r"0\.4\.(9|10|11)\b", str(results.get("lm_eval_version")))
     if not setup.docs or not (setup.is_partial or miscounts):
         return run
@@ -196,7 +196,7 @@ def _totals(results: Results, task: str, description: Description) -> dict[str, 
         for key, value in (results["results"].get(task) or {}).items()
         if key.endswith(suffix)
     }
-    metadata = results["configs"][task].get("metadata") or {}
+    metadata = task_metadata(results, task)
     counts = metadata.get("counts", {})
     outdated = [] if has_todays_rules(metadata) else [description.lenient_metric]
     outdated += [format_3.RECALL] if format_3.has_earlier_recall(metadata) else []

@@ -89,3 +89,9 @@ def _abstains(scoring: Scoring, reply: str) -> bool:
     if scoring.lenient_answer:
         return scoring.lenient_answer(reply) == scoring.abstention
     return lenient_answer(reply, NO_ANSWER) == NO_ANSWER
+
+
+def lenient_answer_of(run: Run, question: Question) -> str:
+    """The plain answer if the task has no lenient rule, as lm-eval's own tasks have none."""
+    rule = run.description.scoring.lenient_answer
+    return rule(question.reply) if rule and question.id else question.answer

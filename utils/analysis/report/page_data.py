@@ -8,6 +8,7 @@ from typing import Any
 
 from ...records.question import Question, State
 from ...runs.run import Run
+from ...runs.values import lenient_answer_of
 from ..cautions import cautions_of
 from .sections import Section, in_order
 from .shown import about_reply, explanations, is_context_known, is_left_whole
@@ -113,11 +114,7 @@ class PageData:
         before, found, after = question.prompt.rpartition(context[:start] + context[end:] or "\0")
         pairs, received = doc.get("history") or [], question.received
         history = "\n".join(f"Q: {pair['question']}\nA: {pair['answer']}" for pair in pairs)
-        lenient = (
-            scoring.lenient_answer(question.reply)
-            if scoring.lenient_answer and question.id
-            else question.answer
-        )
+        lenient = lenient_answer_of(run, question)
         return [
             *map(self._text, (context, before, after, history)),
             _utf16_length(context[:start]),

@@ -14,7 +14,7 @@ from ...records.question import Question
 from ...runs.comparable import common_metric
 from ...runs.groups import groups_of
 from ...runs.run import Run
-from ...runs.values import is_mean, value_of
+from ...runs.values import is_mean, lenient_answer_of, value_of
 from ..diff.compute import Comparison
 from ..names import natural_order
 
@@ -102,8 +102,7 @@ class Section:
         """By the formula and references of the scores beside them. None if that is not known."""
         scores = []
         for run, question, strict in zip(self.runs, entry.questions, entry.scores, strict=True):
-            rule = run.description.scoring.lenient_answer
-            answer = rule(question.reply) if rule and question.id else question.answer
+            answer = lenient_answer_of(run, question)
             is_needed = strict is not None and answer != question.answer
             scores.append(
                 self.formula.value(entry.doc, answer) if self.formula and is_needed else None

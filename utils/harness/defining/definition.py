@@ -12,7 +12,7 @@ from ...metrics.aggregate import mean
 from ...protocols.scoring import scoring_of
 from ...records.description import Description, definition_parts
 from ...records.hashing import packs_name
-from ...records.model_names import without_credentials
+from ...records.model_names import SAVED_MODEL_ARGS, without_credentials
 from ...records.setup import NAMES_BY_KEY, Setup, likely_typos
 from .base import Base, base_of, included_metadata
 
@@ -26,7 +26,6 @@ OWN_KEYS = (
 _NOT_INHERITED = ("protocol", "shows")  # they are true of one task only
 # lm-eval merges the model args, API keys too, into the metadata, and saves that with the results.
 _SAVED_METADATA = {"version", "protocol", "config_source", *NAMES_BY_KEY}
-_SAVED_MODEL_ARGS = ("tokenizer", "max_length", "think_end_token")
 
 
 @dataclass(frozen=True)
@@ -68,7 +67,7 @@ class Definition:
     def lm_eval_config(self) -> Config:
         config = deepcopy({key: self.yaml[key] for key in self.yaml if key not in OWN_KEYS})
         saved = {key: self.metadata[key] for key in self.metadata if key in _SAVED_METADATA}
-        for key in _SAVED_MODEL_ARGS:  # which --metadata may give, and a repeat of the run needs
+        for key in SAVED_MODEL_ARGS:
             if isinstance(value := self.metadata.get(key), str | int):
                 saved[key] = without_credentials(value) if isinstance(value, str) else value
         return config | {self.split_key: self.split, "metadata": saved}
