@@ -2,6 +2,7 @@ import shutil
 from contextlib import contextmanager
 
 import pytest
+from matplotlib.figure import Figure
 from playwright.sync_api import sync_playwright
 
 from seekqa.cli import main
@@ -36,3 +37,14 @@ def opened(browser, tmp_path):
         page.close()
 
     return open_page
+
+
+@pytest.fixture
+def drawn(tmp_path, monkeypatch):
+    def draw(*arguments):
+        figures = []
+        monkeypatch.setattr(Figure, "savefig", lambda figure, *_, **__: figures.append(figure))
+        assert main(["table", *map(str, arguments), "--plot", str(tmp_path / "plot.pdf")]) == 0
+        return figures[0]
+
+    return draw

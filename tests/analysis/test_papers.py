@@ -3,17 +3,26 @@
 import re
 import shutil
 import subprocess
+from functools import partial
 
 import numpy
 import pytest
 from matplotlib.colors import to_hex
-from matplotlib.figure import Figure
 
 import seekqa
 from seekqa.analysis.table.estimates import ranks
 from seekqa.cli import main
 from support.records import VAL, data_folder, sample
-from support.running import DISTILGPT2, SMOLLM2, Scripted, gold, mixed, save_run, write_lines
+from support.running import (
+    DISTILGPT2,
+    SMOLLM2,
+    Scripted,
+    gold,
+    mixed,
+    output_of,
+    save_run,
+    write_lines,
+)
 
 SWEEP = ["--rows", "setup", "--by", "budget", "--metric", "answer_f1,evidence_recall"]
 BY_TURN = ["--rows", "setup", "--by", "turn"]
@@ -83,23 +92,7 @@ def history(tmp_path_factory):
 
 @pytest.fixture
 def table(capsys):
-    def printed(*arguments):
-        capsys.readouterr()
-        assert main(["table", *map(str, arguments)]) == 0
-        return capsys.readouterr().out
-
-    return printed
-
-
-@pytest.fixture
-def drawn(tmp_path, monkeypatch, table):
-    def draw(*arguments):
-        figures = []
-        monkeypatch.setattr(Figure, "savefig", lambda figure, *_, **__: figures.append(figure))
-        table(*arguments, "--plot", tmp_path / "plot.pdf")
-        return figures[0]
-
-    return draw
+    return partial(output_of, capsys, "table")
 
 
 def stubs(text):

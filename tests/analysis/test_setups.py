@@ -9,7 +9,6 @@ from transformers import AutoTokenizer
 
 import seekqa
 from seekqa.analysis.table.estimates import ranks
-from seekqa.cli import main
 from seekqa.records.setup import NAMES_BY_KEY, SETTINGS
 from seekqa.runs.saved import read_runs
 from support.running import (
@@ -21,6 +20,7 @@ from support.running import (
     gold,
     load_task,
     mixed,
+    output_of,
     samples_file,
     save_run,
     write_lines,
@@ -38,12 +38,6 @@ def run(task=TASK, reply=mixed, args=None, flags=None, **settings):
 def outside(folder, name="pipeline", **declared):
     rows = [{"id": doc["id"], "reply": gold(doc)} for doc in load_task(TASK).eval_docs]
     seekqa.score(rows, TASK, "sample", model_name=name, output_path=folder, **declared)
-
-
-def printed(capsys, *arguments):
-    capsys.readouterr()
-    assert main([*map(str, arguments)]) == 0
-    return capsys.readouterr().out
 
 
 def test_one_model_under_two_budget_tokenizers_is_no_repeat(tmp_path):
@@ -72,7 +66,7 @@ def test_false_true_and_unset_are_three_values_of_a_model_arg():
 
 def test_a_models_name_takes_nothing_from_the_legend(tmp_path, capsys):
     save_run(tmp_path, TASK, settings={"model_name": "acme-long-context-7b", "context": "title"})
-    assert "context title" in printed(capsys, "table", tmp_path)
+    assert "context title" in output_of(capsys, "table", tmp_path)
 
 
 @pytest.mark.parametrize("rows", ["model", "setup"])
@@ -85,7 +79,7 @@ def test_an_outside_run_is_never_given_a_budget_that_it_did_not_declare(tmp_path
     assert not any("repeated" in note for note in frame.attrs["notes"])
     for cell in frame.itertuples():
         assert (cell.budget == "24") == ("context bm25" in cell.model + cell.setting)
-    assert "; budget 24" not in printed(capsys, "table", tmp_path, "--rows", rows)
+    assert "; budget 24" not in output_of(capsys, "table", tmp_path, "--rows", rows)
 
 
 def test_an_outside_run_may_declare_that_it_had_no_budget(tmp_path):

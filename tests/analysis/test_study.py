@@ -7,7 +7,6 @@ from itertools import combinations
 import numpy
 import pytest
 import statsmodels.api
-from matplotlib.figure import Figure
 
 import seekqa
 from seekqa.cli import main
@@ -273,17 +272,6 @@ def test_abstained(task):
 @pytest.mark.parametrize("folder", sorted((ROOT / "tests" / "frozen").glob("run_format_*")))
 def test_abstained_works_for_every_task_of_an_older_run(folder):
     assert set(seekqa.table(folder, metric="abstained").task) == set(seekqa.table(folder).task)
-
-
-@pytest.fixture
-def drawn(tmp_path, monkeypatch):
-    def draw(*arguments):
-        figures = []
-        monkeypatch.setattr(Figure, "savefig", lambda figure, *_, **__: figures.append(figure))
-        assert main(["table", *map(str, arguments), "--plot", str(tmp_path / "plot.pdf")]) == 0
-        return figures[0]
-
-    return draw
 
 
 def test_the_figure_of_a_retrieval_study(study, drawn):

@@ -24,6 +24,7 @@ from support.running import (
     evaluate,
     gold,
     mixed,
+    output_of,
     read_lines,
     samples_file,
     save_run,
@@ -60,9 +61,7 @@ def runs(tmp_path_factory):
 
 
 def printed(capsys, *arguments):
-    capsys.readouterr()
-    assert main(["table", *map(str, arguments)]) == 0
-    return capsys.readouterr().out
+    return output_of(capsys, "table", *arguments)
 
 
 def cells(frame, *names):

@@ -13,6 +13,7 @@ from lm_eval.loggers import EvaluationTracker
 from lm_eval.tasks import TaskManager
 
 from seekqa import tasks_path
+from seekqa.cli import main
 from seekqa.records.setup import SETTINGS
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -128,6 +129,13 @@ def fields(results, task):
     """The signature's words, with "none" for a setting that it leaves out."""
     parts = signature(results, task).split("|")[1:]
     return dict.fromkeys(SETTINGS, "none") | dict(part.partition(":")[::2] for part in parts)
+
+
+def output_of(capsys, *arguments):
+    """What a `seekqa` command prints in this process."""
+    capsys.readouterr()
+    assert main([*map(str, arguments)]) == 0
+    return capsys.readouterr().out
 
 
 def command(program, *arguments):
