@@ -10,24 +10,24 @@ from typing import TYPE_CHECKING, Any
 from .messages import SeekqaError
 
 if TYPE_CHECKING:
-    from .analysis.diff.compute import diff
-    from .analysis.export import export
+    from .analysis.diff import diff
     from .analysis.questions import questions
-    from .analysis.recall import recall
-    from .analysis.score import score
     from .analysis.table.compute import table
     from .harness.builtin import BuiltinTask
-    from .harness.defining.family import Family
-    from .harness.splits import (
+    from .harness.docs import (
         load_captioned_papers,
         load_dialogues,
         load_helm_dialogues,
         load_papers,
         over_dataset,
     )
+    from .harness.loading import Family
     from .harness.task import SeekqaTask
-    from .metrics.aggregate import heq_d, heq_d_stderr, mean
     from .metrics.answer import first_line, line_has_ended
+    from .metrics.statistics import heq_d, heq_d_stderr, mean
+    from .outside.export import export
+    from .outside.recall import recall
+    from .outside.score import score
     from .protocols import qasper_evidence, qasper_full, quac
     from .protocols import qaspercut as qasper
     from .protocols import quac_helm as helm
@@ -41,15 +41,15 @@ __all__ = [
 ]  # fmt: skip
 
 _NAMES_BY_MODULE = {
-    ".analysis.diff.compute": ["diff"],
-    ".analysis.export": ["export"],
+    ".analysis.diff": ["diff"],
+    ".outside.export": ["export"],
     ".analysis.questions": ["questions"],
-    ".analysis.recall": ["recall"],
-    ".analysis.score": ["score"],
+    ".outside.recall": ["recall"],
+    ".outside.score": ["score"],
     ".analysis.table.compute": ["table"],
     ".harness.builtin": ["BuiltinTask"],
-    ".harness.defining.family": ["Family"],
-    ".harness.splits": [
+    ".harness.loading": ["Family"],
+    ".harness.docs": [
         "load_captioned_papers",
         "load_dialogues",
         "load_helm_dialogues",
@@ -57,7 +57,7 @@ _NAMES_BY_MODULE = {
         "over_dataset",
     ],
     ".harness.task": ["SeekqaTask"],
-    ".metrics.aggregate": ["heq_d", "heq_d_stderr", "mean"],
+    ".metrics.statistics": ["heq_d", "heq_d_stderr", "mean"],
     ".metrics.answer": ["first_line", "line_has_ended"],
     ".protocols.scoring": ["scorer"],
 }

@@ -84,7 +84,7 @@ def _fetch(arguments: argparse.Namespace) -> str:
 
 def _table(arguments: argparse.Namespace) -> Iterator[str]:
     from .analysis.table.compute import build_table
-    from .analysis.table.selecting import runs_where
+    from .analysis.table.layout import runs_where
     from .runs.saved import read_all
 
     notes: list[str] = []
@@ -94,7 +94,7 @@ def _table(arguments: argparse.Namespace) -> Iterator[str]:
 
 
 def _recall(arguments: argparse.Namespace) -> Iterator[str]:
-    from .analysis.recall import recall_table
+    from .outside.recall import recall_table
 
     return _table_output(recall_table(arguments.contexts, settings_of(arguments)), arguments)
 
@@ -105,7 +105,7 @@ def _table_output(table: Any, arguments: argparse.Namespace) -> Iterator[str]:
 
     study, caption = Study(table, names_of(arguments), arguments.percent), ""
     if arguments.plot:
-        from .analysis.figure.frame import write_study_figure
+        from .analysis.table.figure import write_study_figure
 
         caption = write_study_figure(study, full_path(arguments.plot))
         caption = f"% The caption of {arguments.plot!r}:\n{caption}"
@@ -129,8 +129,8 @@ def _two_runs(arguments: argparse.Namespace) -> tuple[str, str | None]:
 
 
 def _diff(arguments: argparse.Namespace) -> str:
-    from .analysis.diff.compute import diff_runs, read_sides
-    from .analysis.diff.text import diff_text
+    from .analysis.diff import diff_runs, read_sides
+    from .analysis.diff_text import diff_text
 
     runs = read_sides(*_two_runs(arguments), keeps_text=bool(arguments.html))
     result = diff_runs(*runs, arguments.tasks)
@@ -144,7 +144,7 @@ def _diff(arguments: argparse.Namespace) -> str:
 
 
 def _report(arguments: argparse.Namespace) -> str:
-    from .analysis.diff.compute import read_sides
+    from .analysis.diff import read_sides
     from .analysis.report.page import report_runs
 
     path = full_path(arguments.html)
@@ -153,7 +153,7 @@ def _report(arguments: argparse.Namespace) -> str:
 
 
 def _export(arguments: argparse.Namespace) -> Iterable[str]:
-    from .analysis.export import exported_rows, qrels_lines, write_lines
+    from .outside.export import exported_rows, qrels_lines, write_lines
 
     task = arguments.task, settings_of(arguments), arguments.include_path
     lines: Iterable[str]
@@ -171,7 +171,7 @@ def _export(arguments: argparse.Namespace) -> Iterable[str]:
 
 
 def _score(arguments: argparse.Namespace) -> str:
-    from .analysis.score import score, score_text
+    from .outside.score import score, score_text
 
     names = ("include_path", "think_end_token", "reply_key", "output_path")
     options = {name: getattr(arguments, name) for name in names}

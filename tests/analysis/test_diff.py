@@ -9,7 +9,7 @@ from lm_eval.loggers import EvaluationTracker
 
 import seekqa
 from seekqa.cli import main
-from seekqa.metrics.significance import clustered_interval
+from seekqa.metrics.statistics import clustered_interval
 from support.records import DEV, VAL, data_folder, sample
 from support.running import (
     DISTILGPT2,

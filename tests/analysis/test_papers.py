@@ -10,7 +10,7 @@ import pytest
 from matplotlib.colors import to_hex
 
 import seekqa
-from seekqa.analysis.table.estimates import ranks
+from seekqa.analysis.table.cells import ranks
 from seekqa.cli import main
 from support.records import VAL, data_folder, sample
 from support.running import (

@@ -8,7 +8,7 @@ import pytest
 
 import seekqa
 from seekqa.cli import main
-from seekqa.runs.reply_files import read_replies
+from seekqa.outside.reply_files import read_replies
 from support.records import DEV, data_folder, sample
 from support.running import (
     Scripted,

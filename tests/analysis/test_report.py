@@ -7,8 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 import seekqa
-from seekqa.analysis.report.breakdown import baselines, by_group
-from seekqa.analysis.report.sections import Section
+from seekqa.analysis.report.sections import Section, baselines, by_group
 from seekqa.cli import main
 from seekqa.runs.saved import read_runs
 from support.pages import NARROW, WIDE, heading, listed, status

@@ -8,10 +8,10 @@ import pytest
 from playwright.sync_api import expect
 
 import seekqa
+from seekqa.analysis.report.page import recipe_of
 from seekqa.analysis.report.page_data import FILTERS
 from seekqa.cli import main
-from seekqa.records.question import State
-from seekqa.runs.repeating import recipe_of
+from seekqa.records.states import State
 from seekqa.runs.saved import read_runs
 from support.pages import NARROW, heading, listed, status
 from support.records import DEV, VAL, data_folder, sample

@@ -8,7 +8,7 @@ import pytest
 from transformers import AutoTokenizer
 
 import seekqa
-from seekqa.analysis.table.estimates import ranks
+from seekqa.analysis.table.cells import ranks
 from seekqa.records.setup import NAMES_BY_KEY, SETTINGS
 from seekqa.runs.saved import read_runs
 from support.running import (

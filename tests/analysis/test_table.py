@@ -15,7 +15,7 @@ from statsmodels.stats.multitest import multipletests
 
 import seekqa
 from seekqa.cli import main
-from seekqa.metrics.significance import holm_rejected, paired_p_value
+from seekqa.metrics.statistics import holm_rejected, paired_p_value
 from support.records import DEV, VAL, data_folder, sample
 from support.running import (
     DISTILGPT2,

@@ -9,8 +9,8 @@ import pytest
 from transformers import AutoTokenizer
 
 import seekqa
-from seekqa.metrics.aggregate import mean
-from seekqa.metrics.quac_official import human_f1
+from seekqa.metrics.formulas import human_f1
+from seekqa.metrics.statistics import mean
 from seekqa.protocols.qasper_evidence import score_qasper_evidence
 from seekqa.protocols.qasper_full import score_qasper_full
 from seekqa.protocols.qaspercut import score_qasper

@@ -9,11 +9,12 @@ from lm_eval.models.huggingface import HFLM
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from seekqa import line_has_ended
-from seekqa.fast import cache, decoder
-from seekqa.fast.batch_limit import BatchLimit
-from seekqa.fast.cache import Stack
-from seekqa.fast.drafts import as_characters, draft
+from seekqa.fast import attention as cache
+from seekqa.fast import decoder
+from seekqa.fast.attention import Stack
 from seekqa.fast.lanes import ACCELERATOR, CPU, Row, fill_lanes, stacks_of
+from seekqa.fast.replies import as_characters, draft
+from seekqa.fast.support import BatchLimit
 from seekqa.harness.fast import FastHFLM
 from support.models import tiny
 from support.running import DISTILGPT2, TASKS, evaluate, load_task, scores, write_variant

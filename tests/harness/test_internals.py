@@ -11,9 +11,9 @@ from lm_eval.api.instance import Instance
 from lm_eval.models.huggingface import HFLM
 from lm_eval.models.openai_completions import LocalChatCompletion
 
-from seekqa.harness import internals
-from seekqa.harness.asking import backends
-from seekqa.harness.defining.base import included_metadata
+from seekqa import backends
+from seekqa.backends import internals
+from seekqa.harness.definition import included_metadata
 from seekqa.harness.task import SeekqaTask
 from support.running import ROOT, Scripted, evaluate, load_task, run_command, write_variant
 

@@ -5,7 +5,7 @@ import lm_eval.evaluator
 import pytest
 
 from seekqa import SeekqaError
-from seekqa.harness.asking import evaluation
+from seekqa.backends import internals as evaluation
 from support.running import (
     DISTILGPT2,
     Scripted,

@@ -17,7 +17,7 @@ from transformers import AutoTokenizer
 import seekqa
 from seekqa import SeekqaError, tasks_path
 from seekqa.cli import main
-from seekqa.harness.asking.server_cuts import cut_prompts
+from seekqa.harness.asking import cut_prompts
 from seekqa.harness.fast import FastHFLM
 from seekqa.runs.saved import read_runs
 from support.models import tiny

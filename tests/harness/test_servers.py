@@ -8,7 +8,7 @@ from transformers import AutoTokenizer
 
 import seekqa
 from seekqa import SeekqaError
-from seekqa.harness.asking.backends.local import Engine
+from seekqa.backends.local import Engine
 from support.models import save_checkpoint
 from support.records import long_data
 from support.running import DISTILGPT2, SMOLLM2, Scripted, evaluate, fields, scores
@@ -138,7 +138,7 @@ def test_a_failure_on_a_turn_that_is_asked_only_for_the_history_is_counted(logge
 
 @pytest.mark.parametrize("size", [1, 2])
 def test_data_parallel_vllm_gets_a_warning_for_own_history(monkeypatch, logged, size):
-    monkeypatch.setitem(seekqa.harness.asking.backends.KNOWN, "support.running.Scripted", Engine)
+    monkeypatch.setitem(seekqa.backends.KNOWN, "support.running.Scripted", Engine)
     model, tokenizer = Scripted(), AutoTokenizer.from_pretrained(DISTILGPT2)
     vars(model).update(tokenizer=tokenizer, tok_encode=tokenizer.encode, model="m", max_length=900)
     model.data_parallel_size = size

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from seekqa.metrics.aggregate import clustered_stderr
+from seekqa.metrics.statistics import clustered_stderr
 from support.records import SAMPLE_FOLDER, VAL, data_folder
 from support.running import DISTILGPT2, Scripted, evaluate, fields, mixed, scores, signature
 

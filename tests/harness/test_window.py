@@ -6,11 +6,10 @@ from hypothesis import strategies as st
 from transformers import AutoTokenizer
 
 from seekqa import SeekqaError
-from seekqa.harness.asking.backends import find_backend
-from seekqa.harness.asking.evaluation import Evaluation
-from seekqa.harness.prompting.budget import ContextCounter
-from seekqa.harness.prompting.counting import TokenCounter
-from seekqa.harness.prompting.fitting import PromptFitter
+from seekqa.backends import find_backend
+from seekqa.backends.internals import Evaluation
+from seekqa.backends.tokens import TokenCounter
+from seekqa.harness.fitting import ContextCounter, PromptFitter
 from support.records import long_data
 from support.running import (
     DISTILGPT2,

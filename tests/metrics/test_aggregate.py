@@ -4,7 +4,7 @@ import statsmodels.api
 from hypothesis import given
 from hypothesis import strategies as st
 
-from seekqa.metrics.aggregate import clustered_stderr, heq_d, heq_d_stderr, mean
+from seekqa.metrics.statistics import clustered_stderr, heq_d, heq_d_stderr, mean
 
 items = st.lists(st.tuples(st.sampled_from("abcd"), st.floats(0, 1)), min_size=1, max_size=20)
 

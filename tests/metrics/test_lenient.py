@@ -5,8 +5,11 @@ from hypothesis import strategies as st
 import seekqa
 from seekqa.metrics.answer import first_line
 from seekqa.metrics.lenient import is_settled, lenient_answer
-from seekqa.metrics.passage_numbers import lenient_numbers, numbers_are_settled
-from seekqa.protocols.qasper_evidence import score_qasper_evidence
+from seekqa.protocols.qasper_evidence import (
+    lenient_numbers,
+    numbers_are_settled,
+    score_qasper_evidence,
+)
 from support.records import REPLY_STYLES, styled
 from support.running import Scripted, evaluate, gold, samples_file, save_run, saved_results, scores
 

@@ -3,9 +3,15 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from seekqa.metrics.answer import first_line
-from seekqa.metrics.opencompass import opencompass_acc
-from seekqa.metrics.overlap import best_f1, squad_tokens, token_f1, triviaqa_tokens
-from seekqa.metrics.quac_official import human_f1, system_f1
+from seekqa.metrics.formulas import (
+    best_f1,
+    human_f1,
+    opencompass_acc,
+    squad_tokens,
+    system_f1,
+    token_f1,
+    triviaqa_tokens,
+)
 from seekqa.protocols.qaspercut import score_qasper
 from seekqa.protocols.quac import score_quac
 from seekqa.protocols.quac_helm import score_helm

@@ -1,10 +1,11 @@
 """What must stand beside a score, for a reader who never saw the run's log."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from ..records.findings import FORMAT_GAP, Finding
+from ..records.setting import UNKNOWN
+from ..records.states import FORMAT_GAP, Finding
 from ..runs.run import Run
 
 # A state is shown if its share in any one run is above the threshold, as the manual states. For
@@ -87,3 +88,21 @@ def summed_up(cautions: Iterable[Caution]) -> dict[Caution, str]:
                 dict.fromkeys(own, f"{' to '.join(dict.fromkeys(ends))} {_STATES[kind][1]}")
             )
     return texts
+
+
+ANSWER_TYPE_NOTE = (
+    "An answer type is the one that all annotators gave. The authors' answer_f1_<type> groups by "
+    "the best-matching reference instead, and so has other figures."
+)
+
+
+def doubts(run: Run) -> Iterator[str]:
+    if run.may_be_partial:
+        yield (
+            f"{run.source.where} may be partial: its lm-eval does not record the use of --samples."
+        )
+    # lm-eval's own tasks are never fitted to a window, and report no `trimmed`.
+    if run.setup.backend_cuts is UNKNOWN and "trimmed" in run.totals:
+        yield f"It is not known whether {run.model}'s backend cut any prompt."
+    if run.setup.forced:
+        yield f"{run.model}'s backend overrode the protocol: {run.setup.forced}."

@@ -8,10 +8,9 @@ import pandas
 
 from ..records.setting import UNKNOWN, Role, as_word
 from ..records.setup import SETTINGS, Setup, names_of
-from ..runs.run import Run
+from ..runs.run import NotScoredError, Run, is_mean, metrics_of, value_of
 from ..runs.saved import RunSource, read_all
-from ..runs.values import NotScoredError, is_mean, metrics_of, value_of
-from .names import model_names
+from .wording import model_names
 
 _SETTINGS = names_of(Role.MEASURED, Role.ASKED, Role.DRAW, Role.MODEL)
 _OF_THE_REPLY = ("reasoning", "ending", "prompt_tokens", "reply_tokens", "error")

@@ -1,14 +1,229 @@
-"""The two data sets, each described once."""
+"""QASPER's papers and QuAC's dialogues as records, from the official layouts or the Hub's."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, TypedDict
 
 from ..messages import SeekqaError
-from .dialogues import looks_like_dialogues, parse_dialogues
+from .fields import Record, numbered, require_unique, rows_of
 from .official import OFFICIAL_FILES, OfficialFile
-from .papers import looks_like_papers, parse_papers
+
+_PAPER_FIELDS = {"title", "abstract", "full_text", "qas"}
+
+
+class Annotation(TypedDict):
+    unanswerable: bool
+    extractive_spans: list[str]
+    yes_no: bool | None
+    free_form_answer: str
+    evidence: list[str]
+
+
+class Question(TypedDict):
+    id: str
+    question: str
+    annotations: list[Annotation]
+
+
+class Section(TypedDict):
+    name: str
+    paragraphs: list[str]
+
+
+class Paper(TypedDict):
+    id: str
+    title: str
+    abstract: str
+    sections: list[Section]
+    questions: list[Question]
+
+
+class CaptionedPaper(Paper):
+    captions: list[str]
+
+
+def looks_like_papers(values: list[Any]) -> bool:
+    first = next(iter(rows_of(values)), None)
+    return isinstance(first, dict) and any(
+        isinstance(candidate, dict) and "full_text" in candidate
+        for candidate in (first, *first.values())
+    )
+
+
+def parse_papers(values: list[Any], name: str, captions: bool = False) -> list[Paper]:
+    read = _captioned_paper if captions else _paper
+    first = values[0] if len(values) == 1 else None
+    if isinstance(first, dict) and not _PAPER_FIELDS & first.keys():  # official: keyed by id
+        papers = [read(key, Record(row, f"{name}: paper {key!r}")) for key, row in first.items()]
+    else:
+        rows = numbered(rows_of(values), f"{name}: paper")
+        papers = [read(row.identify("id"), row) for row in rows]
+    require_unique((paper["id"] for paper in papers), "paper", name)
+    require_unique((q["id"] for paper in papers for q in paper["questions"]), "question", name)
+    return papers
+
+
+def _paper(identifier: str, paper: Record) -> Paper:
+    sections = paper.children("full_text", "section", ["section_name", "paragraphs"])
+    questions = paper.children("qas", "question", ["question_id", "question", "answers"])
+    return Paper(
+        id=identifier,
+        title=paper.text("title"),
+        abstract=paper.text("abstract"),
+        sections=[_section(section) for section in sections],
+        questions=[_question(question) for question in questions],
+    )
+
+
+def _captioned_paper(identifier: str, paper: Record) -> Paper:
+    key = "figures_and_tables"
+    figures = paper.children(key, "figure", ["caption"]) if paper.fields.get(key) else []
+    captioned: CaptionedPaper = {
+        **_paper(identifier, paper),
+        "captions": [figure.text("caption") for figure in figures],
+    }
+    return captioned
+
+
+def _section(section: Record) -> Section:
+    section.get("section_name", object, "text")  # may be null, but its absence changes prompts
+    return Section(
+        name=section.optional_text("section_name"), paragraphs=section.texts("paragraphs")
+    )
+
+
+def _question(question: Record) -> Question:
+    return Question(
+        id=question.identify("question_id"),
+        question=question.text("question"),
+        annotations=[
+            _annotation(annotation.child("answer"))
+            for annotation in question.children("answers", "annotation", ["answer"])
+        ],
+    )
+
+
+def _annotation(answer: Record) -> Annotation:
+    return Annotation(
+        unanswerable=bool(answer.optional_flag("unanswerable")),
+        extractive_spans=answer.texts("extractive_spans"),
+        yes_no=answer.optional_flag("yes_no"),
+        free_form_answer=answer.optional_text("free_form_answer"),
+        evidence=answer.texts("evidence"),
+    )
+
+
+_DIALOGUE_FIELDS = {"paragraphs", "dialogue_id", "turn_ids"}
+
+
+class Turn(TypedDict):
+    id: str
+    question: str
+    given_answer: str  # `orig_answer`: what the questioner saw, and what history shows
+    references: list[str]
+
+
+class Dialogue(TypedDict):
+    id: str
+    title: str
+    background: str
+    section_title: str
+    passage: str
+    turns: list[Turn]
+
+
+def looks_like_dialogues(values: list[Any]) -> bool:
+    """Papers have `paragraphs` too, but only a dialogue's hold questions."""
+    first = next(iter(_entries(values)), None)
+    match first:
+        case {"turn_ids": _} | {
+            "paragraphs": [{"context": _, "qas": [{"orig_answer": _}, *_]}, *_]
+        }:
+            return True
+    return False
+
+
+def parse_dialogues(values: list[Any], name: str) -> list[Dialogue]:
+    first = values[0] if len(values) == 1 else None
+    if isinstance(first, dict) and not _DIALOGUE_FIELDS & first.keys():
+        Record(first, name).get("data", list, "a list of dialogues")
+    dialogues = []
+    for entry in numbered(_entries(values), f"{name}: dialogue"):
+        if {"dialogue_id", "turn_ids"} & entry.fields.keys():
+            dialogues.append(_from_hub(entry))
+        else:
+            dialogues += [_official(entry, body) for body in entry.children("paragraphs", "part")]
+    require_unique((dialogue["id"] for dialogue in dialogues), "dialogue", name)
+    require_unique((turn["id"] for d in dialogues for turn in d["turns"]), "question", name)
+    return dialogues
+
+
+def _entries(values: list[Any]) -> list[Any]:
+    if len(values) == 1 and isinstance(values[0], dict):
+        entries = values[0].get("data")
+        if isinstance(entries, list):
+            return entries
+    return rows_of(values)
+
+
+def _official(entry: Record, body: Record) -> Dialogue:
+    identifier = body.identify("id")
+    turns = [
+        _turn(
+            turn,
+            identifier=turn.identify("id"),
+            given_answer=turn.child("orig_answer").text("text"),
+            references=[answer.text("text") for answer in turn.children("answers", "answer")],
+        )
+        for turn in body.children("qas", "question")
+    ]
+    return _dialogue(entry, identifier, entry.optional_text("title"), body.text("context"), turns)
+
+
+def _from_hub(row: Record) -> Dialogue:
+    identifier = row.identify("dialogue_id")
+    columns: dict[str, list[Any]] = {
+        "turn_ids": row.texts("turn_ids"),
+        "question": row.texts("questions"),
+        "orig_answers": row.children("orig_answers", "orig_answer", ["texts"]),
+        "answers": row.children("answers", "answer", ["texts"]),
+    }
+    turns = [
+        _turn(
+            turn,
+            identifier=turn.identify("turn_ids"),
+            given_answer=turn.fields["orig_answers"].text("texts"),
+            references=turn.fields["answers"].texts("texts"),
+        )
+        for turn in row.zipped("question", columns)
+    ]
+    title = row.optional_text("wikipedia_page_title")
+    return _dialogue(row, identifier, title, row.text("context"), turns)
+
+
+def _turn(turn: Record, identifier: str, given_answer: str, references: list[str]) -> Turn:
+    if not references:
+        turn.fail("'answers' is empty, so the question cannot be scored")
+    return Turn(
+        id=identifier,
+        question=turn.text("question"),
+        given_answer=given_answer,
+        references=references,
+    )
+
+
+def _dialogue(
+    entry: Record, identifier: str, title: str, context: str, turns: list[Turn]
+) -> Dialogue:
+    return Dialogue(
+        id=identifier,
+        title=title,
+        background=entry.optional_text("background"),
+        section_title=entry.optional_text("section_title"),
+        passage=context.removesuffix(" CANNOTANSWER"),
+        turns=turns,
+    )
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Decode a user's file into JSON values. The content decides how, never the file's name."""
+"""Read and write users' files. The content decides how one is read, never its name."""
 
 import hashlib
 import io
@@ -6,11 +6,12 @@ import json
 import re
 import tarfile
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, cast
+from uuid import uuid4
 
 from ..messages import SeekqaError
 
@@ -201,3 +202,27 @@ def json_values(text: str, name: str) -> list[Any]:
     if not values:
         raise DamagedFileError(f"{name}: the file is empty")
     return values
+
+
+def write_output(path: Path, chunks: Iterable[bytes]) -> None:
+    if path.is_file() and path.suffix.lower() in (".json", ".jsonl"):
+        raise SeekqaError(f"This would overwrite {path}. Give the output a name of its own.")
+    target = path.resolve()
+    draft = target.with_name(f".{uuid4().hex}.part")
+    try:
+        if path.exists() and not path.is_file():  # a device or a pipe
+            _write(path, chunks)
+            return
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:  # so that a full disk leaves the last good file whole
+            _write(draft, chunks)
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise SeekqaError(f"Cannot write {path} ({error.strerror}). Give another file.") from None
+
+
+def _write(path: Path, chunks: Iterable[bytes]) -> None:
+    with path.open("wb") as file:
+        file.writelines(chunks)

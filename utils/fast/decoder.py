@@ -9,10 +9,9 @@ from weakref import WeakKeyDictionary
 import torch
 from torch import Tensor
 
-from .cache import Pair, Reading, Source, Stack, Step
-from .drafts import as_characters, draft
+from .attention import Pair, Reading, Source, Stack, Step, forward
 from .lanes import ACCELERATOR, CPU, Lane, Row, fill_lanes, shared_length, stacks_of
-from .packed import forward
+from .replies import as_characters, draft
 
 Entry = tuple[Lane, int, Sequence[int]]  # a row by its lane and number, and the tokens to feed it
 _WORTH_SHARING = 32  # a prefix is read again if the prompt is over this many times as long

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from .drafts import as_characters
+from .replies import as_characters
 
 ALIGNMENT = 16  # slots; GPU kernels copy a mask of any other width
 

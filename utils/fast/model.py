@@ -23,13 +23,12 @@ from tqdm import tqdm
 from ..messages import SeekqaError, log
 from ..records.setting import token_count
 from . import support
-from .batch_limit import BatchLimit, is_out_of_memory, tokens_that_fit
+from .attention import attending_in_lanes
 from .decoder import Decoder
 from .internals import GenerateOptions, prepared_generation
 from .lanes import Row
-from .packed import attending_in_lanes
-from .padding import padding_obstacle
-from .stopping import EndFinishedRows, Ending
+from .replies import EndFinishedRows, Ending
+from .support import BatchLimit, is_out_of_memory, padding_obstacle, tokens_that_fit
 
 Record = Callable[[int, str], None]  # takes a request's number and its reply
 

@@ -6,20 +6,19 @@ from typing import Any
 
 from datasets import Dataset
 
-from ..data.papers import Paper
+from ..data.corpora import Paper
 from ..messages import SeekqaError, log
-from ..metrics.aggregate import mean
+from ..metrics.statistics import mean
 from ..protocols.qasper import annotator_answers
 from ..protocols.qasper_full import score_qasper_full
 from ..protocols.scoring import Doc, Scores
-from ..records.advice import Advisor
 from ..records.description import Description, wording_parts
-from ..records.findings import Finding
 from ..records.setting import UNKNOWN
-from .asking.exchange import Exchange
-from .defining.definition import Config
+from ..records.states import Advisor, Finding
+from .asking import Exchange
+from .definition import Config
+from .docs import to_dataset
 from .signed_task import SignedTask
-from .splits import to_dataset
 
 
 class BuiltinTask(SignedTask):

@@ -12,9 +12,9 @@ from lm_eval.api.registry import model_registry
 from lm_eval.tasks import TaskManager
 
 from .. import tasks_path
+from ..backends.internals import preset_command_line
 from ..messages import SeekqaError
-from ..records.secrets import Secrets
-from .internals import preset_command_line
+from ..records.credentials import Secrets
 
 _BUILTIN_QASPER = Path(lm_eval.tasks.__file__).parent / "qasper"
 

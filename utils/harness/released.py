@@ -5,7 +5,7 @@ import json
 from lm_eval.tasks import TaskManager
 
 from .. import tasks_path
-from .defining.base import RELEASED_FILE, released_tasks
+from .definition import RELEASED_FILE, released_tasks
 
 
 def generated_text() -> str:

@@ -12,20 +12,26 @@ from datasets import Dataset
 from lm_eval.api.task import ConfigurableTask
 from lm_eval.defaults import DEFAULT_OTHER_SEED
 
+from ..backends.base import Generation
+from ..backends.internals import Evaluation
 from ..messages import log
 from ..protocols.scoring import Doc
 from ..records.description import Description
 from ..records.reply import DOC_KEY
-from ..records.setup import PAPER, chat_mode
-from ..records.signature import signature
-from .asking.backends.base import Generation
-from .asking.evaluation import Evaluation
-from .asking.exchange import Exchange
-from .defining.definition import Config, Definition
-from .prompting.contexts import Contexts, check_takes_context, choose_contexts
-from .prompting.docs import check_takes_history, chosen_rows, evaluated_docs, load_splits
-from .scoring import signing
-from .splits import to_dataset
+from ..records.setup import PAPER, chat_mode, signature
+from . import signing
+from .asking import Exchange
+from .definition import Config, Definition
+from .docs import (
+    Contexts,
+    check_takes_context,
+    check_takes_history,
+    choose_contexts,
+    chosen_rows,
+    evaluated_docs,
+    load_splits,
+    to_dataset,
+)
 
 
 class SignedTask(ConfigurableTask):

@@ -7,27 +7,31 @@ from typing import Any
 from lm_eval.api.instance import Instance
 from lm_eval.api.samplers import FirstNSampler
 
+from ..backends import find_backend
+from ..backends.base import Backend, Generation
+from ..backends.internals import Evaluation, apply_filters_to
+from ..backends.tokens import Prompt
 from ..messages import SeekqaError
-from ..metrics.reasoning import opened_by
+from ..metrics.answer import opened_by
 from ..protocols.scoring import Doc, Scores
-from ..records.advice import Advisor
 from ..records.reply import token_totals
-from .asking import own_history
-from .asking.backends import find_backend
-from .asking.backends.base import Backend, Generation
-from .asking.evaluation import Evaluation
-from .asking.exchange import Exchange, with_one_reply_length
-from .defining import keys
-from .defining.definition import Config
-from .internals import apply_filters_to
-from .prompting.budget import ContextCounter, context_counter
-from .prompting.counting import Prompt
-from .prompting.docs import check_docs
-from .prompting.prompts import Limit, Prompter, check_chat_template, find_limit
-from .prompting.shots import ShotPool, draw_shots
-from .prompting.templates import rendered
-from .scoring.review import Review
-from .scoring.scorecard import Aggregations, Scorecard, first_text, with_metric_defaults
+from ..records.states import Advisor
+from . import definition as keys
+from . import docs as own_history
+from .asking import Exchange, with_one_reply_length
+from .definition import Config
+from .docs import check_docs
+from .fitting import ContextCounter, context_counter
+from .prompts import (
+    Limit,
+    Prompter,
+    ShotPool,
+    check_chat_template,
+    draw_shots,
+    find_limit,
+    rendered,
+)
+from .scoring import Aggregations, Review, Scorecard, first_text, with_metric_defaults
 from .signed_task import SignedTask
 
 _PROMPT_OPTIONS = (

@@ -1,6 +1,9 @@
-"""Take the answer out of a model's reply."""
+"""Take the answer out of a model's reply, and notice any reasoning before it."""
 
 import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
 
 _OPEN, _CLOSE = "<think>", "</think>"
 # As in <|eot_id|>, <|im_end|>, <|endoftext|>, <end_of_turn>, <turn|> and </s>. Some have wide bars.
@@ -46,3 +49,84 @@ def _without_closed_thoughts(reply: str) -> str:
         kept.append(reply[position:start])
         position = end + len(_CLOSE)
     return "".join(kept) + reply[position:]
+
+
+_TAG = re.compile(r"<[^<>\s]{1,40}>|\[/?[A-Za-z_]{2,40}\]|\u25c1/?\w+\u25b7")
+_NAMES_THOUGHT = re.compile(r"think|thought|reason", re.IGNORECASE)
+# gpt-oss's format has channels and no pair of tags: with its special tokens, and without them.
+_CHANNELS = {
+    re.compile(r"\s*<\|channel\|>analysis"): "<|channel|>final<|message|>",
+    re.compile(r"\s*analysis(?=[A-Z])|(?s:.*?)assistantfinal"): "assistantfinal",
+}
+
+
+class Reasoning(NamedTuple):
+    end: str  # the text after which the answer stands
+    finished: set[int]  # the places of the replies that reach it
+    unfinished: set[int]
+
+
+def find_reasoning(replies: Sequence[str]) -> Reasoning | None:
+    for start, end in _CHANNELS.items():
+        if opened := {place for place, reply in enumerate(replies) if start.match(reply)}:
+            return _split(replies, opened, end)
+    openers = [found[0] if (found := _TAG.match(reply.lstrip())) else "" for reply in replies]
+    for tag, count in Counter(filter(None, openers)).most_common():
+        opened = {place for place, opener in enumerate(openers) if opener == tag}
+        name = tag + re.split(r"\W", replies[min(opened)].lstrip()[len(tag) :], maxsplit=1)[0]
+        is_named = _NAMES_THOUGHT.search(name) and not _is_closing(tag)  # as in <|channel>thought
+        if is_named or 2 * count > len(replies):
+            if closer := _closer(tag, [replies[place].strip()[len(tag) :] for place in opened]):
+                return _split(replies, opened, closer)
+            if is_named:
+                return _split(replies, opened, usual_closer(tag))
+    # A chat template may have opened the block, so that replies hold only its end.
+    tags = (tag for reply in replies for tag in set(_TAG.findall(reply)))
+    ends = Counter(tag for tag in tags if _NAMES_THOUGHT.search(tag) and _is_closing(tag))
+    for end, _ in ends.most_common(1):
+        return Reasoning(end, {place for place, reply in enumerate(replies) if end in reply}, set())
+    return None
+
+
+def opened_by(prompt: str) -> str | None:
+    """The tag that would close a block of reasoning with which the prompt ends."""
+    tail = prompt.rstrip()[-45:]
+    tag = next((tag for tag in _TAG.findall(tail) if tail.endswith(tag)), "")
+    return usual_closer(tag) if _NAMES_THOUGHT.search(tag) and not _is_closing(tag) else None
+
+
+def opens_reasoning(reply: str) -> bool:
+    """Whether the reply starts a block of reasoning and does not close it."""
+    found = find_reasoning([reply])
+    return found is not None and bool(found.unfinished)
+
+
+def usual_closer(tag: str) -> str:
+    for opening, closing in (("begin", "end"), ("start", "end"), ("START", "END")):
+        if opening in tag:
+            return tag.replace(opening, closing)
+    if tag.startswith("<|") and not tag.endswith("|>"):
+        return f"<{tag[2:-1]}|>"
+    return f"{tag[0]}/{tag[1:]}"
+
+
+def _is_closing(tag: str) -> bool:
+    return "/" in tag or "end" in tag.lower()
+
+
+def _closer(opener: str, rests: list[str]) -> str | None:
+    """The tag that ends the block. If no text follows it, the block wraps the answer instead."""
+    followed = Counter(
+        tag for rest in rests for tag in set(_TAG.findall(rest)) if rest.rpartition(tag)[2].strip()
+    )
+    del followed[opener]
+    if (usual := usual_closer(opener)) in followed and "answer" not in opener.lower():
+        return usual
+    if "answer" in opener.lower() or any(usual in rest for rest in rests):
+        return None
+    return next((tag for tag, count in followed.most_common(1) if 2 * count > len(rests)), None)
+
+
+def _split(replies: Sequence[str], opened: set[int], end: str) -> Reasoning:
+    finished = {place for place in opened if end in replies[place]}
+    return Reasoning(end, finished, opened - finished)

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from urllib.parse import quote
 
-from ..data.papers import Annotation, Paper, Question
+from ..data.corpora import Annotation, Paper, Question
 from ..messages import SeekqaError
-from ..metrics.overlap import best_f1, squad_tokens
+from ..metrics.formulas import best_f1, squad_tokens
 from .scoring import Doc, Metric
 
 UNANSWERABLE = "Unanswerable"

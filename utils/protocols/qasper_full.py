@@ -4,11 +4,11 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from itertools import chain, filterfalse
 
+from ..data.corpora import Paper
 from ..data.fields import Record
-from ..data.papers import Paper
 from ..metrics.answer import first_line
+from ..metrics.formulas import squad_tokens, token_f1
 from ..metrics.lenient import is_settled, lenient_answer
-from ..metrics.overlap import squad_tokens, token_f1
 from .contexts import evidence_recall as evidence_recall  # hooks.py takes it from here
 from .contexts import whole_paper
 from .qasper import (

@@ -3,12 +3,10 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
-from ..data.papers import Paper, Question
+from ..data.corpora import Paper, Question
 from ..metrics.answer import first_line
+from ..metrics.formulas import NO_ANSWER, best_f1, exact_match, opencompass_acc, triviaqa_tokens
 from ..metrics.lenient import is_settled, lenient_answer
-from ..metrics.opencompass import opencompass_acc
-from ..metrics.overlap import best_f1, exact_match, triviaqa_tokens
-from ..metrics.quac_official import NO_ANSWER
 from .qasper import (
     ANSWER_F1,
     annotator_answers,

@@ -5,13 +5,20 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import TypeVar
 
-from ..data.dialogues import Dialogue
+from ..data.corpora import Dialogue
 from ..messages import log
-from ..metrics.aggregate import heq_d, heq_d_stderr, whole_dialogues
 from ..metrics.answer import first_line
+from ..metrics.formulas import (
+    MIN_HUMAN_F1,
+    NO_ANSWER,
+    best_f1,
+    exact_match,
+    human_f1,
+    squad_tokens,
+    system_f1,
+)
 from ..metrics.lenient import is_settled, lenient_answer
-from ..metrics.overlap import best_f1, exact_match, squad_tokens
-from ..metrics.quac_official import MIN_HUMAN_F1, NO_ANSWER, human_f1, system_f1
+from ..metrics.statistics import heq_d, heq_d_stderr, whole_dialogues
 from .scoring import Doc, Metric, Scores, scorer
 
 AnyDialogue = TypeVar("AnyDialogue", bound=Dialogue)

@@ -4,9 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from random import Random
 
-from ..data.dialogues import Dialogue
-from ..metrics.overlap import best_f1, exact_match, squad_tokens
-from ..metrics.quac_official import NO_ANSWER
+from ..data.corpora import Dialogue
+from ..metrics.formulas import NO_ANSWER, best_f1, exact_match, squad_tokens
 from .quac import F1, long_enough, turn_doc
 from .scoring import Doc, Metric, Scores, scorer
 

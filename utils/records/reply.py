@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, Literal
 
-from ..metrics.answer import has_unclosed_thought
-from ..metrics.reasoning import opened_by, opens_reasoning
+from ..metrics.answer import has_unclosed_thought, opened_by, opens_reasoning
 
 # The field of a sample's doc that holds the record. lm-eval saves nothing else of ours there.
 DOC_KEY = "seekqa_reply"

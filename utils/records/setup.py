@@ -6,14 +6,15 @@ The `--metadata` keys, the commands' flags, the signature, the label, `--by` and
 
 import difflib
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
 from ..messages import SeekqaError
-from .hashing import digest
+from .description import digest
 from .setting import (
     OWN_NAMES,
+    UNKNOWN,
     Content,
     Role,
     Setting,
@@ -231,3 +232,43 @@ def generation_settings(sent: Mapping[str, Any], protocol: Mapping[str, Any]) ->
     changed = {key: sent[key] for key in sent if sent[key] != protocol.get(key)}
     changed.pop("max_gen_toks", None)
     return {"max_gen_toks": sent.get("max_gen_toks"), "gen_overrides": digest(changed)}
+
+
+def signature(task: str, *draws: Setup) -> str:
+    """For a mean over several draws, each setting lists the values that they had."""
+    shown = (name for name in SETTINGS if any(_is_signed(name, setup) for setup in draws))
+    return "|".join([task, *(f"{name}:{joined_words(name, draws)}" for name in shown)])
+
+
+def joined_words(name: str, draws: Iterable[Setup]) -> str:
+    return ",".join(dict.fromkeys(as_word(setup[name]) for setup in draws))
+
+
+def _is_signed(name: str, setup: Setup) -> bool:
+    setting = SETTINGS[name]
+    if setting.signed != "if set":
+        return setting.signed == "always"
+    # In an outside run's signature, a setting that is left out is unknown, and not unset.
+    if setup.made_by == OUTSIDE and name in UNKNOWN_OUTSIDE:
+        return setup[name] is not UNKNOWN
+    return setup[name] not in (None, setting.default)
+
+
+def joined_seeds(seeds: Iterable[object]) -> Any:
+    """`sampling_seed`, from all the seeds on which a draw may depend."""
+    return "/".join(dict.fromkeys(str(seed) for seed in seeds if seed is not None)) or UNKNOWN
+
+
+def parse_signature(text: str) -> Setup:
+    words = dict(part.partition(":")[::2] for part in text.split("|")[1:])
+    if words.get("made_by") == OUTSIDE:
+        words = dict.fromkeys(UNKNOWN_OUTSIDE, "unknown") | words
+    try:
+        return Setup(
+            **{
+                name: UNKNOWN if word == "unknown" else SETTINGS[name].read(name, word)
+                for name, word in words.items()
+            }
+        )
+    except SeekqaError as error:  # its advice is for a user who typed the value
+        raise ValueError(str(error).partition(". ")[0]) from None

@@ -1,16 +1,48 @@
-"""The group that each of a run's questions is in."""
+"""Groups of questions. None depends on a model, so two models' groups hold the same questions."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 from ..data.corpora import QASPER
 from ..data.sources import read_split
 from ..messages import SeekqaError
-from ..protocols.groups import GROUPINGS
+from ..metrics.formulas import is_unanswerable
 from ..protocols.qasper import group_fields
+from ..protocols.quac_helm import NO_ANSWER_REFERENCES
 from ..protocols.scoring import Doc
-from ..records.question import Question
+from ..records.states import Question
 from .run import Run
+
+_WORDS_PER_STEP, _LAST_STEP = 2000, 6000
+
+
+def _qasper_type(doc: Doc) -> str:
+    kinds = set(doc["answer_types"])
+    return kinds.pop() if len(kinds) == 1 else "annotators differ"
+
+
+def _quac_type(doc: Doc) -> str:
+    unanswerable = doc["answers"] == NO_ANSWER_REFERENCES or is_unanswerable(doc["answers"])
+    return "unanswerable" if unanswerable else "answerable"
+
+
+def _length(doc: Doc) -> str:
+    low = min(doc["paper_words"] // _WORDS_PER_STEP * _WORDS_PER_STEP, _LAST_STEP)
+    return f"{low}+ words" if low == _LAST_STEP else f"{low}-{low + _WORDS_PER_STEP - 1} words"
+
+
+def _evidence_position(doc: Doc) -> str:
+    start = doc["evidence_start"]
+    return "without an evidence passage" if start is None else f"quarter {int(4 * start) + 1}"
+
+
+# By name and corpus. Each raises KeyError for a doc that lacks its field.
+GROUPINGS: dict[str, dict[str, Callable[[Doc], str]]] = {
+    "answer_type": {"qasper": _qasper_type, "quac": _quac_type},
+    "turn": {"quac": lambda doc: str(doc["turn"])},
+    "length": {"qasper": _length},
+    "evidence_position": {"qasper": _evidence_position},
+}
 
 
 def groups_of(run: Run, questions: Sequence[Question], by: str) -> list[str] | None:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ..records.model_names import model_in, server_in, traits_in, without_credentials
+from ..records.credentials import model_in, server_in, traits_in, without_credentials
 from ..records.setting import UNKNOWN
 from .run import Model
 

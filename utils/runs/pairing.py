@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..protocols.scoring import Doc
-from ..records.question import Question
-from .comparable import IncomparableError, common_metric, scored_alike
-from .run import Run
-from .values import NotScoredError, value_of
+from ..records.states import Question
+from .comparing import IncomparableError, common_metric, scored_alike
+from .run import NotScoredError, Run, value_of
 
 
 @dataclass(frozen=True)

@@ -9,17 +9,16 @@ from typing import Any, NamedTuple
 
 from ..data.fields import Record
 from ..messages import SeekqaError
-from ..metrics.reasoning import opened_by
+from ..metrics.answer import opened_by
 from ..protocols.scoring import Scoring
 from ..records.description import Description
-from ..records.findings import CUT_OFF, REPLY_RULES, review
-from ..records.question import Question
 from ..records.reply import DOC_KEY, Reply
 from ..records.setup import Setup
+from ..records.states import CUT_OFF, REPLY_RULES, Question, review
+from .files import RERUN, NoSamplesError, read_samples, samples_path
 from .models import task_metadata
 from .old_formats import format_3
 from .old_formats.format_3 import RECALL
-from .results_files import RERUN, NoSamplesError, read_samples, samples_path
 
 _NUMBER_OR_NULL, _TEXT_OR_NUMBER = int | float | None, str | int
 

@@ -9,19 +9,15 @@ from typing import Any
 
 from ..data.corpora import CORPORA
 from ..messages import LeftOut, SeekqaError
-from ..records.description import RUN_FORMAT, Description
-from ..records.findings import Finding, find_in_totals
-from ..records.hashing import digest
-from ..records.question import Question
+from ..records.description import RUN_FORMAT, Description, digest
 from ..records.setting import Content
-from ..records.setup import Setup, Share
-from ..records.signature import signature
+from ..records.setup import Setup, Share, parse_signature, signature
+from ..records.states import Finding, Question, find_in_totals
+from .files import NoSamplesError, one_results_path, read_results, results_paths
 from .models import model_of, task_metadata
 from .old_formats import format_1, format_2, format_3, stock
-from .results_files import NoSamplesError, one_results_path, read_results, results_paths
 from .run import Run, Source, Total, reading_order
 from .samples import has_todays_rules, read_questions
-from .signatures import parse_signature
 
 RunSource = str | Path | Mapping[str, Any]
 Results = dict[str, Any]

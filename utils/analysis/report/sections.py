@@ -1,22 +1,23 @@
-"""A report's sections: one task, or two runs on their shared questions."""
+"""A report's sections, each one task or a pair of runs, with their groups and baselines."""
 
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from os.path import commonprefix
 from pathlib import PurePath
+from statistics import fmean
 from typing import NamedTuple
 
-from ...protocols.groups import GROUPINGS
 from ...protocols.scoring import Doc, Metric
-from ...records.question import Question
-from ...runs.comparable import common_metric
-from ...runs.groups import groups_of
-from ...runs.run import Run
-from ...runs.values import is_mean, lenient_answer_of, value_of
-from ..diff.compute import Comparison
-from ..names import natural_order
+from ...records.states import Question
+from ...runs.comparing import common_metric
+from ...runs.groups import GROUPINGS, groups_of
+from ...runs.run import Run, Total, is_mean, lenient_answer_of, value_of
+from ..diff import Comparison
+from ..table.cells import Estimate, estimate
+from ..wording import natural_order
 
 _LONG_NAME, _DOTS = 20, "\u2026"
 
@@ -165,3 +166,60 @@ def _own_groups(runs: Sequence[Run], questions: tuple[Question, ...]) -> list[Gr
 def in_order(groups: set[Group]) -> list[Group]:
     kinds = [*GROUPINGS, ""]
     return sorted(groups, key=lambda group: (kinds.index(group.kind), natural_order(group.label)))
+
+
+_SENTENCE_END = re.compile(r"[.!?]\s|\n")
+
+
+class Baseline(NamedTuple):
+    label: str
+    scores: list[float]  # one for each side
+
+
+def by_group(section: Section) -> Iterator[tuple[str, list[Estimate]]]:
+    """All questions that count and then each group of them, with every side's score."""
+    members = defaultdict(list)
+    for entry, groups in zip(section.entries, section.groups, strict=True):
+        for group in groups if None not in entry.scores else []:
+            members[group].append(entry)
+    named = [(str(group), members[group]) for group in in_order(set(members))]
+    for label, entries in [("all that count", section.counted), *named] if section.counted else []:
+        sides = (
+            [(entry.cluster, entry.scores[side] or 0.0) for entry in entries]
+            for side in range(len(section.runs))
+        )
+        yield (
+            label,
+            [estimate([Total(fmean(value for _, value in own))], own, len(own)) for own in sides],
+        )
+
+
+def baselines(section: Section) -> Iterator[Baseline]:
+    """What a score should be read against, on the same questions and under the same metric."""
+    entries, sides, formula = section.counted, range(len(section.runs)), section.formula
+    if not entries:
+        return
+    empty = [fmean(not entry.questions[side].answer for entry in entries) for side in sides]
+    yield Baseline("share of empty answers", empty)
+    if formula is None:
+        return
+    known: dict[tuple[int, str], float] = {}  # both sides mostly have one context
+
+    def score(answers: list[str]) -> float:
+        for place, answer in enumerate(answers):
+            if (place, answer) not in known:
+                known[place, answer] = formula.score(entries[place].doc, answer)
+        return fmean(known[key] for key in enumerate(answers))
+
+    if word := section.runs[0].description.scoring.abstention:
+        yield Baseline(f"baseline: always {word}", [score([word] * len(entries))] * len(sides))
+    firsts = (
+        [_first_sentence(entry.questions[side].context) for entry in entries] for side in sides
+    )
+    yield Baseline("baseline: the context's first sentence", list(map(score, firsts)))
+
+
+def _first_sentence(context: str) -> str:
+    context = context.lstrip()
+    end = _SENTENCE_END.search(context)
+    return context[: end.end()].rstrip() if end else context

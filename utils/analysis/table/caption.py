@@ -6,9 +6,8 @@ from itertools import count, product
 from string import ascii_lowercase
 
 from ...records.setup import ORACLE
-from ..cautions import Caution, summed_up
-from ..names import phrases, spellings
-from ..notes import ANSWER_TYPE_NOTE
+from ..cautions import ANSWER_TYPE_NOTE, Caution, summed_up
+from ..wording import phrases, spellings
 from .cells import Cell
 from .study import Study
 

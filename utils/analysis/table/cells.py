@@ -1,10 +1,28 @@
-"""A computed table, ready to be rendered."""
+"""A table's cells, and what they are computed from: each run's values, intervals and ranks."""
 
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, fields
-from typing import TYPE_CHECKING, Any
+from statistics import fmean, stdev
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from ...runs.differences import Values
-from ...runs.run import Run
+from ...messages import SeekqaError
+from ...metrics.statistics import (
+    UNBOUNDED,
+    Items,
+    clustered_stderr,
+    holm_rejected,
+    interval,
+    paired_p_value,
+    varies,
+)
+from ...records.states import Finding, Question, count_states
+from ...runs.comparing import Values
+from ...runs.files import NoSamplesError
+from ...runs.groups import groups_of
+from ...runs.run import NotScoredError, Run, Total, clustered_values
 from ..cautions import Caution, as_text
 
 if TYPE_CHECKING:
@@ -70,3 +88,111 @@ class Table:
         frame = frame.astype(dict.fromkeys(["score", "low", "high", "spread"], float))
         frame.attrs["notes"] = self.notes
         return frame
+
+
+Row = TypeVar("Row")
+
+
+class Estimate(NamedTuple):
+    score: float | None
+    low: float | None
+    high: float | None
+    varies: bool
+    n: int
+    spread: float | None
+
+
+def estimate(totals: Sequence[Total], values: Items | None, asked: int) -> Estimate:
+    """From each draw's total, and the questions of all draws if every one has its samples."""
+    scores = [total.value for total in totals if total.value is not None]
+    score, errors = fmean(scores) if scores else None, [total.stderr for total in totals]
+    stderr: float | str | None = None
+    clusters = len(dict(values)) if values else totals[0].clusters
+    if values is not None:
+        stderr, n = clustered_stderr(values), round(len(values) / len(totals))
+    else:
+        n = asked if totals[0].n is None else totals[0].n
+        if None not in errors:
+            stderr = fmean(error or 0.0 for error in errors)
+    low = high = None
+    if score is not None and isinstance(stderr, float) and varies(stderr):
+        figures = [value for _, value in values] if values else [score]
+        bounds = (0.0, 1.0) if all(0 <= figure <= 1 for figure in figures) else UNBOUNDED
+        low, high = interval(score, stderr, clusters, bounds)
+    return Estimate(score, low, high, varies(stderr), n, stdev(scores) if len(scores) > 1 else None)
+
+
+def ranks(
+    scores: Mapping[Row, float], values: Mapping[Row, Items | None], higher_is_better: bool
+) -> dict[Row, str]:
+    """Each row against the best, by a paired test. Empty if no row is ahead of another."""
+    top = (max if higher_is_better else min)(scores.values(), default=0.0)
+    leaders = [row for row in scores if math.isclose(scores[row], top, abs_tol=1e-12)]
+    if len(leaders) == len(scores):
+        return {}
+    best = next(filter(None, map(values.get, leaders)), None)
+    p_values = {
+        row: p
+        for row in scores
+        if row not in leaders
+        and best
+        and (own := values[row])
+        and (p := paired_p_value(best, own)) is not None
+    }
+    # The data chose the best row, so any pair of rows might have been the one that is tested.
+    worse = holm_rejected(p_values, family=math.comb(len(scores), 2))
+    tested = {row: "worse" if row in worse else "tied" for row in p_values}
+    return dict.fromkeys(scores, "untested") | tested | dict.fromkeys(leaders, "best")
+
+
+@dataclass
+class _Extract:
+    findings: list[Finding]
+    groups: list[str] = field(default_factory=list)
+    values: dict[tuple[str, str | None], Items | None] = field(default_factory=dict)
+
+
+class Extracts:
+    def __init__(
+        self, metrics: Sequence[str | None], grouping: str | None, notes: list[str]
+    ) -> None:
+        """A metric of None stands for each run's headline."""
+        self._metrics, self._grouping, self._notes = metrics, grouping, notes
+        self._extracts: dict[Run, _Extract] = {}
+
+    def values(self, run: Run, metric: str, group: str | None) -> Items | None:
+        """None if the run has no samples, or the metric is not a mean."""
+        return self._extract(run).values.get((metric, group))
+
+    def groups(self, run: Run) -> list[str]:
+        return self._extract(run).groups
+
+    def findings(self, run: Run) -> list[Finding]:
+        return run.saved_findings if run.has_current_findings else self._extract(run).findings
+
+    def _extract(self, run: Run) -> _Extract:
+        if run not in self._extracts:
+            self._extracts[run] = self._read(run)
+        return self._extracts[run]
+
+    def _read(self, run: Run) -> _Extract:
+        try:
+            questions = run.read_questions()
+        except SeekqaError as error:
+            if not isinstance(error, NoSamplesError):
+                self._notes.append(f"A run counts as one without samples: {error}")
+            return _Extract(run.saved_findings)
+        extract = _Extract(count_states(questions, run.description.headline))
+        members: dict[str | None, list[Question]] = {None: questions}
+        if self._grouping:
+            members = defaultdict(list)
+            for group, question in zip(
+                groups_of(run, questions, self._grouping) or [], questions, strict=False
+            ):
+                members[group].append(question)
+            extract.groups = [group for group in members if group]
+        for metric in (name or run.description.headline for name in self._metrics):
+            for key, own in members.items():
+                with suppress(NotScoredError):
+                    extract.values[metric, key] = clustered_values(run, own, metric)
+        return extract

@@ -6,23 +6,18 @@ from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 from ...messages import LeftOut, SeekqaError
-from ...metrics.significance import Items
-from ...protocols.groups import GROUPINGS
+from ...metrics.statistics import Items
 from ...records.setting import as_word
-from ...records.signature import joined_words, signature
-from ...runs.comparable import pooled
-from ...runs.run import Run, Total, reading_order
+from ...records.setup import joined_words, signature
+from ...runs.comparing import pooled
+from ...runs.groups import GROUPINGS
+from ...runs.run import ABSTAINED, Run, Total, metrics_of, reading_order, total_of
 from ...runs.saved import RunSource, read_all
-from ...runs.values import ABSTAINED, metrics_of, total_of
-from ..cautions import EARLIER_RULE, cautions_of
-from ..names import listed, model_names, natural_order, phrases
-from ..notes import doubts
+from ..cautions import EARLIER_RULE, cautions_of, doubts
+from ..wording import listed, model_names, natural_order, phrases
 from . import layout
-from .cells import Cell, Split, Table
-from .estimates import estimate, ranks
-from .extracts import Extracts
-from .layout import Column, Row
-from .selecting import runs_where
+from .cells import Cell, Extracts, Split, Table, estimate, ranks
+from .layout import Column, Row, runs_where
 
 if TYPE_CHECKING:
     import pandas

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 
 from ...messages import log
-from ..text import one_line
+from ..wording import one_line
 from .caption import Caption
 from .cells import Cell
 from .grid import Block, Entry, Line, blocks_of

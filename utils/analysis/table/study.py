@@ -6,10 +6,10 @@ from dataclasses import replace
 from typing import Any
 
 from ...messages import SeekqaError
-from ...protocols.groups import GROUPINGS
 from ...records.setting import UNKNOWN
 from ...records.setup import SETTINGS
-from ..names import natural_order, spellings
+from ...runs.groups import GROUPINGS
+from ..wording import natural_order, spellings
 from .cells import Cell, Split, Table
 
 EVERY_MODEL = "all models"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from itertools import accumulate, pairwise
 
-from ..text import TERMINAL_WIDTH, as_markdown, grid, one_line, wrapped
+from ..wording import TERMINAL_WIDTH, as_markdown, grid, one_line, wrapped
 from .caption import Caption
 from .cells import Cell, Table
 from .grid import Block, Entry, blocks_of

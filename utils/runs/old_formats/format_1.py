@@ -7,10 +7,8 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from ...records.description import Description, definition_parts
-from ...records.hashing import digest
-from ...records.setup import Setup
-from ..signatures import parse_signature
+from ...records.description import Description, definition_parts, digest
+from ...records.setup import Setup, parse_signature
 from . import stock
 
 Config = Mapping[str, Any]

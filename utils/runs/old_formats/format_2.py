@@ -7,8 +7,7 @@ from typing import Any
 
 from ...records.description import Description, definition_parts
 from ...records.setting import UNKNOWN
-from ...records.setup import Setup
-from ...records.signature import joined_seeds
+from ...records.setup import Setup, joined_seeds
 from ..models import model_args, uses_an_api
 
 Results = Mapping[str, Any]

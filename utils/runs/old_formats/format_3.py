@@ -9,11 +9,10 @@ from dataclasses import replace
 from typing import Any
 
 from ...protocols.contexts import evidence_recall
-from ...records.findings import Finding
-from ...records.question import Question
 from ...records.reply import Reply
 from ...records.setting import UNKNOWN
 from ...records.setup import OUTSIDE, UNKNOWN_OUTSIDE, Setup
+from ...records.states import Finding, Question
 from ..models import uses_an_api
 
 _REPLY_RULES = 2

@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from ...records.description import Description, wording_parts
-from ...records.hashing import digest
+from ...records.description import Description, digest, wording_parts
 from ...records.setting import UNKNOWN
 from ...records.setup import Setup, Share, chat_mode, generation_settings
 from ..models import model_args

@@ -1,1 +1,0 @@
-"""`seekqa diff`: two runs on their shared questions, computed first and then put into words."""

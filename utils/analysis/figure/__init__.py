@@ -1,1 +1,0 @@
-"""A study's scores with their intervals, drawn for print."""

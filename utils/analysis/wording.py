@@ -1,0 +1,108 @@
+"""Names, numbers and grids as text, which every command's output shares."""
+
+import re
+import textwrap
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import PurePath
+
+from tabulate import tabulate
+
+from ..messages import visible
+from ..records.setting import Content, as_word
+from ..records.setup import SETTINGS
+from ..runs.comparing import model_factors
+from ..runs.run import Run
+
+
+def model_names(runs: Sequence[Run], notes: list[str], swept: str | None = None) -> dict[Run, str]:
+    """A model's name, with what tells it from other models of that name.
+
+    In a sweep over `step`, a model's checkpoints are one model, whatever their revisions.
+    """
+    by_name = defaultdict(list)
+    for run in runs:
+        name, revision = run.model.name_or_backend, run.model.traits.get("revision")
+        by_name[name.removesuffix(f"@{revision}") if swept == "step" else name].append(run)
+    names = {}
+    for name, alike in by_name.items():
+        unnamed = list(dict.fromkeys(run.source for run in alike if not run.model.name))
+        for run, traits in model_factors(alike, swept).items():
+            marks = [f"{key}={as_word(value)}" for key, value in traits.items()]
+            if len(unnamed) > 1 and not run.model.name:
+                marks = [f"run {unnamed.index(run.source) + 1}"]
+                notes.append(
+                    f"{name} ({marks[0]}) is {run.source.where}, which names no model and so has a "
+                    "row of its own. Name it with the setting model_name."
+                )
+            names[run] = f"{name} ({', '.join(marks)})" if marks else name
+    return names
+
+
+def phrases(values: Mapping[str, object]) -> list[str]:
+    """As in "budget 256"."""
+    return [f"{name} {as_word(value)}" for name, value in values.items()]
+
+
+def spellings(factor: str, value: object) -> list[str]:
+    """The ways to write a value, from the shortest to the fullest."""
+    if value is None and factor in SETTINGS:
+        return [SETTINGS[factor].unset, "none"]
+    if (
+        isinstance(value, Content)
+        and (name := value.name.removesuffix(f"@{value.identity}")) != value.name
+    ):
+        return [PurePath(name).stem, name, f"{name}@{value.identity[:4]}", value.name]
+    if factor == "model":
+        name, bracket, traits = str(value).partition(" (")
+        folders = name.rstrip("/").split("/")
+        ends = ("/".join(folders[start:]) for start in reversed(range(len(folders))))
+        return [*(end + bracket + traits for end in ends), str(value)]
+    return [as_word(value)]
+
+
+def listed(given: str | Sequence[str]) -> list[str]:
+    """The names in an option such as `--tasks X,Y`."""
+    return [name.strip() for name in (given.split(",") if isinstance(given, str) else given)]
+
+
+def natural_order(value: object) -> tuple[bool, list[tuple[str, float]]]:
+    """A sort key under which 50 precedes 200, also inside a name, and an unset value comes last."""
+    parts = re.findall(r"(\D*)(\d+(?:\.\d+)?)?", as_word(value))
+    return value is None, [(words, float(number or -1)) for words, number in parts]
+
+
+TERMINAL_WIDTH = 100
+_MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
+
+
+def figure(value: object, sign: str = "") -> str:
+    return f"{value:{sign}.4f}" if isinstance(value, int | float) else "N/A"
+
+
+def grid(
+    rows: list[list[str]], headers: Sequence[str], text_columns: int, markdown: bool = False
+) -> str:
+    """The first `text_columns` are aligned left, and the rest right."""
+    alignment = ["left"] * text_columns + ["right"] * (len(headers) - text_columns)
+    style = "pipe" if markdown else "simple"
+    return tabulate(rows, headers, tablefmt=style, colalign=alignment, disable_numparse=True)
+
+
+def wrapped(text: str, bullet: str = "") -> str:
+    """A paragraph for the terminal."""
+    return textwrap.fill(
+        one_line(text),
+        TERMINAL_WIDTH,
+        initial_indent=bullet,
+        subsequent_indent=" " * len(bullet),
+        break_on_hyphens=False,
+    )
+
+
+def one_line(text: str) -> str:
+    return visible(text).replace("\n", "\\n")
+
+
+def as_markdown(text: str) -> str:
+    return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", one_line(text))

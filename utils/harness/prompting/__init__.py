@@ -1,1 +1,0 @@
-"""Stage 2: the data becomes docs, and each doc a prompt that fits the window."""

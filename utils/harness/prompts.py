@@ -1,0 +1,251 @@
+"""Build each prompt, with its shots, to fit the window, and record what the model was shown."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from itertools import islice
+from typing import Any, NamedTuple
+
+from jinja2 import TemplateError
+from lm_eval.api.samplers import FirstNSampler, get_sampler
+from lm_eval.utils import env as jinja_environment
+
+from ..backends.base import Backend
+from ..backends.tokens import Prompt
+from ..messages import SeekqaError, log
+from ..protocols.scoring import Doc, Scores
+from ..records.setting import UNKNOWN
+from ..records.setup import Setup
+from .definition import Definition
+from .docs import with_last_turns
+from .fitting import ContextCounter, Fit, PromptFitter
+
+_compiled = cache(jinja_environment.from_string)
+
+
+def rendered(template: str, doc: Doc, task: str) -> str:
+    try:
+        return str(_compiled(template).render(doc))
+    except TemplateError as error:
+        raise SeekqaError(
+            f"{task}: `doc_to_text` failed ({error}). A doc has: {', '.join(doc)}."
+        ) from None
+
+
+class ShotPool:
+    """The docs to draw from, in one order for the whole run.
+
+    lm-eval would draw anew for each doc from one stream, which makes a prompt depend on
+    `--samples` and on the number of ranks, and leaves prefix caches nothing to share.
+    """
+
+    def __init__(
+        self, docs: Sequence[Doc], config: Any, seed: int | None, count: int, cluster: str
+    ) -> None:
+        sampler = get_sampler(config.sampler) if isinstance(config.sampler, str) else config.sampler
+        self.is_seeded, self._cluster = sampler is not FirstNSampler, cluster
+        if indices := config.fewshot_indices:
+            if max(indices) >= len(docs):
+                raise SeekqaError(f"`fewshot_indices` has {max(indices)}, but of {len(docs)} docs.")
+            docs = [docs[index] for index in indices]
+        if count > len(docs):
+            source = "the YAML" if indices or config.samples else config.split or "train"
+            problem = f"{count} shots were asked for, but {source} has {len(docs)} usable docs."
+            if self.is_seeded:
+                raise SeekqaError(f"{problem} Lower --num_fewshot.")
+            log.warning(f"{problem} All of them are used, as HELM does.")
+        self.count = min(count, len(docs))
+        self.depends_on_stop_seed = any("stop_seed" in doc for doc in docs[:1])
+        self._docs: Sequence[Doc] = sampler(docs, rnd=seed).sample(len(docs))
+
+    def before(self, doc: Doc) -> dict[int, Doc]:
+        """The doc's shots, by their places in the pool.
+
+        Train may overlap the evaluated split, so shots on the doc's own text are passed over.
+        """
+        unrelated = (
+            (place, shot)
+            for place, shot in enumerate(self._docs)
+            if all(shot.get(key) != doc[key] for key in (self._cluster, "context"))
+        )
+        return dict(islice(unrelated, self.count))
+
+
+def draw_shots(
+    config: Any, splits: Mapping[str, Any], count: int, seed: int | None, cluster: str
+) -> ShotPool | None:
+    """`config` is lm-eval's config of the task. None stands for no shots."""
+    shots = config.fewshot_config
+    if not count:
+        return None
+    if shots.samples and not shots.split:
+        docs = shots.samples() if callable(shots.samples) else shots.samples
+    elif split := shots.split or config.training_split:
+        docs = shots.process_docs(splits[split]).to_list()
+    else:
+        log.warning(f"{config.task} is zero-shot by protocol; --num_fewshot is ignored.")
+        return None
+    return ShotPool(docs, shots, seed, count, cluster)
+
+
+Assemble = Callable[[Doc, list[Doc]], Prompt]  # from a doc and its shots to the final prompt
+
+
+class Limit(NamedTuple):
+    """The window that is in force."""
+
+    size: int | None = None
+    backend_cuts: str = UNKNOWN  # as in the signature
+    fitter: PromptFitter | None = None
+
+
+class _Shown(NamedTuple):
+    trimmed: bool
+    shots: int
+    metrics: Scores  # of the shown context
+    excess: int  # tokens over the window
+
+
+def find_limit(backend: Backend, setup: Setup, reply_length: int) -> Limit:
+    """The smaller of the backend's window and the `window` setting."""
+    cap = None if setup.trim == "none" else setup.window
+    window = backend.window(is_capped=cap is not None)
+    if window is None:
+        return Limit(backend_cuts="no" if backend.is_known else UNKNOWN)
+    room, size = window.room(reply_length), window.size
+    if cap is not None and (room is None or cap - reply_length < room):
+        room, size = cap - reply_length, cap
+    assert room is not None
+    if not backend.is_known:
+        cuts = "unverified"
+    else:
+        cuts = "yes" if setup.trim == "none" and window.cuts else "no"
+    return Limit(size, cuts, PromptFitter(window.counter, room, setup.trim))
+
+
+class Prompter:
+    def __init__(
+        self,
+        definition: Definition,
+        doc_to_text: Callable[[Doc], str],
+        shots: ShotPool | None,
+        limit: Limit,
+        counter: ContextCounter | None,
+    ) -> None:
+        self._definition, self._doc_to_text = definition, doc_to_text
+        self._shots, self._limit, self._counter = shots, limit, counter
+        self._shown: dict[str, _Shown] = {}
+        self._overflows = False
+
+    def as_asked(self, doc: Doc) -> Doc:
+        """Within `history_turns` and `budget`, which come before the window and change no shot."""
+        doc = with_last_turns(doc, self._definition.setup.history_turns)
+        budget = self._definition.setup.budget
+        return (
+            doc | {"context": self._counter.cut(doc["context"], budget)} if self._counter else doc
+        )
+
+    def prompt(self, doc: Doc, assemble: Assemble) -> Prompt:
+        shots = self._shots.before(doc) if self._shots else {}
+        doc = self.as_asked(doc)
+
+        def render(num_shots: int, context: str) -> Prompt:
+            return assemble(doc | {"context": context}, list(shots.values())[:num_shots])
+
+        if self._limit.fitter:
+            fit = self._limit.fitter.fit(render, tuple(shots), doc["context"])
+        else:
+            fit = Fit(render(len(shots), doc["context"]), len(shots), doc["context"])
+        self._shown[doc["id"]] = _Shown(
+            fit.context != doc["context"], fit.shots, self._measure(doc, fit.context), fit.excess
+        )
+        return fit.prompt
+
+    def _measure(self, doc: Doc, context: str) -> Scores:
+        if not (self._definition.yaml.get("visible") or self._definition.counts_context):
+            return {}
+        text = self._doc_to_text(doc | {"context": context})
+        if context in text:
+            return measure(self._definition, doc, context, self._counter)
+        # A variant's prompt may leave the context out, or show a part of it.
+        return measure(self._definition, doc, text, None)
+
+    def require_fit(self) -> None:
+        """Fail if a prompt so far is too long even without its context."""
+        excess, window = self._excess(), self._limit.size or 0
+        if excess and self._definition.setup.trim != "none":
+            first = next(iter(excess))
+            raise SeekqaError(
+                f"{self._definition.name}: question {first!r} needs a window of "
+                f"{window + excess[first]} tokens even with an empty context, but the window is "
+                f"{window}. {len(excess)} of {len(self._shown)} prompts do not fit; "
+                f"{window + max(excess.values())} would hold them all. Raise window or "
+                "max_length, lower max_gen_toks, or use a model with a longer window."
+            )
+
+    def close(self) -> None:
+        """Call it once every prompt is built."""
+        if excess := self._excess():
+            self._overflows = True
+            log.warning(
+                f"{self._definition.name}: {len(excess)} of {len(self._shown)} prompts exceed the "
+                f"window of {self._limit.size} tokens. With trim=none they count as `trimmed`, "
+                "but the logged prompt does not show what was cut."
+            )
+        self._limit = self._limit._replace(fitter=None)  # it would keep the model in memory
+        self._counter = None
+
+    @property
+    def has_trimmed(self) -> bool:
+        return any(shown.trimmed for shown in self._shown.values())
+
+    def _excess(self) -> dict[str, int]:
+        return {key: shown.excess for key, shown in self._shown.items() if shown.excess}
+
+    def metrics(self, doc: Doc) -> Scores:
+        """None where the pack cannot know, so that no figure claims that nothing was cut."""
+        if (shown := self._shown.get(doc["id"])) is None:
+            return {}
+        seen = shown.metrics | ({"shots_shown": float(shown.shots)} if self._shots else {})
+        if self._limit.backend_cuts is UNKNOWN:
+            return dict.fromkeys(["trimmed", *seen])
+        trimmed = {"trimmed": float(shown.trimmed or shown.excess > 0)}
+        return trimmed | (dict.fromkeys(seen) if self._overflows else seen)
+
+
+def measure(definition: Definition, doc: Doc, shown: str, counter: ContextCounter | None) -> Scores:
+    """The metrics of what was shown: those of the YAML's `visible` hooks, and its size."""
+    metrics = {
+        name: hook(doc, shown) for name, hook in (definition.yaml.get("visible") or {}).items()
+    }
+    if definition.counts_context:
+        metrics["context_tokens"] = float(counter.count(shown)) if counter else None
+    return metrics
+
+
+def check_chat_template(definition: Definition, options: dict[str, Any], limit: Limit) -> None:
+    """`options` are those of lm-eval's `build_all_requests`."""
+    template = options.get("chat_template") if options.get("apply_chat_template") else None
+    if definition.metadata.get("expects_chat_template") and not template:
+        log.warning(
+            f"{definition.name} is worded for a chat model, but no chat template is in use. "
+            "Add --apply_chat_template."
+        )
+    has_system_text = options.get("system_instruction") or definition.yaml.get("description")
+    if template and has_system_text and not _keeps_system_text(template, limit):
+        raise SeekqaError(
+            f"{definition.name}: the model's chat template refuses or drops a system role. "
+            "Leave out --system_instruction and `description`, and put the text into "
+            "doc_to_text in a variant."
+        )
+
+
+def _keeps_system_text(template: Any, limit: Limit) -> bool:
+    """Where a template raises, lm-eval's local backends drop the system text and go on."""
+    marker = "seekqa-system-marker"
+    try:
+        prompt = template([{"role": "system", "content": marker}, {"role": "user", "content": "?"}])
+        if limit.fitter and not isinstance(prompt, str):  # a chat API's messages
+            prompt = limit.fitter.counter.encode(prompt).text
+    except TemplateError:
+        return False
+    return marker in str(prompt)

@@ -1,1 +1,0 @@
-"""Stage 4: replies become scores and findings, which are saved with a signature."""

@@ -1,0 +1,1 @@
+"""Work with no model in the process: `seekqa export`, `score` and `recall`."""

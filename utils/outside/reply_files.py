@@ -1,0 +1,117 @@
+"""Read saved replies, from lm-eval, OpenCompass, a batch API, the authors' scripts or a table."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ..data.fields import Record
+from ..data.rows import ID_KEYS, KEYED_VALUE, given_rows, read_rows, row_id
+from ..messages import SeekqaError
+from ..records.reply import Reply
+from ..records.responses import error_words, replies_in
+from ..records.setting import whole_number
+from ..runs.samples import logged_record, logged_reply
+
+_REPLY_KEYS = ("reply", "prediction")
+# Each of these holds a whole answer, and not a reply of which only the first line counts.
+_SPAN_KEYS = ("best_span_str", "prediction_text", "predicted_answer", KEYED_VALUE)
+_AUTHORS_KEYS = {"predicted_answer", "predicted_evidence"}
+_BATCH_IDS, _BATCH_RESULTS = {"custom_id", "key"}, {"response", "result", "error"}
+
+
+class ReplyRow(NamedTuple):
+    reply: Reply
+    row: Record
+    id: str | None = None
+    position: int | None = None  # OpenCompass has no ids, only the question's place in the data
+    is_whole_answer: bool = False
+    is_sample: bool = False  # whether the row is a line of an lm-eval samples file
+    is_authors: bool = False  # whether it is in the format of the data set authors' script
+
+
+def read_replies(source: Path | Iterable[Any], reply_key: str | None) -> list[ReplyRow]:
+    """From a file, a DataFrame or a list of rows."""
+    keys = [reply_key] if reply_key else [*_REPLY_KEYS, *_SPAN_KEYS]
+    if isinstance(source, Path):
+        rows, _ = read_rows(source, [*keys, "filtered_resps", "custom_id"])
+    else:
+        rows = given_rows(source, name_of(source))
+    if not rows:
+        raise SeekqaError(f"{name_of(source)}: there are no rows. Give a row for each reply.")
+    found = [reply for row in rows for reply in _replies(row, keys, bool(reply_key))]
+    # A request that failed may have been sent again, in any order and any number of times.
+    answered = {item.id for item in found if not item.reply.error}
+    failed = {item.id: item for item in found if item.id not in answered and not item.is_sample}
+    return [item for item in found if not item.reply.error or item.is_sample] + [*failed.values()]
+
+
+def name_of(source: object) -> str:
+    return str(source) if isinstance(source, Path) else "the replies given"
+
+
+def _from_batch(row: Record) -> Reply:
+    """A line of a batch's output, from OpenAI, vLLM, Anthropic or Gemini."""
+    match row.fields:
+        case {"error": error} if error:
+            return Reply(error=error_words(error))
+        case {"response": {"status_code": int(status)} as response} if status != 200:
+            return Reply(error=f"HTTP {status}: {error_words(response.get('body'))}")
+        case {"result": {"type": "errored" | "canceled" | "expired"} as result}:
+            return Reply(error=error_words(result))
+        case {"response": {"body": body}} | {"result": {"message": body}} | {"response": body}:
+            if replies := replies_in(body):
+                return replies[0]
+    row.fail(
+        "its response has a shape that seekqa does not know",
+        "It reads the batch output of OpenAI, vLLM, Anthropic and Gemini. Otherwise give rows of "
+        "`id` and `reply`.",
+    )
+
+
+def _replies(row: Record, keys: Sequence[str], is_named: bool) -> Iterator[ReplyRow]:
+    fields = row.fields
+    # A table's column names are read in lower case.
+    found = [
+        key if key in fields else key.lower() for key in keys if {key, key.lower()} & {*fields}
+    ]
+    is_authors = not is_named and bool(fields.keys() & _AUTHORS_KEYS)
+    if "filtered_resps" in fields and not is_named:
+        reply = logged_record(row, logged_reply(row))
+        yield ReplyRow(reply, row, row.child("doc").text("id"), is_sample=True)
+    elif fields.keys() & _BATCH_IDS and fields.keys() & _BATCH_RESULTS and not found:
+        yield ReplyRow(
+            _from_batch(row), row, row.identify("custom_id" if "custom_id" in fields else "key")
+        )
+    elif len(found) > 1:
+        row.fail(
+            f"either of {' and '.join(found)} could be the reply", "Name one with --reply_key."
+        )
+    elif isinstance(fields.get("qid"), list):  # the QuAC leaderboard has one line per dialogue
+        columns = {key: row.get(key, list, "a list") for key in ("qid", "best_span_str")}
+        for turn in row.zipped("turn", columns):
+            yield from _replies(turn, keys, is_named)
+    elif (found or is_authors) and (identifier := row_id(row)):
+        is_span = bool(found) and found[0] in _SPAN_KEYS
+        text = _text(row, found[0]) if found else ""
+        yield ReplyRow(Reply(text), row, identifier, is_whole_answer=is_span, is_authors=is_authors)
+    elif "idx" in fields and (is_named or "prediction" in fields) and found:
+        if others := [
+            key for key in fields if key.lower().endswith(("_id", "uid")) or key.lower() == "id"
+        ]:
+            row.fail(f"{others[0]!r} looks like an id, so position is not trusted", "Name it `id`.")
+        position = whole_number(f"{row.where}: idx", fields["idx"])
+        yield ReplyRow(Reply(_text(row, found[0])), row, position=position)
+    else:
+        names = " or ".join(key for key in keys if key != KEYED_VALUE)
+        row.fail(
+            f"not a known format of replies. Its columns are {list(fields)[:40]}",
+            f"A row needs an id ({' or '.join(ID_KEYS)}) and a reply ({names}). Name another "
+            "column of replies with --reply_key.",
+        )
+
+
+def _text(row: Record, key: str) -> str:
+    value: Any = row.fields[key]
+    if isinstance(value, bool) and key == "predicted_answer":
+        return "Yes" if value else "No"
+    return row.reply(key)
