@@ -15,7 +15,7 @@ from . import tasks_path
 from .arguments import FETCHABLE, generation_of, names_of, parse, settings_of
 from .data.files import full_path
 from .data.official import OFFICIAL_FILES, download
-from .messages import SeekqaError, error_line, visible
+from .messages import SeekqaError, error_line, printable
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -110,7 +110,7 @@ def _table_output(table: Any, arguments: argparse.Namespace) -> Iterator[str]:
         caption = write_study_figure(study, full_path(arguments.plot))
         caption = f"% The caption of {arguments.plot!r}:\n{caption}"
     if arguments.json or arguments.csv:  # where any other text would spoil the output
-        notes = [f"seekqa: note: {visible(note)}" for note in table.notes if arguments.csv]
+        notes = [f"seekqa: note: {printable(note)}" for note in table.notes if arguments.csv]
         for line in filter(None, [*notes, caption]):
             print(line, file=sys.stderr)
         yield json.dumps(table.to_dict(), indent=2) if arguments.json else text.csv_table(table)
@@ -149,7 +149,7 @@ def _report(arguments: argparse.Namespace) -> str:
 
     path = full_path(arguments.html)
     report_runs(*read_sides(*_two_runs(arguments), keeps_text=True), arguments.tasks, path)
-    return visible(str(path))
+    return printable(str(path))
 
 
 def _export(arguments: argparse.Namespace) -> Iterable[str]:

@@ -18,13 +18,13 @@ class LeftOut(str):
     """A note that a run does not count. Even a figure must say that there is one."""
 
 
-def visible(text: str) -> str:
+def printable(text: str) -> str:
     """Spell out what a terminal would obey or a page would hide."""
     return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 def error_line(error: SeekqaError) -> str:
-    return f"seekqa: error: {visible(str(error))}"
+    return f"seekqa: error: {printable(str(error))}"
 
 
 def without_surrogates(text: str) -> str:

@@ -1,4 +1,4 @@
-"""Runs are one, or apart, by the values of their set-ups and not by how those are printed."""
+"""Runs are one, or apart, by the values of their setups and not by how those are printed."""
 
 import os
 import shutil

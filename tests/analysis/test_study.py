@@ -1,4 +1,4 @@
-"""A table of several models, set-ups, checkpoints and groups of questions."""
+"""A table of several models, setups, checkpoints and groups of questions."""
 
 import json
 import shutil

@@ -45,13 +45,13 @@ def test_types_follow_the_best_reference_and_an_empty_group_is_not_a_number():
 
 
 def test_visibility_counts_only_questions_that_have_a_span_or_evidence():
-    def visible(task, metric, window):
+    def printable(task, metric, window):
         results = evaluate(task, settings=TEST | {"pretrained": DISTILGPT2, "window": window})
         return [row[metric] for row in results["samples"][task]]
 
-    assert visible("qasper_full", "answer_visible", 1000) == [1, None, None, 1]
-    assert visible("qasper_evidence", "evidence_visible", 1000) == [1, 1, None, 1]
-    assert visible("qasper_evidence", "evidence_visible", 245)[:3] == [1, 0, None]
+    assert printable("qasper_full", "answer_visible", 1000) == [1, None, None, 1]
+    assert printable("qasper_evidence", "evidence_visible", 1000) == [1, 1, None, 1]
+    assert printable("qasper_evidence", "evidence_visible", 245)[:3] == [1, 0, None]
 
 
 def evidence_f1(answer, evidence, items="abcb"):

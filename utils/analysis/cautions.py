@@ -50,7 +50,7 @@ def cautions_of(runs: Sequence[tuple[Run, Sequence[Finding]]]) -> list[Caution]:
         found.append(Caution("partial", f"partial run on {asked} of the questions ({docs})"))
     if first.is_outside:
         found.append(
-            Caution("outside", "set-up made outside lm-eval, so its prompt is not vouched for")
+            Caution("outside", "setup made outside lm-eval, so its prompt is not vouched for")
         )
     return found
 

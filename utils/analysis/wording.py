@@ -8,7 +8,7 @@ from pathlib import PurePath
 
 from tabulate import tabulate
 
-from ..messages import visible
+from ..messages import printable
 from ..records.setting import Content, as_word
 from ..records.setup import SETTINGS
 from ..runs.comparing import model_factors
@@ -101,7 +101,7 @@ def wrapped(text: str, bullet: str = "") -> str:
 
 
 def one_line(text: str) -> str:
-    return visible(text).replace("\n", "\\n")
+    return printable(text).replace("\n", "\\n")
 
 
 def as_markdown(text: str) -> str:

@@ -26,7 +26,7 @@ class DamagedFileError(SeekqaError):
 
 
 @dataclass(frozen=True)
-class Content:
+class Parsed:
     name: str  # for messages: the path, and the member if it is an archive
     sha256: str  # of the unpacked bytes
     values: list[Any]  # one for JSON; one per line or row for JSON Lines and Parquet
@@ -42,19 +42,19 @@ def full_path(given: str | Path) -> Path:
 
 def read_file(
     path: Path, member: str | None = None, parse: Callable[[str, str], list[Any]] | None = None
-) -> Content:
+) -> Parsed:
     """Read Parquet, or text (JSON by default), compressed or not, or `member` of an archive."""
     raw, inner = _unpacked(path, member)
     name = f"{path} ({inner})" if inner else str(path)
     sha256, has_member = hashlib.sha256(raw).hexdigest(), bool(inner) and inner == member
     if raw.startswith(b"PAR1"):
-        return Content(name, sha256, _parquet_rows(raw, name), has_member)
+        return Parsed(name, sha256, _parquet_rows(raw, name), has_member)
     text = _decode(raw, name)
     del raw  # parsing is the peak of memory use
-    return Content(name, sha256, (parse or json_values)(text, name), has_member)
+    return Parsed(name, sha256, (parse or json_values)(text, name), has_member)
 
 
-def read_shards(paths: list[Path]) -> Content:
+def read_shards(paths: list[Path]) -> Parsed:
     """Read Parquet shards, or one folder written by `datasets.Dataset.save_to_disk`."""
     from datasets import Dataset
 
@@ -72,7 +72,7 @@ def read_shards(paths: list[Path]) -> Content:
     digest = hashlib.sha256()
     for shard in shards:
         digest.update(shard.read_bytes())
-    return Content(str(folder), digest.hexdigest(), rows)
+    return Parsed(str(folder), digest.hexdigest(), rows)
 
 
 def _check_size(size: int, name: str) -> None:

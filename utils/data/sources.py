@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 
 from ..messages import SeekqaError, log
 from .corpora import CORPORA, Corpus
-from .files import Content, full_path, read_file, read_shards
+from .files import Parsed, full_path, read_file, read_shards
 from .official import OfficialFile, download
 
 SAMPLE_FOLDER = Path(__file__).parent / "sample"
@@ -165,7 +165,7 @@ def _check_lone_file(corpus: Corpus, split: str, evaluated: str, file: DataFile)
             log.warning(f"{problem} Set split={other}.")
 
 
-def _parse(corpus: Corpus, content: Content) -> list[Any]:
+def _parse(corpus: Corpus, content: Parsed) -> list[Any]:
     for other in CORPORA.values():
         if other.name != corpus.name and other.recognises(content.values):
             raise SeekqaError(

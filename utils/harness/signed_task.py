@@ -61,7 +61,7 @@ class SignedTask(ConfigurableTask):
         return [place % world_size for place in range(len(rows))]
 
     def prepare(self, exchange: Exchange, options: dict[str, Any]) -> dict[str, Any]:
-        """Get ready to build prompts, now that flags are final. Returns fields of the set-up."""
+        """Get ready to build prompts, now that flags are final. Returns fields of the setup."""
         raise NotImplementedError
 
     def build(self, exchange: Exchange, options: dict[str, Any]) -> None:

@@ -22,7 +22,7 @@ def measured_fields(
     rows: Sequence[int],
     total: int,
 ) -> dict[str, Any]:
-    """The set-up's fields for the task, its data and the `rows` of it that are asked."""
+    """The setup's fields for the task, its data and the `rows` of it that are asked."""
     files = {
         split: Content(file.records_sha256, file.sha256[:12])
         for split, file in splits.files.items()
@@ -43,7 +43,7 @@ def measured_fields(
 def model_fields(
     exchange: Exchange, protocol_generation: Generation, options: dict[str, Any]
 ) -> dict[str, Any]:
-    """The set-up's fields for how the model is asked, given `build_all_requests`' options."""
+    """The setup's fields for how the model is asked, given `build_all_requests`' options."""
     generation, chat = exchange.generation, bool(options.get("apply_chat_template"))
     sampling = exchange.sampling
     if forced := exchange.backend.forced(generation) if generation else {}:

@@ -53,7 +53,7 @@ def declared_settings(
 
 
 def logged_setup(source: object, task: str) -> Setup | None:
-    """For lm-eval's samples file, the set-up in the results file that stands beside it."""
+    """For lm-eval's samples file, the setup in the results file that stands beside it."""
     is_own = isinstance(source, Path) and task_of_samples(source) == task
     results = results_beside(source) if isinstance(source, Path) and is_own else None
     return read_runs(results)[task].setup if results else None
@@ -88,7 +88,7 @@ def outside_setup(task: Any, rows: Sequence[int], known: dict[str, Any]) -> Setu
 def check_context(
     row: Record, context: Context, doc: Doc, setup: Setup, counter: ContextCounter | None
 ) -> None:
-    """Refuse a row whose context contradicts the declared set-up, which `doc` has."""
+    """Refuse a row whose context contradicts the declared setup, which `doc` has."""
     text = context if isinstance(context, str) else "\n".join(context)
     words, remedy = text.split(), "Give each row just what the model was shown, or leave out --"
     if setup.top_passages and isinstance(context, list) and len(context) > setup.top_passages:

@@ -1,1 +1,1 @@
-"""What every layer shares: the set-up and its signature, a task's description, a question."""
+"""What every layer shares: the setup and its signature, a task's description, a question."""

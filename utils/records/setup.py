@@ -1,4 +1,4 @@
-"""A run's set-up, with each setting declared once.
+"""A run's setup, with each setting declared once.
 
 The `--metadata` keys, the commands' flags, the signature, the label, `--by` and the columns of
 `seekqa.questions` all follow from these declarations.

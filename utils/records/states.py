@@ -19,7 +19,7 @@ from ..metrics.answer import (
 from ..protocols.scoring import Doc
 from .reply import Reply
 
-# What can make a low score the set-up's doing and not the model's. `findings.review` decides.
+# What can make a low score the setup's doing and not the model's. `findings.review` decides.
 State = Literal[
     "failed", "cut_off", "reasoning", "empty", "end_token", "answer_cut", "format", "trimmed",
     "prompt_cut", "failed_history",

@@ -1,9 +1,9 @@
 """The rules for comparing runs. Every command asks here.
 
 - Two runs may be *paired* if they read the same records and have a metric in common.
-- They have one *protocol* if their task definition, split and set-up agree too.
+- They have one *protocol* if their task definition, split and setup agree too.
 - They may be *ranked* if they also asked the same questions. A table gives them one column.
-  With `--rows setup`, set-ups of one task are ranked too, if their questions and scorer agree.
+  With `--rows setup`, setups of one task are ranked too, if their questions and scorer agree.
 - They are *pooled* if, beyond that, they are of one model. They then differ only in their draw.
 """
 
@@ -62,7 +62,7 @@ def is_same_protocol(a: Run, b: Run) -> bool:
 
 
 def factors(setups: Sequence[Values], swept: str | None = None) -> list[str]:
-    """The settings that tell these set-ups apart, other than the swept one."""
+    """The settings that tell these setups apart, other than the swept one."""
     names = [name for name in setups[0] if name != swept]
 
     def varies(name: str) -> bool:
@@ -116,7 +116,7 @@ def setups_of(runs: Sequence[Run], *roles: Role) -> dict[Run, Values]:
 
 
 def without_idle_windows(setups: Mapping[Run, Values], free: Collection[str]) -> dict[Run, Values]:
-    """A window that cut nothing does not count, unless another run was cut in the same set-up.
+    """A window that cut nothing does not count, unless another run was cut in the same setup.
 
     So models with windows of 8,192 and 32,768 tokens that both read every paper whole agree. If a
     third is trimmed at 8,192, the first joins it, and the second stands alone. The other run may
@@ -209,7 +209,7 @@ def ranking_keys(runs: Sequence[Run], swept: str | None) -> dict[Run, Values]:
 
 
 def study_keys(runs: Sequence[Run]) -> dict[Run, Values]:
-    """For runs of a task and its variants: set-ups with equal keys may be ranked.
+    """For runs of a task and its variants: setups with equal keys may be ranked.
 
     That needs the same questions and scorer. If a variant makes its own docs, only the samples can
     tell whether its questions and references are the same.

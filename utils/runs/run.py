@@ -1,4 +1,4 @@
-"""A `Run` is one model on one task: its set-up, its totals, and a record for each question."""
+"""A `Run` is one model on one task: its setup, its totals, and a record for each question."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress

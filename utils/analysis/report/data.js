@@ -3,7 +3,7 @@ const parsed = (id) => JSON.parse(document.getElementById(id).textContent);
 const { flags, strings, replies, sections } = parsed("lists");
 let details;
 
-// As `visible` in messages.py.
+// As `printable` in messages.py.
 const UNPRINTABLE = /[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]/gu;
 function spelledOut(mark) {
   const code = mark.charCodeAt(0);

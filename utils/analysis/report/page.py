@@ -12,7 +12,7 @@ from markupsafe import Markup
 
 from ...data.corpora import CORPORA
 from ...data.files import write_output
-from ...messages import SeekqaError, visible
+from ...messages import SeekqaError, printable
 from ...protocols.contexts import FIXED_TEXTS, RANKERS
 from ...records.credentials import SAVED_MODEL_ARGS, Secrets, printable_args
 from ...records.reply import token_totals, tokens_text
@@ -149,7 +149,7 @@ def write_report(result: Diff, path: Path, alone: list[Run]) -> None:
         loader=FileSystemLoader(Path(__file__).parent),
         autoescape=True,
         undefined=StrictUndefined,
-        finalize=_as_visible_text,
+        finalize=_as_printable,
         trim_blocks=True,
         lstrip_blocks=True,
     )
@@ -211,5 +211,5 @@ def _as_script(data: object) -> Markup:
     return Markup(json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"))
 
 
-def _as_visible_text(value: Any) -> Any:
-    return visible(value) if type(value) is str else value
+def _as_printable(value: Any) -> Any:
+    return printable(value) if type(value) is str else value

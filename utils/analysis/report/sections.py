@@ -125,7 +125,7 @@ class Section:
 
 
 def _side_names(pair: Comparison) -> tuple[str, ...]:
-    """By model and set-up; if those are the same, by the first part of their paths that differs."""
+    """By model and setup; if those are the same, by the first part of their paths that differs."""
     if pair.a != pair.b:
         return pair.label_a, pair.label_b
     if all(pair.marks):

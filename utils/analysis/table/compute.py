@@ -53,11 +53,11 @@ def build_table(
     wanted: Sequence[str | None] = list(dict.fromkeys(listed(metrics))) if metrics else [None]
     grouping, swept = (by, None) if by in GROUPINGS else (None, by)
     extracts, names = Extracts(wanted, grouping, notes), model_names(runs, notes, swept)
-    scorer = _Scorer(extracts, by, notes)
+    cells_of = _Cells(extracts, by, notes)
     columns: list[tuple[Run, list[Cell]]] = []
     row_settings: list[str] = []
     for metric in wanted:
-        for name, having in scorer.runs_by_metric(runs, metric).items():
+        for name, having in cells_of.runs_by_metric(runs, metric).items():
             if rows == "setup":
                 laid_out = layout.by_setup(having, names, swept)
             else:
@@ -65,7 +65,7 @@ def build_table(
             for column in laid_out:
                 row_settings += (name for row in column.rows for name, _ in row.setup)
                 first = min((own[0] for own in column.rows.values()), key=reading_order)
-                columns += ((first, scored) for scored in scorer.scored(column, name))
+                columns += ((first, scored) for scored in cells_of.scored(column, name))
     order = listed(tasks) if tasks else None
     columns.sort(key=lambda pair: order.index(pair[0].task) if order else reading_order(pair[0]))
     notes += (note for run in runs for note in doubts(run))
@@ -81,7 +81,7 @@ def _of_tasks(runs: list[Run], tasks: Names) -> list[Run]:
     return [run for run in runs if run.task in wanted]
 
 
-class _Scorer:
+class _Cells:
     def __init__(self, extracts: Extracts, by: str | None, notes: list[str]) -> None:
         self._extracts, self._by, self._notes = extracts, by, notes
 
@@ -125,7 +125,7 @@ class _Scorer:
 
     def scored(self, column: Column, metric: str) -> Iterator[list[Cell]]:
         """The column, or under a grouping of questions one for each group."""
-        if split_by := [name for name in column.setting if name != self._by]:
+        if split_by := [name for name in column.levels if name != self._by]:
             self._notes.append(
                 Split(
                     f"{column.task} is split by {', '.join(split_by)}: "
@@ -151,7 +151,7 @@ class _Scorer:
         }
         for group in sorted(groups, key=natural_order):
             yield self._scored(
-                replace(column, setting=column.setting | {self._by: group}), metric, group
+                replace(column, levels=column.levels | {self._by: group}), metric, group
             )
 
     def _scored(self, column: Column, metric: str, group: str | None) -> list[Cell]:
@@ -223,7 +223,7 @@ class _Scorer:
         return Cell(
             model=row.name,
             task=first.task,
-            setting=", ".join(phrases(column.setting)),
+            setting=", ".join(phrases(column.levels)),
             metric=metric,
             **estimate(totals, values, first.asked)._asdict(),
             runs=len(totals),
@@ -231,7 +231,7 @@ class _Scorer:
             partial=first.setup.is_partial,
             label=first.label or "",
             signature=first.signature_text if len(runs) == 1 else signature(first.task, *setups),
-            by=as_word(column.setting[self._by]) if self._by else "",
+            by=as_word(column.levels[self._by]) if self._by else "",
             **settings,
             cautions=cautions_of([(run, self._extracts.findings(run)) for run in runs])
             + [EARLIER_RULE] * any(total.is_outdated for total in totals),
@@ -241,6 +241,6 @@ class _Scorer:
                 "metric": metric,
                 "model": row.model,
                 **dict(row.setup),
-                **column.setting,
+                **column.levels,
             },
         )

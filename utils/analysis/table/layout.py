@@ -73,19 +73,19 @@ class Row(NamedTuple):
 @dataclass(frozen=True)
 class Column:
     task: str
-    setting: Values  # the settings that tell it from the task's other columns, the swept one last
+    levels: Values  # the settings that tell it from the task's other columns, the swept one last
     rows: dict[Row, list[Run]]
 
 
 def by_model(runs: Sequence[Run], names: Mapping[Run, str], by: str | None) -> Iterator[Column]:
-    """A row for each model, and a column for each task and set-up."""
+    """A row for each model, and a column for each task and setup."""
     for task, alike in _grouped(runs, lambda run: run.task):
         rows = {run: Row(names[run], names[run]) for run in alike}
         yield from _columns(task, ranking_keys(alike, by), rows, by)
 
 
 def by_setup(runs: Sequence[Run], names: Mapping[Run, str], by: str | None) -> Iterator[Column]:
-    """A row for each set-up of a model, and a column for each task together with its variants."""
+    """A row for each setup of a model, and a column for each task together with its variants."""
     for task, alike in _grouped(runs, lambda run: run.description.parent or run.task):
         yield from _columns(task, study_keys(alike), _setup_rows(alike, names, by), by)
 
@@ -99,7 +99,7 @@ def _grouped(runs: Sequence[Run], key: Callable[[Run], str]) -> list[tuple[str, 
 
 def _setup_rows(runs: Sequence[Run], names: Mapping[Run, str], by: str | None) -> dict[Run, Row]:
     setups = setups_of(runs, Role.ASKED, Role.MEASURED)
-    # A window is named only if it cut something in some set-up.
+    # A window is named only if it cut something in some setup.
     free = [name for name in names_of(Role.ASKED) if name not in WINDOW or name == by]
     setups = with_outside_runs_placed(without_idle_windows(setups, free), by)
     # The split parts columns here, and not rows.
@@ -130,4 +130,4 @@ def _columns(
     columns = [
         Column(task, {name: dict(key)[name] for name in shown}, own) for key, own in groups.items()
     ]
-    return sorted(columns, key=lambda column: [*map(natural_order, column.setting.values())])
+    return sorted(columns, key=lambda column: [*map(natural_order, column.levels.values())])

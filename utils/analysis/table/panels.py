@@ -53,7 +53,7 @@ class Plan:
         if study.by:
             self.coloured, self._styled = (self.settings or models)[:1], self.settings[1:]
             self._panelled = models if self.settings else []
-        else:  # the set-ups are rows of dots
+        else:  # the setups are rows of dots
             self.coloured, self._styled, self._panelled = models if self.settings else [], [], []
         # A group is too small with under a tenth of the largest's questions, or under 30. Where
         # all are small, those with a quarter of the largest's still count.
