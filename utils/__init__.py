@@ -33,6 +33,8 @@ if TYPE_CHECKING:
     from .protocols import quac_helm as helm
     from .protocols.scoring import scorer
 
+__version__ = "0.5.0"
+
 __all__ = [
     "BuiltinTask", "Family", "SeekqaError", "SeekqaTask", "diff", "export", "first_line", "helm",
     "heq_d", "heq_d_stderr", "line_has_ended", "load_captioned_papers", "load_dialogues",
@@ -41,25 +43,20 @@ __all__ = [
 ]  # fmt: skip
 
 _NAMES_BY_MODULE = {
-    ".analysis.diff": ["diff"],
-    ".outside.export": ["export"],
-    ".analysis.questions": ["questions"],
-    ".outside.recall": ["recall"],
-    ".outside.score": ["score"],
-    ".analysis.table.compute": ["table"],
-    ".harness.builtin": ["BuiltinTask"],
-    ".harness.loading": ["Family"],
-    ".harness.docs": [
-        "load_captioned_papers",
-        "load_dialogues",
-        "load_helm_dialogues",
-        "load_papers",
-        "over_dataset",
-    ],
-    ".harness.task": ["SeekqaTask"],
-    ".metrics.statistics": ["heq_d", "heq_d_stderr", "mean"],
-    ".metrics.answer": ["first_line", "line_has_ended"],
-    ".protocols.scoring": ["scorer"],
+    ".analysis.diff": "diff",
+    ".analysis.questions": "questions",
+    ".analysis.table.compute": "table",
+    ".harness.builtin": "BuiltinTask",
+    ".harness.docs": "load_captioned_papers load_dialogues load_helm_dialogues load_papers "
+    "over_dataset",
+    ".harness.loading": "Family",
+    ".harness.task": "SeekqaTask",
+    ".metrics.answer": "first_line line_has_ended",
+    ".metrics.statistics": "heq_d heq_d_stderr mean",
+    ".outside.export": "export",
+    ".outside.recall": "recall",
+    ".outside.score": "score",
+    ".protocols.scoring": "scorer",
 }
 _PROTOCOL_MODULES = {
     "helm": ".protocols.quac_helm",
@@ -81,6 +78,6 @@ def __getattr__(name: str) -> Any:
     if name in _PROTOCOL_MODULES:
         return import_module(_PROTOCOL_MODULES[name], __name__)
     for module, names in _NAMES_BY_MODULE.items():
-        if name in names:
+        if name in names.split():
             return getattr(import_module(module, __name__), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -16,5 +16,3 @@ abstract_only = over_dataset(qasper.abstract_only)
 
 score_qasper = qasper.score_qasper
 answer_visible = qasper.answer_visible
-
-TASK = "task"  # for YAMLs that spell this key as `!function hooks.TASK`

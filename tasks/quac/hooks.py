@@ -29,5 +29,3 @@ helm_shot_order = over_dataset(helm.helm_shot_order)
 score_quac = quac.score_quac
 score_quac_official = quac.score_quac_official
 score_helm = helm.score_helm
-
-TASK = "task"  # for YAMLs that spell this key as `!function hooks.TASK`

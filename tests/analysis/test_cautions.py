@@ -54,7 +54,7 @@ def test_trimmed_partial_and_outside_runs(tmp_path):
     found, share = cautions(tmp_path), seekqa.questions(tmp_path).groupby("model").trimmed.mean()
     assert found["trimmed"] == f"{share['trimmed']:.0%} of contexts were trimmed"
     assert found["partial"] == "partial run on 26% of the questions (5/19)"
-    assert found["outside"].startswith("setup made outside")
+    assert found["outside"].startswith("made outside")
 
 
 def test_a_small_share_is_marked_and_draws_are_averaged(tmp_path):

@@ -190,10 +190,7 @@ def test_json_and_markdown(right, capsys):
     main(["diff", str(right), "--markdown"])
     rows = [line.replace(" ", "") for line in capsys.readouterr().out.splitlines()]
     assert rows[4] == "|qaspercut(notlm-eval'sqasperprotocol)|Scripted|f1|1.0000|10|"
-    assert (
-        "|1|qaspercut|qaspercut_chat|different|f1|10|10|10|1.0000|1.0000|+0.0000|novariation|"
-        in rows
-    )
+    assert "|1Aqaspercut|different|f1|10/10|1.0000|+0.0000|novariation|" in rows
 
 
 @pytest.mark.parametrize("flags", [[], ["--markdown"]])
@@ -241,14 +238,14 @@ def first_line_only(folder):
         (no_samples, "again with --log_samples"),
         (other_data, "different data"),
         (first_line_only, "has 1 samples, but the run scored 4"),
-        (lambda run: keep(samples_file(run, "quac"), -50), "line 4, column"),
+        (lambda run: keep(samples_file(run, "quac"), -50), "line 4 column"),
         (lambda run: keep(next(run.rglob("results_*")), 300), "half-written"),
         (lambda run: samples_file(run, "quac").unlink(), "is missing"),
         (lambda run: next(run.rglob("results_*")).unlink(), "holds no results"),
         (lambda run: next(run.rglob("results_*")).write_text("[]"), "not an lm-eval results file"),
         (lambda run: save_run(run, "quac"), "several runs"),
         (
-            lambda run: replace(next(run.rglob("results_*")), b'format": 4', b'format": 9'),
+            lambda run: replace(next(run.rglob("results_*")), b'format": 5', b'format": 9'),
             "Upgrade",
         ),
         (lambda run: replace(samples_file(run, "quac"), b'"f1": 1.0', b'"f1": "1"'), "a number"),
@@ -400,7 +397,7 @@ def test_the_text_fits_100_columns_and_has_no_heading_over_nothing(tmp_path, rig
         main(["diff", *map(str, runs)])
         text = capsys.readouterr().out
         assert max(map(len, text.splitlines())) <= 100
-        assert name in "".join(text.split()) and "not lm-eval's qasper protocol" in text
+        assert text.count("an-organisation") >= 11 and "qaspercut (not lm-eval's" in text
         sections = [
             section for section in text.split("\n\n") if section.startswith(("Pair ", "Notes"))
         ]

@@ -16,6 +16,7 @@ from support.running import (
     gold,
     load_task,
     mixed,
+    output_of,
     prompts,
     read_lines,
     save_run,
@@ -114,7 +115,7 @@ def test_a_batch_goes_out_and_comes_back_in_any_order_with_its_failures(tmp_path
     ]
     rows[0] |= {"response": None, "error": {"code": "batch_expired"}}
     result = saved(tmp_path / "out", write_lines(tmp_path / "batch", rows[::-1]), "quac")
-    assert (result["n"], result["scores"]["f1"]) == (4, 0.75) and "failed request" in result[
+    assert (result["n"], result["scores"]["f1"]) == (4, 0.75) and "requests failed" in result[
         "warnings"
     ][0]
     run = read_runs(tmp_path / "out")["quac"]
@@ -187,3 +188,9 @@ def test_rows_that_carry_their_context_have_evidence_recall(tmp_path):
         )
     assert read_runs(tmp_path)[TASK].questions[0].context == docs[0]["context"]
     assert "evidence_recall" not in seekqa.score(replies(), TASK, "sample")["scores"]
+
+
+def test_gen_kwargs_are_parsed_as_lm_eval_parses_them(capsys):
+    flags = ["--task", "quac", "--data", "sample", "--gen_kwargs", 'stop=["a","b"],max_tokens=9']
+    row = json.loads(output_of(capsys, "export", *flags, "--limit", 1))
+    assert (row["until"], row["max_gen_toks"]) == (["a", "b"], 9)

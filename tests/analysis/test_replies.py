@@ -157,10 +157,10 @@ def test_a_renamed_samples_file_is_told_by_its_docs_and_prompts(tmp_path, ran, i
 def test_a_plainly_joined_tsv_keeps_its_quotation_marks(tmp_path, texts, line_end):
     lines = ["id\treply", *(f"q{number}\t{text}" for number, text in enumerate(texts))]
     (tmp_path / "replies").write_text(line_end.join(lines), newline="")
-    assert [row.reply.text for row in read_replies(tmp_path / "replies", None)] == texts
+    assert [row.reply.text for row in read_replies(tmp_path / "replies", None, "x")] == texts
 
 
-@pytest.mark.parametrize(("delimiter", "last"), [(",", "x"), ("\t", "two\nlines")])
+@pytest.mark.parametrize(("delimiter", "last"), [(",", "x"), ("\t", '"two\nlines"')])
 def test_a_quotation_mark_that_takes_in_other_rows_is_refused(tmp_path, delimiter, last):
     ids = load_task("quac").eval_docs["id"]
     rows = [("id", "reply"), *zip(ids, ["a", '"Hello', 'so long"', last], strict=True)]
@@ -191,3 +191,18 @@ def test_a_huge_file_is_refused_before_it_is_read(tmp_path, name, gigabytes):
         file.truncate(gigabytes << 30)
     with pytest.raises(seekqa.SeekqaError, match=r"over the limit of \d+ [GM]iB"):
         seekqa.score(path, "quac", "sample") if "replies" in name else seekqa.questions(tmp_path)
+
+
+def test_a_csv_that_was_cut_off_before_its_last_reply_is_an_error(tmp_path):
+    (tmp_path / "replies").write_text("id,reply\nq0,granite\nq1")
+    with pytest.raises(seekqa.SeekqaError, match=r"line 3 has 1 cells.*cut off"):
+        read_replies(tmp_path / "replies", None, "x")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le"])
+@pytest.mark.parametrize("delimiter", ",;\t")
+def test_a_spreadsheets_encodings_and_delimiters(tmp_path, encoding, delimiter):
+    text = f"id{delimiter}reply\r\nq0{delimiter}caf\u00e9\r\n"
+    (tmp_path / "replies").write_bytes(text.encode(encoding))
+    [row] = read_replies(tmp_path / "replies", None, "x")
+    assert (row.id, row.reply.text) == ("q0", "caf\u00e9")

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 import seekqa
-from seekqa.analysis.report.sections import Section, baselines, by_group
+from seekqa.analysis.report.sections import Section
 from seekqa.cli import main
 from seekqa.runs.saved import read_runs
 from support.pages import NARROW, WIDE, heading, listed, status
@@ -65,7 +65,7 @@ def test_markup_stays_text(opened, runs):
         page.locator("#list a").last.click()
         expect(heading(page)).to_have_text(MARKUP.replace("\x1b", "\\x1b"))
         assert page.evaluate("window.ran") is None
-        assert (page.locator("script").count(), page.locator("img").count()) == (3, 0)
+        assert (page.locator("script").count(), page.locator("img").count()) == (4, 0)
 
 
 @WIDTHS
@@ -200,21 +200,9 @@ def test_a_pair_lists_every_turn_names_its_sides_and_reads_as_a_dialogue(opened,
         assert turns.locator("a").all_inner_texts() == [
             f"Turn {n}: {question}" for n, question in enumerate(questions(runs[0], task)[:5])
         ]
-        assert "stubborn, 0.000: reply 3" in turns.nth(3).inner_text()
-        assert (
-            "A: reply 1" in page.locator("article", has_text="What stubborn was given").inner_text()
-        )
-        for text in (overview, page.inner_text("body")):
-            assert "terse" in text and not re.search(
-                r"\bB\b|\b(run|score|answer) A\b|A has|A's", text
-            )
-
-
-def test_two_runs_of_one_model_are_named_by_their_folders(tmp_path):
-    [found] = seekqa.diff(
-        *(save_run(tmp_path / day, "quac", "dummy") for day in ("monday", "friday"))
-    ).comparisons
-    assert Section.of_comparison(found).names == ("dummy (monday)", "dummy (friday)")
+        assert "B, 0.000: reply 3" in turns.nth(3).inner_text()
+        assert "A: reply 1" in page.locator("article", has_text="What B was given").inner_text()
+        assert re.search(r"A is terse(?s:.*)B is stubborn", overview)
 
 
 @pytest.mark.parametrize(
@@ -283,7 +271,7 @@ def test_a_passage_is_stored_once(opened, many):
 @pytest.mark.parametrize(("task", "by"), [("qasper_full", "answer_type"), (TURNS, "turn")])
 def test_the_groups_are_the_tables(task, by):
     results = evaluate(task, Scripted(mixed))
-    ours = dict(by_group(Section.of_task(read_runs(results)[task], "m")))
+    ours = dict(Section.of_task(read_runs(results)[task], "m").by_group())
     for cell in seekqa.table(results, by=by).fillna(-1).itertuples():
         [found] = ours[f"{by.replace('_', ' ')}: {cell.by}"]
         assert (found.score, found.n, -1 if found.low is None else found.low) == (
@@ -295,7 +283,7 @@ def test_the_groups_are_the_tables(task, by):
 
 def test_the_reports_own_groups_and_baselines(runs):
     papers, dialogues = map(Section.of_comparison, seekqa.diff(*runs).comparisons)
-    sizes = {label: sides[0].n for label, sides in by_group(papers) if ":" not in label}
+    sizes = {label: sides[0].n for label, sides in papers.by_group() if ":" not in label}
     assert sizes == {
         "all that count": 10,
         "cut at the evidence": 7,
@@ -304,18 +292,16 @@ def test_the_reports_own_groups_and_baselines(runs):
         "one span": 7,
         "several spans": 3,
     }
-    empty, abstaining, _ = baselines(dialogues)
-    assert (empty.scores[0], abstaining.scores[0]) == (0, 4 / 18)
-    assert (
-        empty.scores[1] == sum(mixed(question.doc) == "" for question in dialogues.counted) / 18 > 0
-    )
+    (_, empty), (_, abstaining), _ = dialogues.baselines()
+    assert (empty[0], abstaining[0]) == (0, 4 / 18)
+    assert empty[1] == sum(mixed(question.doc) == "" for question in dialogues.counted) / 18 > 0
 
 
 def test_the_first_sentence_baseline_is_what_such_a_model_scores(tmp_path):
     model = Scripted(lambda doc: doc["context"].partition(". ")[0])
     [comparison] = seekqa.diff(save_run(tmp_path, TURNS, model), tmp_path).comparisons
-    *_, first_sentence = baselines(Section.of_comparison(comparison))
-    assert 0 < comparison.score_a == pytest.approx(first_sentence.scores[0])
+    *_, (_, first_sentence) = Section.of_comparison(comparison).baselines()
+    assert 0 < comparison.score_a == pytest.approx(first_sentence[0])
 
 
 def test_the_page_never_replaces_a_saved_run(runs, capsys):

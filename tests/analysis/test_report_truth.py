@@ -1,17 +1,16 @@
 """Every line of the page is true, also on a phone, and it keeps the reader's place."""
 
 import json
+import re
 import shlex
-from typing import get_args
 
 import pytest
 from playwright.sync_api import expect
 
 import seekqa
 from seekqa.analysis.report.page import recipe_of
-from seekqa.analysis.report.page_data import FILTERS
 from seekqa.cli import main
-from seekqa.records.states import State
+from seekqa.records.states import STATES
 from seekqa.runs.saved import read_runs
 from support.pages import NARROW, heading, listed, status
 from support.records import DEV, VAL, data_folder, sample
@@ -86,8 +85,7 @@ def test_a_pairs_lenient_score_has_the_metric_and_references_of_its_score(opened
             page.locator("#list a").nth(place).click()
             expect(heading(page)).to_have_text(shared.doc["question"])
             assert page.locator("h4:has-text('Lenient')").all_inner_texts() == [
-                f"Lenient answer (answer_f1_lenient: {score:.3f})"
-                for score in (shared.score_a, shared.score_b)
+                f"Lenient answer (answer_f1_lenient: {score:.3f})" for score in shared.scores
             ]
 
 
@@ -148,13 +146,13 @@ def test_every_filters_count_is_the_finding_of_its_name(opened, faulty, tmp_path
         seen |= counts.keys()
         with opened("report", run) as page:
             rows = page.locator(".findings tbody tr").all_inner_texts()
-            assert rows == [f"{FILTERS[kind]}\t{count}" for kind, count in counts.items()]
-            for kind, name in FILTERS.items():
+            assert rows == [f"{STATES[kind].name}\t{count}" for kind, count in counts.items()]
+            for kind, (name, *_) in STATES.items():
                 box = page.get_by_label(f"{name} ({counts.get(kind, 0)})")
                 box.check()
                 assert len(listed(page)) == counts.get(kind, 0)
                 box.uncheck()
-    assert seen == set(get_args(State)) == FILTERS.keys()
+    assert seen == STATES.keys()
 
 
 def test_a_question_shows_all_that_is_known_of_its_reply(opened, faulty):
@@ -173,17 +171,11 @@ def test_a_question_shows_all_that_is_known_of_its_reply(opened, faulty):
             page.get_by_label(name).uncheck()
 
 
-def test_long_names_that_differ_at_the_end_can_be_told_apart(opened, pair):
+def test_long_names_are_said_once_and_the_sides_are_a_and_b(opened, pair):
     with opened("report", *pair, width=NARROW) as page:
-        assert page.locator("#list a").first.locator(".name").all_inner_texts() == [
-            "\u20268B",
-            "\u202670B",
-        ]
-        options = page.get_by_label("Sort").locator("option").all_inner_texts()
-        assert (
-            len({text[:20] for text in options}) >= len(options) - 2
-            and "highest first: \u202670B" in options
-        )
+        assert page.locator("#list a").first.locator(".name").all_inner_texts() == ["A", "B"]
+        assert "highest first: B" in page.get_by_label("Sort").locator("option").all_inner_texts()
+        assert re.search(r"A is .*8B(?s:.*)B is .*70B", page.inner_text("#figures"))
 
 
 def test_on_a_phone_the_scores_come_first_and_no_word_is_broken(opened, pair):
@@ -317,3 +309,13 @@ def test_the_command_keeps_every_setting_that_was_given(tmp_path, monkeypatch, t
     command = recipe_of(run).command
     assert main(shlex.split(command)[1:]) == 0 and "--include_path" not in command
     assert read_runs("out")[task].setup == run.setup
+
+
+def test_a_saved_url_with_a_password_opens(tmp_path):
+    url = "https://user:pass-word@example.invalid/v1/completions"
+    run = save_run(tmp_path, "quac", model_args={"base_url": url})
+    [path] = run.rglob("results_*")
+    for text in (path.read_text(), path.read_text().replace("pass-word", "[hidden]")):
+        path.write_text(text)
+        assert main(["report", str(run), "--html", str(tmp_path / "page.html")]) == 0
+        assert "pass-word" not in (tmp_path / "page.html").read_text()

@@ -59,7 +59,7 @@ def test_an_old_and_a_new_run_of_a_task_are_one_protocol(run):
     for name, old in read_runs(run).items():
         now = read_runs(new)[name].description
         assert (old.description.parent, old.description.shows) == (None, now.shows)
-        assert (old.description.place, old.description.label) == (now.place, now.label)
+        assert old.description.label == now.label
 
 
 def edited(folder, change, source=FORMAT_1):

@@ -54,7 +54,9 @@ def test_opencompass_predictions(run, tmp_path):
     assert score(path, "qaspercut") == expected
 
     path.write_text(json.dumps(dict(enumerate(rows[5:]))))  # a second shard starts from 0 again
-    with pytest.raises(seekqa.SeekqaError, match=r"prediction 0 has other gold answers.*shards"):
+    with pytest.raises(
+        seekqa.SeekqaError, match=r"prediction 0: it has other gold answers.*shards"
+    ):
         score(path, "qaspercut")
 
 

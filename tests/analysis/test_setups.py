@@ -96,7 +96,7 @@ def test_scored_samples_keep_the_set_up_of_their_run(tmp_path, task, settings):
     result = seekqa.score(path, task, "sample", output_path=tmp_path / "scored")
     assert "budget 24" in result["label"] and "another task" not in str(result["warnings"])
     assert list(seekqa.table(tmp_path).setting) == ["", ""]
-    with pytest.raises(seekqa.SeekqaError, match="was made with budget 24"):
+    with pytest.raises(seekqa.SeekqaError, match="were made with budget 24"):
         seekqa.score(path, task, "sample", budget=48)
 
     alone = shutil.copy(path, tmp_path)

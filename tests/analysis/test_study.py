@@ -245,7 +245,7 @@ def test_an_older_run_gets_its_groups_from_the_data_that_it_read(tmp_path, by):
         .replace("origin:sample", "origin:unofficial")
         .replace('"path": "', '"path": "/gone')
     )
-    with pytest.raises(seekqa.SeekqaError, match="the data file that it read"):
+    with pytest.raises(seekqa.SeekqaError, match="which group each question is in"):
         seekqa.table(old, tasks="qaspercut", by=by)
 
 

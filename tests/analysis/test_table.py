@@ -248,7 +248,7 @@ def test_every_output_marks_partial_runs_unofficial_data_and_the_protocol(tmp_pa
     settings = {"data": data_folder(tmp_path / "data", {DEV: sample(DEV)})}
     folder = run(tmp_path / "run", "alpha", "qaspercut", settings, limit=7)
     text = printed(capsys, folder, *flags, "--plot", tmp_path / "plot.svg")
-    shown = " ".join(re.sub(r"(?m)^%.*", "", text).split())
+    shown = " ".join(re.sub(r"(?m)^%.*|\\allowbreak{}", "", text).split())
     assert all(mark in shown for mark in ("partial", "7/10", "unofficial", "not lm-eval"))
     assert "unofficial data, partial runs: not benchmark" in (tmp_path / "plot.svg").read_text()
 

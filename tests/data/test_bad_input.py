@@ -47,7 +47,7 @@ def dialogue(*path, to):
 @pytest.mark.parametrize(
     ("corpus", "content", "expected"),
     [
-        ("qasper", PAPERS[:900], r"truncated or invalid JSON at line \d+"),
+        ("qasper", PAPERS[:900], r"truncated or invalid JSON .*line \d+"),
         ("qasper", b"", "empty"),
         ("qasper", b"\n<!DOCTYPE html><p>403</p>", "HTML"),
         ("qasper", b"version https://git-lfs.github.com/spec/v1\noid sha256:1", "git lfs pull"),
@@ -56,7 +56,7 @@ def dialogue(*path, to):
         ("qasper", gzip.compress(PAPERS)[:-20], "damaged gzip"),
         ("qasper", b"PAR1 and no more", "damaged Parquet"),
         ("qasper", tgz({"other.json": PAPERS}), f"0 files named {DEV}.*other.json"),
-        ("qasper", b"[" * 200_000, "nested too deeply"),
+        ("qasper", b"[" * 200_000, "invalid JSON .*recursion"),
         ("qasper", b"1" * 5000, "invalid JSON|expected an object"),
         ("qasper", b"[1, 2]", "paper 1: expected an object"),
         ("qasper", DIALOGUES, "holds QuAC dialogues"),
@@ -135,7 +135,7 @@ def test_no_usable_question(tmp_path, task, content):
         ("stop_seed", "one", "stop_seed=one .* whole number"),
         ("stop_seed", 1.5, "whole number"),
         ("stop_seed", True, "whole number"),
-        ("window", 0, "window=0 .* positive"),
+        ("window", 0, "window=0 .* 1 or more"),
         ("window", "8k", "window=8k"),
         ("trim", "both", "end, start, middle, none"),
     ],

@@ -70,7 +70,7 @@ def test_task_code_imports_only_what_lm_eval_brings():
     sources = [
         p
         for p in (ROOT / "utils").rglob("*.py")
-        if not {"analysis", "runs", "significance.py"} & set(p.parts)
+        if not {"analysis", "runs", "outside"} & set(p.parts)
     ]
     imported = set()
     for path in [*sources, *(ROOT / "tasks").rglob("*.py")]:
@@ -81,7 +81,7 @@ def test_task_code_imports_only_what_lm_eval_brings():
                 imported.add(node.module.partition(".")[0])
     on_demand = {"transformers", "torch", "accelerate", "bm25s"}
     brought = {"lm_eval", "datasets", "pyarrow", "tqdm", "seekqa", "jinja2", "yaml"}
-    brought |= {"aiohttp", "fsspec", "huggingface_hub", "requests"}  # through datasets
+    brought |= {"aiohttp", "fsspec", "requests", "scipy"}  # through datasets and scikit-learn
     assert imported - sys.stdlib_module_names == brought | on_demand
 
 

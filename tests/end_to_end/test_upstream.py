@@ -202,4 +202,4 @@ def test_a_real_batch_and_its_output(real_data, subset):
     assert (result["n"], result["scores"]["empty"]) == (4, 0.25) and failed[
         "custom_id"
     ] not in result["missing"]
-    assert result["warnings"][0].startswith("1 of 4 replies are failed requests")
+    assert result["warnings"][0].startswith("1 of 4 requests failed")

@@ -64,6 +64,7 @@ def both(model, tokenizer, size=1, **arguments):
     return stock, FastHFLM(model, tokenizer=tokenizer, batch_size=size, **arguments)
 
 
+@pytest.mark.slow
 def test_answers_equal_hfs_on_every_task(gpt2, tokenizer):
     stock, fast = (
         evaluate(",".join(TASKS), backend, limit=2, gen_kwargs="max_gen_toks=12")

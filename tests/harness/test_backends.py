@@ -135,8 +135,7 @@ def test_null_replies_are_counted_and_asked_for_again(tmp_path, chat_api, logged
     failures = [None, None]
     chat_api.answer = lambda request: failures.pop() if failures else "granite"
     assert run()["empty"] == 2 / 19
-    [warning] = logged.having("2 of 19 replies are failed requests")
-    assert "--use_cache" in warning
+    assert logged.having("2 of 19 requests failed")
     assert (run()["empty"], len(chat_api.received)) == (0, 21)
 
 
@@ -236,3 +235,24 @@ def test_nothing_outlives_a_run(logged):
 def test_a_task_gives_its_docs_before_any_request_is_built():
     task = manager().load(["quac"])["tasks"]["quac"]
     assert [doc for _, doc in task.doc_iterator()] == list(task.eval_docs)
+
+
+def test_a_model_whose_generate_until_calls_itself_with_more_arguments():
+    class Chunked(Scripted):
+        def generate_until(self, requests, is_chunk=False):
+            if is_chunk:
+                return super().generate_until(requests)
+            return [self.generate_until([request], is_chunk=True)[0] for request in requests]
+
+    assert scores(evaluate("quac", Chunked()), "quac")["f1"] == 1
+
+
+def test_an_interrupted_run_leaves_the_model_as_it_was():
+    def interrupt(doc):
+        raise KeyboardInterrupt
+
+    model = Scripted(interrupt)
+    before = dict(vars(model))
+    with pytest.raises(KeyboardInterrupt):
+        evaluate("quac", model)
+    assert vars(model) == before

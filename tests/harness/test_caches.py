@@ -20,6 +20,7 @@ def test_cache_requests_never_serves_another_settings_prompts(tmp_path, monkeypa
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_use_cache_resumes_a_killed_run(tmp_path):
     stall = threading.Event()
 

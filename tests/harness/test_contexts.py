@@ -127,14 +127,14 @@ def test_a_bad_file_is_refused_before_the_model_runs(tmp_path, change, expected)
         (
             "qaspercut",
             {"context": "bm25"},
-            "fixes what the model is shown: the paper from its first",
+            "fixes what the model is shown",
         ),
-        ("qasper_evidence", {"context": "title"}, "numbered paragraphs"),
+        ("qasper_evidence", {"context": "title"}, "cannot take context=title"),
         ("qasper_builtin", {"context": "title"}, "cannot take context=title"),
         ("qasper_builtin", {"budget": 9}, "cannot take a budget"),
         (TASK, {"context": "bm26"}, "neither a file nor one of: paper, title"),
         ("quac", {"budget": 9}, "tokenizer=NAME"),
-        ("quac", {"budget": 0}, "a positive number"),
+        ("quac", {"budget": 0}, "1 or more"),
     ],
 )
 def test_a_setting_that_cannot_work_says_why(task, settings, expected):

@@ -9,7 +9,7 @@ from lm_eval.tasks import TaskManager
 from lm_eval.tasks._yaml_loader import load_yaml
 
 from seekqa import tasks_path
-from seekqa.harness.released import generated_text
+from seekqa.records.description import PACKS_TASKS
 from support.running import (
     FAMILIES,
     ROOT,
@@ -20,6 +20,7 @@ from support.running import (
     manager,
     mixed,
     prompts,
+    saved_results,
     scores,
 )
 
@@ -52,16 +53,20 @@ def test_prompts_and_scores_belong_to_the_version(task):
     )
 
 
+@pytest.mark.slow
 def test_no_builtin_name_is_shadowed():
     own = TaskManager(include_path=tasks_path(), include_defaults=False).all_tasks
     assert set(own) == {*TASKS, *FAMILIES.split(","), "qasper_builtin"}
     assert not set(own) & set(TaskManager().all_tasks)
 
 
-def test_the_generated_file_holds_each_tasks_definition():
-    stored = (ROOT / "utils" / "harness" / "released.json").read_text("utf-8")
-    assert stored == generated_text(), "Run `python -m seekqa.harness.released`."
-    assert [load_task(name).description.parent for name in TASKS] == [None] * len(TASKS)
+def test_each_task_is_itself_and_has_the_definition_that_saved_runs_have():
+    saved = saved_results(ROOT / "tests" / "frozen" / "run_format_4")["configs"]
+    assert set(PACKS_TASKS) == set(TASKS)
+    for name in TASKS:
+        about = load_task(name).description
+        assert about.parent is None
+        assert f"|definition:{about.definition}|" in saved[name]["metadata"]["signature"]
 
 
 def test_tags_overlap_with_names_and_patterns_and_a_definition_runs_by_its_path():
@@ -79,8 +84,7 @@ def test_tags_overlap_with_names_and_patterns_and_a_definition_runs_by_its_path(
         ("quac", "helm quac load_dialogues load_helm_dialogues over_dataset SeekqaTask mean"),
         ("quac", "heq_d heq_d_stderr score_helm score_quac score_quac_official"),
         ("quac", "one_turn_each every_turn helm_turns helm_shot_order"),
-        ("quac", "TASK"),
-        ("qaspercut", "TASK answer_visible"),
+        ("qaspercut", "answer_visible"),
         ("qasper_authors", "load_captioned_papers load_papers over_dataset SeekqaTask"),
         ("qasper_authors", "qasper_evidence evidence_visible score_qasper_evidence"),
         ("qasper_authors", "qasper_full score_qasper_full span_visible"),

@@ -1,94 +1,41 @@
-"""A user's hook has one `definition` in every process, and another when what it does changes."""
-
-import json
+"""Runs with other prompts or scorers are never taken for repeats of each other."""
 
 import seekqa
-from support.running import ROOT, evaluate, fields, run_command, write_variant
+from support.running import Scripted, evaluate, fields, write_variant
 
-HELPERS = """
-import dataclasses, functools, re, threading
-
-def scored(doc, replies, limit):
-    return {"f1": float(len(replies[0]) > limit.value)}
-
-@dataclasses.dataclass
-class Limit:
-    value: float
-    words: frozenset = frozenset("abcdefg")
-
-class Scorer:
-    __slots__ = ("limit", "pattern")
-    def __init__(self, value):
-        self.limit, self.pattern = Limit(value), re.compile("a+")
-    def __call__(self, doc, replies):
-        return scored(doc, replies, self.limit)
-
-def closure(value):
-    limit, marker = Limit(value), object()
-    return lambda doc, replies: marker and scored(doc, replies, limit)
-
-def default(value):
-    return lambda doc, replies, limit=Limit(value): scored(doc, replies, limit)
-
-def cached(value):
-    limit = functools.lru_cache(lambda: Limit(value))
-    return lambda doc, replies: scored(doc, replies, limit())
-
-def partial(value):
-    return functools.partial(scored, limit=Limit(value))
-
-def method(value):
-    return Scorer(value).__call__
-
-def locked(value):
-    lock = threading.Lock()
-    return lambda doc, replies: lock and scored(doc, replies, Limit(value))
-"""
-KINDS = ["Scorer", "closure", "default", "cached", "partial", "method"]
-SCRIPT = """
-import json, sys
-from support.running import load_task
-tasks = [load_task(name, include_path=".") for name in sys.argv[1:]]
-print(json.dumps({task.task_name: task.description.definition for task in tasks}))
-"""
+SCORER = "process_results: !function own.score\nmetric_list: [{metric: f1}]"
 
 
-def write_tasks(folder, kinds):
-    """The thresholds stand in another file than the code, which alone would hide them."""
-    names = {f"{kind}_{value}": f"{kind}(0.{value})" for kind in kinds for value in (5, 9)}
-    for name in names:
-        change = f"process_results: !function own.{name}\nmetric_list: [{{metric: f1}}]"
-        write_variant(folder, "quac", change, name)
-    (folder / "hook_helpers.py").write_text(HELPERS)
-    lines = (f"{name} = hook_helpers.{call}" for name, call in names.items())
-    (folder / "own.py").write_text("\n".join(["import hook_helpers", *lines]))
-    return list(names)
+def test_a_hook_counts_by_its_file_and_keeps_its_released_hash(tmp_path):
+    def definition(folder, value):
+        settings = write_variant(tmp_path / folder, "quac", SCORER)
+        code = f"def score(doc, replies):\n    return {{'f1': {value}}}\n"
+        (tmp_path / folder / "own.py").write_text(code)
+        return fields(evaluate("mine", settings=settings), "mine")["definition"]
+
+    assert definition("a", 1) == "630c4c0b8214" != definition("b", 0)
 
 
-def test_definitions_are_stable_and_sensitive(tmp_path):
-    names, path = write_tasks(tmp_path, KINDS), f"{ROOT / 'tests'}:{tmp_path}"
-    first, second = (
-        json.loads(
-            run_command(
-                "python", "-c", SCRIPT, *names, cwd=tmp_path, PYTHONPATH=path, PYTHONHASHSEED=seed
-            ).stdout
-        )
-        for seed in "12"
+def test_a_hook_that_reads_another_file(tmp_path):
+    settings = write_variant(tmp_path, "quac", "doc_to_text: !function own.text")
+    settings |= {"model_name": "m"}
+    (tmp_path / "own.py").write_text(
+        f"def text(doc):\n    return open('{tmp_path}/lead').read() + doc['question']\n"
     )
-    assert first == second
-    assert len(set(first.values())) == len(names)
+    runs = []
+    for lead in ("Be brief. ", "Think. ", "Think. "):
+        (tmp_path / "lead").write_text(lead)
+        runs.append(evaluate("mine", settings=settings))
+    assert list(seekqa.diff(*runs[:2]).comparisons[0].differences) == ["prompts"]
+    assert seekqa.diff(*runs[1:]).comparisons[0].same_protocol
+    assert len(seekqa.table(runs)) == 2
 
 
-def test_a_hook_that_cannot_be_hashed_says_so_and_never_pools(tmp_path, monkeypatch, logged):
-    name = write_tasks(tmp_path, ["locked"])[0]
-    monkeypatch.syspath_prepend(tmp_path)
-    a, b = (evaluate(name, settings={"include_path": tmp_path}) for _ in range(2))
-    assert fields(a, name)["unhashed"] == "process_results" and logged.having("cannot be hashed")
-    assert not seekqa.diff(a, b).comparisons[0].same_protocol
+def test_a_chat_template_that_prints_the_date():
+    def run(day):
+        model = Scripted()
+        model.apply_chat_template = lambda messages, **_: f"{day}: {messages[-1]['content']}"
+        return evaluate("quac", model, {"model_name": "m"}, apply_chat_template=True)
 
-
-def test_a_plain_function_keeps_its_released_hash(tmp_path):
-    change = "process_results: !function own.score\nmetric_list: [{metric: f1}]"
-    settings = write_variant(tmp_path, "quac", change)
-    (tmp_path / "own.py").write_text("def score(doc, replies):\n    return {'f1': 1}\n")
-    assert fields(evaluate("mine", settings=settings), "mine")["definition"] == "630c4c0b8214"
+    table = seekqa.table(run("Monday"), run("Friday"))
+    assert len(table) == 2 and not any("repeated" in note for note in table.attrs["notes"])

@@ -5,7 +5,6 @@ import inspect
 import re
 from pathlib import Path
 
-import lm_eval
 import pytest
 from lm_eval.api.instance import Instance
 from lm_eval.models.huggingface import HFLM
@@ -13,7 +12,7 @@ from lm_eval.models.openai_completions import LocalChatCompletion
 
 from seekqa import backends
 from seekqa.backends import internals
-from seekqa.harness.definition import included_metadata
+from seekqa.harness.definition import read_yaml
 from seekqa.harness.task import SeekqaTask
 from support.running import ROOT, Scripted, evaluate, load_task, run_command, write_variant
 
@@ -28,13 +27,12 @@ def test_the_model_is_on_the_call_stack(tmp_path, monkeypatch, cached):
     )
     cache = str(tmp_path / "cache") if cached else None
     evaluate("quac,qaspercut", model, model_args={"engine": "e"}, use_cache=cache)
-    assert all(found), "evaluate() renamed `lm`: no backend is asked, and own history fails"
-    assert internals.without_cache(found[0].lm) is model, "CachingLM.lm moved: as above"
-    assert found[0].frame is found[1].frame, "warnings repeat, and tokenizers load again"
+    assert found[0].model, "evaluate() renamed `lm`: no backend is asked, and own history fails"
+    assert found[0].model is model, "CachingLM.lm moved: as above"
+    assert found[0] is found[1], "warnings repeat, and tokenizers load again"
     assert found[0].model_args == {"engine": "e"}, "from Python, a chat API's tokenizer= is lost"
     if cached:
-        entries = internals.cache_entries(found[0].lm)
-        assert len(entries) == 14, "CachingLM.dbdict moved: --use_cache keeps nothing"
+        assert len(found[0].cache) == 14, "CachingLM.dbdict moved: --use_cache keeps nothing"
 
 
 def test_only_internals_patches_inspects_or_uses_private_names():
@@ -53,7 +51,7 @@ def test_an_api_backend_shows_its_request():
 
 def test_includes_can_be_walked(tmp_path):
     write_variant(tmp_path, "qaspercut_chat", "metadata: {version: 9}")
-    metadata = included_metadata(tmp_path / "mine.yaml")
+    metadata = read_yaml(tmp_path / "mine.yaml")["metadata"]
     assert (metadata["version"], metadata["window"]) == (9, 8192), "variants lose their settings"
 
 
@@ -84,8 +82,6 @@ def test_an_unsupported_lm_eval_is_named_in_one_line(tmp_path):
 def test_the_backends_classes_are_where_they_were(name):
     module, _, class_name = name.rpartition(".")
     spec = importlib.util.find_spec(module)
-    if spec is None and lm_eval.__version__ == "0.4.12":
-        pytest.skip("this backend is newer")
     source = Path(spec.origin).read_text("utf-8")
     assert f"class {class_name}(" in source, f"{name} would be judged by its model args"
 

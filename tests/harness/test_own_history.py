@@ -5,7 +5,8 @@ import lm_eval.evaluator
 import pytest
 
 from seekqa import SeekqaError
-from seekqa.backends import internals as evaluation
+from seekqa.backends.internals import Evaluation
+from seekqa.harness import signed_task
 from support.running import (
     DISTILGPT2,
     Scripted,
@@ -110,7 +111,7 @@ def test_it_is_a_switch_that_a_variant_can_set(tmp_path):
 
 
 def test_it_fails_before_any_reply_if_the_model_cannot_be_found(monkeypatch):
-    monkeypatch.setattr(evaluation, "running_evaluation", lambda: None)
+    monkeypatch.setattr(signed_task, "running_evaluation", Evaluation)
     model = Echo()
     with pytest.raises(SeekqaError, match="the model was not found"):
         evaluate(f"quac,{TASK}", model)

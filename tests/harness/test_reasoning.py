@@ -1,4 +1,3 @@
-import lm_eval
 import pytest
 from lm_eval.models.huggingface import HFLM
 from transformers import AutoTokenizer
@@ -26,13 +25,13 @@ from support.servers import recording_api
 @pytest.mark.parametrize(
     ("reply", "warning"),
     [
-        ("<think>Let me see", "cut off by max_gen_toks=50"),
+        ("<think>Let me see", "max_gen_toks=N"),
         ("\n", "--apply_chat_template"),
         ("Let me see</think>\nLSTM", "think_end_token"),
     ],
 )
-@pytest.mark.parametrize("affected", [2, 3])
-def test_warns_when_over_a_fifth_of_the_answers_are_lost(logged, reply, warning, affected):
+@pytest.mark.parametrize("affected", [0, 3])
+def test_lost_answers_are_warned_of(logged, reply, warning, affected):
     replies = iter([reply] * affected + ["LSTM"] * (10 - affected))
     evaluate("qaspercut", Scripted(lambda doc: next(replies)))
     assert len(logged.having(warning)) == (affected == 3)
@@ -68,8 +67,7 @@ def test_other_forms_of_reasoning_get_the_token_that_fixes_them(tmp_path, logged
 @pytest.mark.parametrize("style", REPLY_STYLES["reasoning"])
 def test_such_reasoning_is_noticed_when_it_is_cut_off(logged, style):
     evaluate("quac", Scripted(lambda doc: style[:32]))
-    [warning] = logged.having("4 of 4 replies end inside their reasoning")
-    assert f"think_end_token='{STYLES[style]}'" in warning
+    assert logged.having("4 of 4 replies were cut off in their reasoning")
 
 
 @pytest.mark.parametrize("style", ["<answer>{}</answer> Done.", "<b>{}</b>", "[1] {} [2] more"])
@@ -90,8 +88,8 @@ def test_replies_that_lack_the_token_are_counted_also_from_the_cache(
         for _ in range(2):
             results = evaluate("quac", backend, use_cache=str(tmp_path / "cache"), **flags)
             assert scores(results, "quac")["reasoning_cut_off"] == 0.5
-    warnings = logged.having("2 of 4 replies lack the think_end_token '</think>'")
-    assert len(warnings) == 2 and "Raise max_gen_toks" in warnings[0]
+    warnings = logged.having("2 of 4 replies were cut off")
+    assert len(warnings) == 2 and "max_gen_toks=N" in warnings[0]
     assert [(finding.kind, finding.share) for finding in read_runs(results)["quac"].findings] == [
         ("cut_off", 0.5)
     ]
@@ -126,7 +124,7 @@ def test_a_template_that_opens_a_thought(logged):
     assert not logged.having("opens a <think>")
     model.reply = lambda doc: "So</think>x" if "light" in doc["id"] else "Okay, the user"
     results = evaluate("quac", model, apply_chat_template=True)
-    assert logged.having("opens a <think>") and logged.having("3 of 4 replies end inside")
+    assert logged.having("opens a <think>") and logged.having("3 of 4 replies were cut off")
     assert scores(results, "quac")["reasoning_cut_off"] == 0.75
 
 
@@ -138,7 +136,6 @@ def think_then_answer(request):
     return " ".join(text.split(" ")[: request["max_tokens"]])
 
 
-@pytest.mark.skipif(lm_eval.__version__ == "0.4.12", reason="its chat API lacks think_end_token")
 def test_the_documented_flags_give_a_reasoning_model_room(tmp_path, logged):
     with recording_api(think_then_answer) as server:
         args = f"model=/closed/model,base_url={server.url}/v1/chat/completions"
@@ -152,7 +149,7 @@ def test_the_documented_flags_give_a_reasoning_model_room(tmp_path, logged):
             args,
         ]
         run([*common, "--output_path", str(tmp_path / "cramped")])
-        assert len(logged.having("4 of 4 replies end inside their reasoning")) == 2
+        assert len(logged.having("4 of 4 replies were cut off in their reasoning")) == 2
         roomy = ["think_end_token=</think>", "--gen_kwargs", "max_gen_toks=2048,until=[]"]
         run([*common, *roomy, "--output_path", str(tmp_path / "roomy")])
     for task in ("quac", "quac_helm"):

@@ -4,7 +4,7 @@ import json
 import random
 import re
 import time
-from importlib.metadata import version
+from copy import deepcopy
 from itertools import pairwise
 
 import pytest
@@ -105,7 +105,7 @@ def test_reasoning_that_comes_apart_is_cut_off_only_without_an_answer(logged, co
     assert findings(results) == {"cut_off": 5}
     assert scores(results, TASK)["reasoning_cut_off"] == 5 / 19
     [warning] = logged.having("5 of 19")
-    assert "ran out of tokens while reasoning" in warning and "max_gen_toks" in warning
+    assert "cut off in their reasoning" in warning and "max_gen_toks" in warning
 
 
 @pytest.mark.parametrize(
@@ -158,7 +158,7 @@ def test_an_end_token_in_the_text_is_warned_of_and_lenient_scores_drop_it(logged
         < scores(left, "quac")["f1_lenient"]
         == scores(clean, "quac")["f1"]
     )
-    assert findings(left, "quac") == {"end_token": 4} and logged.having(f"end token {token!r}")
+    assert findings(left, "quac") == {"end_token": 4} and logged.having(f"stop at {token!r}")
 
 
 @both_ways
@@ -306,8 +306,6 @@ def test_one_refused_prompt_does_not_fail_its_batch():
     ],
 )
 def test_a_run_in_which_every_request_fails_stops_soon(concurrent, answer, expected):
-    if "timed out" in expected and version("lm_eval") == "0.4.12":
-        pytest.skip("it sends its requests without a timeout")
     with recording_api(answer) as server, pytest.raises(SeekqaError, match=expected):
         ask(server, num_concurrent=concurrent, timeout=1)
     assert len(server.received) == (7 if "gen_kwargs" in expected else 3)
@@ -411,18 +409,6 @@ def test_a_cache_never_serves_another_models_replies(tmp_path):
     assert run("a", "never asked", "no") == {"first", "Yes"}
 
 
-def test_a_cache_of_an_earlier_release_resumes_for_one_model(tmp_path, logged):
-    with recording_api(lambda request: "fresh") as server:
-        rows = ask(server, "quac")["samples"]["quac"]
-        with SqliteDict(tmp_path / "cache_rank0.db", autocommit=True) as cache:
-            for row, text in zip(rows, ["old", "old", "old", ""], strict=True):
-                cache[hash_args("generate_until", row["arguments"][0])] = text
-        runs = [ask(server, "quac", cache=tmp_path, model=name) for name in ("/a", "/b", "/a")]
-    resumed = ["old", "old", "old", "fresh"]
-    assert [list(seekqa.questions(run).reply) for run in runs] == [resumed, ["fresh"] * 4, resumed]
-    assert len(logged.having("do not say which model")) == 2
-
-
 def test_another_task_in_the_run_is_asked_and_cached_as_without_the_pack(tmp_path):
     (tmp_path / "rows.jsonl").write_text('{"q": "Other?", "a": "x"}\n')
     (tmp_path / "other.yaml").write_text(
@@ -445,7 +431,7 @@ def test_another_task_in_the_run_is_asked_and_cached_as_without_the_pack(tmp_pat
 @pytest.fixture(scope="module")
 def reasoner():
     """A model that always writes one reply, whose reasoning stands between special tokens."""
-    tokenizer = AutoTokenizer.from_pretrained(DISTILGPT2)
+    tokenizer = deepcopy(AutoTokenizer.from_pretrained(DISTILGPT2))
     tokenizer.add_special_tokens({"additional_special_tokens": ["<|channel>", "<channel|>"]})
     script = tokenizer.encode(":<|channel>thought\nLet me see<channel|>CANNOTANSWER<|endoftext|>")
     assert len(set(script)) == len(script)

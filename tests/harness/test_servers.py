@@ -8,7 +8,6 @@ from transformers import AutoTokenizer
 
 import seekqa
 from seekqa import SeekqaError
-from seekqa.backends.local import Engine
 from support.models import save_checkpoint
 from support.records import long_data
 from support.running import DISTILGPT2, SMOLLM2, Scripted, evaluate, fields, scores
@@ -132,15 +131,5 @@ def test_a_failure_on_a_turn_that_is_asked_only_for_the_history_is_counted(logge
     with recording_api(lambda request: replies.pop()) as server:
         results = through(server, "quac_own_history", samples={"quac_own_history": [3]})
     assert scores(results, "quac_own_history")["empty"] == 0
-    assert logged.having("1 of 1 questions follow a failed request")
+    assert logged.having("1 of 1 questions had a failed turn")
     assert "failed turn in their history" in seekqa.table(results).cautions[0]
-
-
-@pytest.mark.parametrize("size", [1, 2])
-def test_data_parallel_vllm_gets_a_warning_for_own_history(monkeypatch, logged, size):
-    monkeypatch.setitem(seekqa.backends.KNOWN, "support.running.Scripted", Engine)
-    model, tokenizer = Scripted(), AutoTokenizer.from_pretrained(DISTILGPT2)
-    vars(model).update(tokenizer=tokenizer, tok_encode=tokenizer.encode, model="m", max_length=900)
-    model.data_parallel_size = size
-    evaluate("quac,quac_own_history", model)
-    assert len(logged.having("vllm serve --data-parallel-size")) == size - 1

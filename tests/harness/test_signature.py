@@ -3,6 +3,7 @@ import json
 
 import pytest
 
+import seekqa
 from seekqa.metrics.statistics import clustered_stderr
 from support.records import SAMPLE_FOLDER, VAL, data_folder
 from support.running import DISTILGPT2, Scripted, evaluate, fields, mixed, scores, signature
@@ -17,7 +18,10 @@ def test_the_signature_is_logged_and_stored(logged):
         "|shot_seed:none|window:1024|trim:end|chat:no|system:none|max_gen_toks:100"
         "|gen_overrides:none|definition:c002cc9b057b|split:validation|backend_cuts:unverified"
     )
-    assert signature(evaluate("quac", settings=MODEL), "quac") == expected
+    results = evaluate("quac", settings=MODEL)
+    start, end = signature(results, "quac").split("|prompts:")
+    assert start == expected and end[12:] == f"|seekqa:{seekqa.__version__}"
+    assert results["configs"]["quac"]["metadata"]["seekqa_version"] == seekqa.__version__
     assert logged.having(expected)
 
 

@@ -12,7 +12,6 @@ import seekqa
 from support.running import (
     DISTILGPT2,
     FAMILIES,
-    RELEASED_TASKS,
     ROOT,
     TASKS,
     Scripted,
@@ -91,20 +90,17 @@ def test_a_family_runs_as_a_tag_does(caplog):
     assert "Duplicate" not in caplog.text and "overrides existing" not in caplog.text
 
 
-@pytest.mark.parametrize(("release", "tasks"), [(1, RELEASED_TASKS), (2, TASKS), (3, TASKS)])
-def test_a_copy_of_a_released_tasks_folder_and_its_variants(tmp_path, release, tasks):
-    copy = shutil.copytree(ROOT / "tests" / "frozen" / f"tasks_{release}", tmp_path / "tasks")
+def test_a_copy_of_the_tasks_folder_and_its_variants(tmp_path):
+    copy = shutil.copytree(PACK, tmp_path / "tasks")
     (copy / "mine.yaml").write_text(
         "include: qaspercut/qaspercut.yaml\ntask: mine\nmetadata: {version: 2}\ngen_prefix: It is"
     )
-    old = run_from(copy, [*FAMILIES.split(","), *tasks, "mine"], pretrained=DISTILGPT2)
-    new = evaluate(",".join(tasks), Scripted(mixed), {"pretrained": DISTILGPT2})
-    for task in tasks:
+    old = run_from(copy, [*FAMILIES.split(","), *TASKS, "mine"], pretrained=DISTILGPT2)
+    new = evaluate(",".join(TASKS), Scripted(mixed), {"pretrained": DISTILGPT2})
+    for task in TASKS:
         assert (fields(old, task), prompts(old, task)) == (fields(new, task), prompts(new, task))
-        assert scores(old, task).items() <= scores(new, task).items()
+        assert scores(old, task) == scores(new, task)
         assert "variant" not in old["results"][task]["alias"]
-    assert not any(pair.differences for pair in seekqa.diff(old, new).comparisons)
-    assert set(seekqa.table(old, new)["setting"]) == {""}
     assert fields(old, "mine")["definition"] != fields(old, "qaspercut")["definition"]
 
 

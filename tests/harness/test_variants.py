@@ -350,7 +350,7 @@ def test_a_run_parses_each_file_once(tmp_path, monkeypatch):
     assert len(read) == len(set(read)) == 4
 
 
-def test_a_copy_of_a_released_yaml_needs_none_of_the_packs_keys(tmp_path):
+def test_a_yaml_needs_none_of_the_packs_keys(tmp_path):
     hooks = "!function seekqa.tasks.qaspercut.hooks"
     (tmp_path / "copy.yaml").write_text(f"""
 task: copy
@@ -365,11 +365,10 @@ process_results: {hooks}.score_qasper
 metric_list:
   - {{metric: f1, aggregation: {hooks}.mean , higher_is_better: true}}
   - {{metric: trimmed, aggregation: {hooks}.mean , higher_is_better: false}}
-  - {{metric: answer_visible, aggregation: {hooks}.mean , higher_is_better: true}}
 metadata: {{version: 1, window: 8192}}
 """)
     settings = {"include_path": tmp_path, "pretrained": DISTILGPT2}
     results = evaluate("copy,qaspercut", Scripted(mixed), settings)
     assert fields(results, "copy") == fields(results, "qaspercut")
-    for name in ("f1", "f1_stderr", "trimmed", "answer_visible"):
+    for name in ("f1", "f1_stderr", "trimmed"):
         assert scores(results, "copy")[name] == scores(results, "qaspercut")[name]

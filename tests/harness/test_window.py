@@ -74,10 +74,8 @@ def test_a_fitted_prompt_fits_and_loses_shots_before_context(window, context, bu
         ({"pretrained": DISTILGPT2, "max_length": 300, "revision": "main"}, 300, 50),
         ({"pretrained": SMOLLM2, "max_model_len": 4096}, 4096, 50),
         ({"pretrained": FLAN_T5}, 512, 0),
-        ({"model": SMOLLM2}, 2048, 51),
-        ({"model": DISTILGPT2}, 1024, 51),
-        ({"pretrained": SMOLLM2, "base_url": "unused"}, 2048, 51),
-        ({"model": "/served/name", "tokenizer": SMOLLM2, "max_length": "9000"}, 9000, 51),
+        ({"model": SMOLLM2}, 8192, 50),
+        ({"model": "/served/name", "tokenizer": SMOLLM2, "max_length": "9000"}, 9000, 50),
     ],
 )
 def test_the_model_args_speak_for_a_model_that_says_nothing(args, size, overhead):
@@ -128,7 +126,7 @@ def test_trim_none_leaves_prompts_whole_and_says_what_that_means(long, logged):
     assert prompts(results, "qaspercut") == prompts(
         evaluate("qaspercut", settings=long), "qaspercut"
     )
-    assert logged.having("10 of 10 prompts exceed the window of 1024")
+    assert logged.having("10 of 10 contexts were trimmed")
     figures = scores(results, "qaspercut")
     assert (figures["trimmed"], figures["answer_visible"]) == (1, "N/A")
 
@@ -161,16 +159,10 @@ def test_without_a_tokenizer_prompts_stay_whole_with_one_warning(long, logged, a
     assert len(logged.having("No tokenizer")) == 1
     assert all(r["doc"]["context"] in r["arguments"][0][0] for r in results["samples"]["quac"])
     assert "|window:none|" in signature(results, "quac")
-    assert signature(results, "quac").endswith("|backend_cuts:unknown")
+    assert "|backend_cuts:unknown|" in signature(results, "quac")
     figures = scores(results, "qaspercut")
     assert figures["trimmed"] == figures["answer_visible"] == "N/A"
     assert bool(logged.having("could be loaded for '/closed/chat-model' (")) == bool(args)
-
-
-def test_the_api_default_comes_with_advice(logged):
-    evaluate("qaspercut,quac", settings={"model": SMOLLM2})
-    [advice] = logged.having("2048 tokens")
-    assert "max_length=N" in advice
 
 
 def test_messages_are_counted_with_room_for_an_unknown_template():
@@ -189,12 +181,17 @@ def test_trim_middle_keeps_halves_of_equal_tokens(window):
     assert abs(sizes[0] - sizes[1]) <= 3 and sum(sizes) >= 115
 
 
+@pytest.fixture(scope="module")
+def counter(window):
+    return ContextCounter(window.tokenizer)
+
+
 @given(texts, st.integers(1, 60))
-def test_a_budget_keeps_the_longest_start_within_it(window, context, budget):
+def test_a_budget_keeps_the_longest_start_within_it(window, counter, context, budget):
     def size(text):
         return len(window.tokenizer.encode(text, add_special_tokens=False))
 
-    kept = ContextCounter(window.tokenizer).cut(context, budget)
+    kept = counter.cut(context, budget)
     assert kept == max(
         (context[:n] for n in range(len(context) + 1) if size(context[:n]) <= budget), key=len
     )

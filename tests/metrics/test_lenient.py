@@ -152,11 +152,11 @@ def test_a_list_is_joined_and_is_settled_only_by_what_follows_it():
 )
 def test_a_run_and_score_say_what_the_format_costs(tmp_path, logged, task, headline, advice):
     plain = scores(evaluate(task), task)
-    assert not logged.having("_lenient is")
+    assert not logged.having("to their format")
     save_run(tmp_path, task, Scripted(lambda doc: f"Of course!\n\n{gold(doc)}"))
     figures = scores(saved_results(tmp_path), task)
     assert figures[headline] < 0.1 < plain[headline] == figures[f"{headline}_lenient"]
-    [warning] = logged.having(f"{headline}_lenient is")
+    [warning] = logged.having("to their format")
     assert "One reads 'Of course!\\n\\n " in warning and advice in warning
     result = seekqa.score(samples_file(tmp_path, task), task, "sample")
     assert [f"{task}: {words}" for words in result["warnings"]] == [warning]

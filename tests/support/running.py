@@ -128,7 +128,8 @@ def signature(results, task):
 def fields(results, task):
     """The signature's words, with "none" for a setting that it leaves out."""
     parts = signature(results, task).split("|")[1:]
-    return dict.fromkeys(SETTINGS, "none") | dict(part.partition(":")[::2] for part in parts)
+    words = dict.fromkeys(SETTINGS, "none") | dict(part.partition(":")[::2] for part in parts)
+    return {name: word for name, word in words.items() if name not in ("prompts", "seekqa")}
 
 
 def output_of(capsys, *arguments):

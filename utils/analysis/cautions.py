@@ -5,23 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from ..records.setting import UNKNOWN
-from ..records.states import FORMAT_GAP, Finding
+from ..records.states import STATES, Finding
 from ..runs.run import Run
 
-# A state is shown if its share in any one run is above the threshold, as the manual states. For
-# "format" it is not the share that counts, but the gap in score.
-_STATES: dict[str, tuple[float, str]] = {
-    "failed": (0.0, "of requests failed"),
-    "failed_history": (0.0, "of questions had a failed turn in their history"),
-    "empty": (0.05, "of answers are empty"),
-    "cut_off": (0.01, "of replies were cut off in their reasoning"),
-    "reasoning": (0.01, "of replies had their reasoning scored as the answer"),
-    "end_token": (0.01, "of answers hold an end token"),
-    "answer_cut": (0.01, "of answers were cut short"),
-    "format": (FORMAT_GAP, "of replies lost score to their format"),
-    "trimmed": (0.01, "of contexts were trimmed"),
-    "prompt_cut": (0.0, "of prompts were cut by the server"),
-}
 _MOST_FOOTNOTES_OF_A_KIND = 2
 
 
@@ -39,19 +25,17 @@ EARLIER_RULE = Caution(
 def cautions_of(runs: Sequence[tuple[Run, Sequence[Finding]]]) -> list[Caution]:
     """For one run or several draws of it, each with its findings. A share is their mean."""
     first, found = runs[0][0], []
-    for kind, (threshold, words) in _STATES.items():
+    for kind, state in STATES.items():
         own = [finding for _, findings in runs for finding in findings if finding.kind == kind]
-        if any((item.share if item.gap is None else item.gap) > threshold for item in own):
-            share = sum(item.share for item in own) / len(runs)
-            text = f"{percent(share)} {words}{_lenient(runs) if kind == 'format' else ''}"
+        if any(finding.marks_the_score for finding in own):
+            share = sum(finding.share for finding in own) / len(runs)
+            text = f"{percent(share)} of {state.words}{_lenient(runs) if kind == 'format' else ''}"
             found.append(Caution(kind, text, share))
     if first.setup.is_partial and (docs := first.setup.docs):
         asked = percent(docs.asked / docs.total)
         found.append(Caution("partial", f"partial run on {asked} of the questions ({docs})"))
     if first.is_outside:
-        found.append(
-            Caution("outside", "setup made outside lm-eval, so its prompt is not vouched for")
-        )
+        found.append(Caution("outside", "made outside lm-eval, so its prompt is not vouched for"))
     return found
 
 
@@ -82,10 +66,10 @@ def summed_up(cautions: Iterable[Caution]) -> dict[Caution, str]:
     texts = {}
     for kind, own in by_kind.items():
         texts.update({caution: caution.text for caution in own})
-        if kind in _STATES and len({caution.text for caution in own}) > _MOST_FOOTNOTES_OF_A_KIND:
+        if kind in STATES and len({caution.text for caution in own}) > _MOST_FOOTNOTES_OF_A_KIND:
             ends = (percent(end(caution.share for caution in own)) for end in (min, max))
-            texts.update(
-                dict.fromkeys(own, f"{' to '.join(dict.fromkeys(ends))} {_STATES[kind][1]}")
+            texts |= dict.fromkeys(
+                own, f"{' to '.join(dict.fromkeys(ends))} of {STATES[kind].words}"
             )
     return texts
 

@@ -1,25 +1,25 @@
 """`seekqa diff`: choose which tasks to compare, and compare them on their shared questions."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields
+from itertools import permutations
 from statistics import fmean
 from typing import Any
 
 from ..messages import SeekqaError
 from ..metrics.statistics import UNBOUNDED, clustered_interval, clustered_stderr, varies
 from ..protocols.scoring import Metric
-from ..records.setting import UNKNOWN, Role, as_word
-from ..records.setup import names_of
-from ..runs import comparing as comparable
-from ..runs.comparing import IncomparableError, differences, is_same_protocol
+from ..records.setting import UNKNOWN, as_word
+from ..runs.comparing import common_metric, differences, is_same_protocol, require_same_records
 from ..runs.pairing import Pair, count_questions, paired
-from ..runs.run import Run, clustered_values, metrics_of, total_of
+from ..runs.run import IncomparableError, Run, current_total
 from ..runs.saved import RunSource, read_runs
 from .cautions import as_text, cautions_of, doubts
 from .wording import listed, model_names, phrases
 
 _FEW_CLUSTERS = 20
 _SMALL_PART = 0.5
+_IN_A_MODELS_NAME = ("budget_tokenizer", "prompts")
 
 
 def size_notes(
@@ -38,18 +38,13 @@ def size_notes(
         yield f"An interval that rests on fewer than {_FEW_CLUSTERS} {unit}s may be too narrow."
 
 
-def overlap_notes(
-    a: Run, b: Run, shared: int, present: set[str], names: Sequence[str]
-) -> Iterator[str]:
+def overlap_notes(a: Run, b: Run, shared: int, present: set[str]) -> Iterator[str]:
     """Whether the shared questions can stand for the two tasks."""
     shares = {side: shared / count_questions(side) for side in (a, b)}
     kinds = dict.fromkeys(side.description.asks_only for side in (a, b))
     is_selected = len(kinds) > 1 and min(shares.values()) < 1
     if shared and (is_selected or min(shares.values()) < _SMALL_PART):
-        note = (
-            f"The shared questions are {shares[a]:.0%} of {names[0]}'s "
-            f"and {shares[b]:.0%} of {names[1]}'s"
-        )
+        note = f"The shared questions are {shares[a]:.0%} of A's and {shares[b]:.0%} of B's"
         if is_selected:
             note += f", and unusual: each has {' and '.join(filter(None, kinds))}"
         yield f"{note}."
@@ -83,11 +78,8 @@ def run_notes(run: Run) -> Iterator[str]:
         cause = "some have no reply" if run.is_outside else "--limit or --samples"
         yield f"Some tasks ran on a part of their questions ({cause})."
     if cautions := [item for item in cautions_of([(run, run.findings)]) if item.kind != "partial"]:
-        window = (
-            f" (window {run.setup.window})"
-            if any(item.kind == "trimmed" for item in cautions)
-            else ""
-        )
+        is_trimmed = any(caution.kind == "trimmed" for caution in cautions)
+        window = f" (window {run.setup.window})" if is_trimmed else ""
         yield f"Caution for {run.task}, {run.model.name_or_backend}{window}: {as_text(cautions)}."
     yield from doubts(run)
 
@@ -135,10 +127,6 @@ class Comparison:
     notes: list[str]
     pairs: list[Pair] = field(repr=False)  # all shared questions, whether they count or not
     runs: tuple[Run, Run] = field(repr=False)
-    # What tells each side from the other, beside its task.
-    marks: list[list[str]] = field(repr=False)
-    # The notes with names for the two sides, in place of A and B.
-    notes_naming: Callable[[Sequence[str]], list[str]] = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -206,13 +194,8 @@ def diff_runs(
 def _default_pairs(first: Side, second: Side) -> list[tuple[Run, Run]]:
     if first is not second and first.keys() & second.keys():
         return [(task, second[name]) for name, task in first.items() if name in second]
-    tasks = first | second
-    return [
-        (base, task)
-        for base in tasks.values()
-        for task in tasks.values()
-        if base.task in task.description.compare_with and base is not task
-    ]
+    pairs = permutations((first | second).values(), 2)
+    return [(base, run) for base, run in pairs if base.task in run.description.compare_with]
 
 
 def _named_pair(first: Side, second: Side, tasks: str | Sequence[str]) -> tuple[Run, Run]:
@@ -230,32 +213,22 @@ def _named_pair(first: Side, second: Side, tasks: str | Sequence[str]) -> tuple[
 
 
 def _compare(a: Run, b: Run, present: set[str]) -> Comparison:
-    name, metric = comparable.common_metric(a, b)
-    comparable.require_same_records(a, b)
+    name, metric = common_metric(a, b)
+    require_same_records(a, b)
     shared = paired(a, b)
-    scores = [
-        (pair.cluster, pair.score_a, pair.score_b)
-        for pair in shared
-        if pair.score_a is not None and pair.score_b is not None
-    ]
+    sides = ((pair.cluster, pair.scores) for pair in shared)
+    scores = [(cluster, x, y) for cluster, (x, y) in sides if x is not None and y is not None]
     deltas = [(cluster, x - y) for cluster, x, y in scores]
     clusters, does_vary = len(dict(deltas)), varies(clustered_stderr(deltas))
     are_shares = all(0 <= x <= 1 and 0 <= y <= 1 for _, x, y in scores)
     found = differences(a, b)
-    marks = list(_marks(a, b, found))
-    label_a, label_b = (
-        ", ".join([side.task, *(own or [f"run {letter}"] * (a.task == b.task))])
-        for side, own, letter in zip((a, b), marks, "AB", strict=True)
-    )
-
-    def notes_naming(names: Sequence[str]) -> list[str]:
-        return [
-            *size_notes(a.unit, metric, len(shared), len(scores), clusters, does_vary),
-            *overlap_notes(a, b, len(shared), present, names),
-            *protocol_notes(a, b),
-            *dict.fromkeys([*run_notes(a), *run_notes(b)]),
-        ]
-
+    label_a, label_b = _labels(a, b, found)
+    notes = [
+        *size_notes(a.unit, metric, len(shared), len(scores), clusters, does_vary),
+        *overlap_notes(a, b, len(shared), present),
+        *protocol_notes(a, b),
+        *dict.fromkeys([*run_notes(a), *run_notes(b)]),
+    ]
     return Comparison(
         a=a.task,
         b=b.task,
@@ -278,38 +251,32 @@ def _compare(a: Run, b: Run, present: set[str]) -> Comparison:
         signature_a=a.signature_text,
         signature_b=b.signature_text,
         differences={name: (as_word(x), as_word(y)) for name, (x, y) in found.items()},
-        notes=notes_naming("AB"),
+        notes=notes,
         pairs=shared,
         runs=(a, b),
-        marks=marks,
-        notes_naming=notes_naming,
     )
 
 
-def _marks(a: Run, b: Run, found: dict[str, tuple[Any, Any]]) -> Iterator[list[str]]:
-    models = (
-        model_names([a, b], [])
-        if a.model.name and b.model.name
-        else {side: side.model.name_or_backend for side in (a, b)}
-    )
+def _labels(a: Run, b: Run, found: dict[str, tuple[Any, Any]]) -> Iterator[str]:
+    """Each side's task, and what else tells it from the other."""
+    models = model_names([a, b], []) if a.model.name and b.model.name else {}
+    names = [models.get(side, side.model.name_or_backend) for side in (a, b)]
     for index, side in enumerate((a, b)):
-        marks = [models[side]] if models[a] != models[b] else []
+        marks = [names[index]] if names[0] != names[1] else []
         if a.task == b.task:
-            own = {name: found[name][index] for name in found if name not in names_of(Role.MODEL)}
-            marks += phrases(own)
-        yield marks
+            own = {name: found[name][index] for name in found if name not in _IN_A_MODELS_NAME}
+            marks = [*marks, *phrases(own)] or [f"run {'AB'[index]}"]
+        yield ", ".join([side.task, *marks])
 
 
 def _headline(run: Run) -> Headline:
-    description, values = run.description, None
-    if description.headline in set(metrics_of(run)) - run.totals.keys():  # after --predict_only
-        values = clustered_values(run, run.questions, description.headline)
+    description = run.description
     return Headline(
         task=run.task,
         label=run.label,
         model=str(run.model),
         metric=description.headline,
-        score=total_of(run, description.headline, values).value,
+        score=current_total(run, description.headline).value,
         n=count_questions(run) if description.per_annotation else run.asked,
         cautions=as_text(cautions_of([(run, run.findings)])),
         run=run,
@@ -325,9 +292,7 @@ def _yes_no(run: Run) -> YesNo:
         model=str(run.model),
         n=len(run.questions),
         lm_eval_f1=run.reported(run.description.headline),
-        accuracy=fmean(
-            question.answer.lower() == question.doc["answer"] for question in run.questions
-        ),
+        accuracy=fmean(item.answer.lower() == item.doc["answer"] for item in run.questions),
         constant_target=targets.pop() if len(targets) == 1 and real != targets else None,
     )
 

@@ -8,7 +8,7 @@ import pandas
 
 from ..records.setting import UNKNOWN, Role, as_word
 from ..records.setup import SETTINGS, Setup, names_of
-from ..runs.run import NotScoredError, Run, is_mean, metrics_of, value_of
+from ..runs.run import IncomparableError, Run, is_mean, metrics_of, value_of
 from ..runs.saved import RunSource, read_all
 from .wording import model_names
 
@@ -45,7 +45,7 @@ def _rows(run: Run, model: str) -> Iterator[dict[str, Any]]:
             "states": list(question.states),
         }
         for name in metrics:
-            with suppress(NotScoredError):
+            with suppress(IncomparableError):
                 value = value_of(run, question, name)
                 # Other metrics, such as heq_d, log the input to their aggregation.
                 is_score = is_mean(run, name) or isinstance(value, int | float)

@@ -11,7 +11,7 @@ from tabulate import tabulate
 from ..messages import printable
 from ..records.setting import Content, as_word
 from ..records.setup import SETTINGS
-from ..runs.comparing import model_factors
+from ..runs.comparing import differences, has_other_prompts, model_factors
 from ..runs.run import Run
 
 
@@ -35,6 +35,11 @@ def model_names(runs: Sequence[Run], notes: list[str], swept: str | None = None)
                     f"{name} ({marks[0]}) is {run.source.where}, which names no model and so has a "
                     "row of its own. Name it with the setting model_name."
                 )
+            peers = (
+                peer for peer in runs if peer.task == run.task and has_other_prompts(run, peer)
+            )
+            if any("prompts" in differences(run, peer) for peer in peers):
+                marks.append(f"prompts={run.setup.prompts}")
             names[run] = f"{name} ({', '.join(marks)})" if marks else name
     return names
 
@@ -48,10 +53,8 @@ def spellings(factor: str, value: object) -> list[str]:
     """The ways to write a value, from the shortest to the fullest."""
     if value is None and factor in SETTINGS:
         return [SETTINGS[factor].unset, "none"]
-    if (
-        isinstance(value, Content)
-        and (name := value.name.removesuffix(f"@{value.identity}")) != value.name
-    ):
+    if isinstance(value, Content) and value.name.endswith(f"@{value.identity}"):
+        name = value.name.rpartition("@")[0]
         return [PurePath(name).stem, name, f"{name}@{value.identity[:4]}", value.name]
     if factor == "model":
         name, bracket, traits = str(value).partition(" (")
@@ -81,22 +84,30 @@ def figure(value: object, sign: str = "") -> str:
 
 
 def grid(
-    rows: list[list[str]], headers: Sequence[str], text_columns: int, markdown: bool = False
+    rows: list[list[str]],
+    headers: Sequence[str],
+    text_columns: int,
+    markdown: bool = False,
+    widths: list[int] | None = None,
 ) -> str:
     """The first `text_columns` are aligned left, and the rest right."""
     alignment = ["left"] * text_columns + ["right"] * (len(headers) - text_columns)
     style = "pipe" if markdown else "simple"
-    return tabulate(rows, headers, tablefmt=style, colalign=alignment, disable_numparse=True)
+    return tabulate(
+        rows, headers, style, colalign=alignment, disable_numparse=True, maxcolwidths=widths
+    )
 
 
-def wrapped(text: str, bullet: str = "") -> str:
+def wrapped(text: str, indent: str = "") -> str:
     """A paragraph for the terminal."""
     return textwrap.fill(
-        one_line(text),
-        TERMINAL_WIDTH,
-        initial_indent=bullet,
-        subsequent_indent=" " * len(bullet),
-        break_on_hyphens=False,
+        one_line(text), TERMINAL_WIDTH, subsequent_indent=indent, break_on_hyphens=False
+    )
+
+
+def bullets(lines: Sequence[str], markdown: bool) -> str:
+    return "\n".join(
+        f"- {as_markdown(line)}" if markdown else wrapped(f"- {line}", "  ") for line in lines
     )
 
 

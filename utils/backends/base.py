@@ -3,20 +3,21 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import takewhile
 from typing import Any, NamedTuple
 
-from lm_eval.defaults import DEFAULT_MAX_LENGTH
+from lm_eval.models.utils import resolve_max_length
 
 from ..data.fields import text_of
 from ..messages import without_surrogates
-from ..records.credentials import model_in, traits_in
+from ..records.credentials import Secrets, model_in, server_in, traits_in
 from ..records.description import digest
 from ..records.reply import Reply
 from ..records.setting import UNKNOWN
 from ..records.setup import joined_seeds
-from .internals import Evaluation, reporting_results, stock_method
-from .tokens import ModelArgs, TokenCounter, configured_window
+from .internals import Evaluation, reporting_results
+from .tokens import ModelArgs, TokenCounter
 
 Generation = dict[str, Any]
 Keep = Callable[[Any, Any], None]  # stores a request's arguments with its result
@@ -55,12 +56,14 @@ class Sampling(NamedTuple):
 class Backend:
     is_known = True
     is_api = False
-    reloads_for_each_call = False
-    synchronises_ranks = False  # If true, every rank must call generate equally often.
 
     def __init__(self, evaluation: Evaluation, metadata: Mapping[str, Any]) -> None:
         self.evaluation, self.lm, self.warn = evaluation, evaluation.model, evaluation.warn_once
-        self.given = ModelArgs(evaluation.call.model_args | dict(metadata), evaluation.loaded)
+        self.given = ModelArgs(evaluation.model_args | dict(metadata), evaluation.loaded)
+
+    @cached_property
+    def secrets(self) -> Secrets:
+        return Secrets(self.evaluation.model_args, self.headers())
 
     def model_name(self) -> str | None:
         return model_in(self.given.args)
@@ -114,34 +117,46 @@ class Backend:
 
     def identity(self) -> list[Any]:
         """All that may make its reply to a request another one. It is part of a cache's keys."""
-        args = self.given.args
-        own = [args.get(key) for key in ("model_name", "step", "revision", "dtype")]
-        return [
-            type(self.lm).__name__,
-            self.model_name(),
-            *own,
-            traits_in(self.evaluation.call.model_args),
-            self._place(),
-        ]
+        args, keys = self.given.args, ("model_name", "step", "revision", "dtype", "pretrained")
+        # A cluster serves one model from many addresses, which `model_name` says.
+        server = None if args.get("model_name") else self.server
+        traits = traits_in(self.evaluation.model_args), *map(args.get, keys)
+        return [type(self.lm).__name__, self.think_end_token, self.model_name(), server, *traits]
 
-    def _place(self) -> Any:
-        """What else a kind of backend adds to `identity`."""
-        return [
-            model_in({**self.given.args, "peft": None}),
-            self.hides_reasoning and self.think_end_token,
-        ]
+    @property
+    def server(self) -> str | None:
+        return server_in({"base_url": self.is_api and self.lm.base_url})
 
     def headers(self) -> dict[str, str]:
         return {}
 
-    def ask(self, requests: list[Any], keep: Keep, answered: list[Any]) -> list[Reply]:
-        """`keep` takes each reply as it comes. `answered` are requests that the cache served."""
-        with reporting_results(self.lm, lambda request, text: keep(request, self.reply_of(text))):
-            return [*map(self.reply_of, stock_method(self.lm, "generate_until")(requests))]
+    def ask(self, requests: list[Any], keep: Keep, answered: list[Any]) -> list[Any]:
+        """`keep` takes each result as it comes. `answered` are requests that the cache served."""
+        with self.secrets.hidden_in_logs():
+            if requests[0].request_type == "generate_until":
+                return self._generate(requests, keep, answered)
+            return self._loglikelihood(requests, keep)
 
-    def loglikelihood(self, requests: list[Any], keep: Keep) -> list[Any]:
+    def _generate(self, requests: list[Any], keep: Keep, answered: list[Any]) -> list[Reply]:
+        with reporting_results(self.lm, lambda request, text: keep(request, self.reply_of(text))):
+            return [*map(self.reply_of, self.lm.generate_until(requests))]
+
+    def _loglikelihood(self, requests: list[Any], keep: Keep) -> list[Any]:
         with reporting_results(self.lm, keep):
-            return list(stock_method(self.lm, "loglikelihood")(requests))
+            return list(self.lm.loglikelihood(requests))
+
+    def most_on_any_rank(self, count: int) -> int:
+        if self.lm.world_size == 1:
+            return count
+        import torch
+
+        return int(self.lm.all_gather(torch.tensor(count, device=self.lm.device)).max())
+
+    def of_all_ranks(self, items: list[Any]) -> list[Any]:
+        """Empty on all ranks but the first, which alone reports."""
+        if self.lm is None or self.lm.world_size == 1:
+            return items
+        return [item for own in self.lm.gather_object(items, dst=0) or [] for item in own]
 
     def reply_of(self, result: Any) -> Reply:
         """For what a backend's `generate_until` returns, of which nothing else is known."""
@@ -171,15 +186,6 @@ class Backend:
             )
         return tokenizer
 
-    def _api_default(self, models_own: int) -> int:
-        if models_own >= DEFAULT_MAX_LENGTH:
-            self.warn(
-                f"API backends cut prompts to a window of {DEFAULT_MAX_LENGTH} tokens, so they are "
-                "fitted to that. To raise it, add max_length=N (the server's context size) to "
-                "--model_args; max_model_len is not read."
-            )
-        return min(models_own, int(DEFAULT_MAX_LENGTH))
-
 
 def count_bos(tokenizer: Any, sent: Sequence[int], prompt: str) -> tuple[int, int] | None:
     """`Backend.bos_tokens`, from the ids that the backend sends for the prompt."""
@@ -202,29 +208,21 @@ class Unknown(Backend):
     is_known = False
 
     def window(self, is_capped: bool) -> Window | None:
-        given, args = self.given, self.given.args
-        own = getattr(self.lm, "__dict__", {})  # a property may load or raise
-        tokenizer = self._tokenizer_for_window()
+        given, tokenizer = self.given, self._tokenizer_for_window()
         if tokenizer is None:
             return None
-        config = given.config(given.model) or given.config(args.get("tokenizer"))
-        size = given.given_window() or _whole(own.get("max_length"))
-        if not size:
-            size = configured_window(config, tokenizer)
-            size = self._api_default(size) if given.is_for_an_api else size
-        kind = args.get("backend")
-        is_encoder_decoder = kind == "seq2seq" or (
-            kind != "causal" and getattr(config, "is_encoder_decoder", False)
-        )
-        if is_encoder_decoder and not given.is_for_an_api:
+        config = given.config(given.model) or given.config(given.args.get("tokenizer"))
+        size = given.given_window() or vars(self.lm or self).get("max_length")  # no property is run
+        size = size if isinstance(size, int) else resolve_max_length(config, tokenizer)
+        if getattr(config, "is_encoder_decoder", False):
             return Window(TokenCounter(tokenizer), size, prompt_only=size)
-        return Window(TokenCounter(tokenizer), size, shared=size - given.is_for_an_api)
+        return Window(TokenCounter(tokenizer), size, shared=size)
 
     def sampling(self, sent: Generation) -> Sampling | None:
         """Backends disagree on a temperature without `do_sample`, and on which seed they use."""
         if not (sent.get("do_sample") or sent.get("temperature")):
             return None
-        seeds = (sent.get("seed"), self.given.args.get("seed"), *self.evaluation.call.seeds)
+        seeds = (sent.get("seed"), self.given.args.get("seed"), *self.evaluation.seeds)
         return Sampling(bool(sent.get("do_sample")), joined_seeds(seeds))
 
 
@@ -238,7 +236,3 @@ class Dummy(Unknown):
 
     def _template(self) -> Any:
         return None
-
-
-def _whole(value: object) -> int | None:
-    return value if isinstance(value, int) else None

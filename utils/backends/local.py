@@ -1,6 +1,5 @@
 """Backends that load the model in this process."""
 
-import logging
 from bisect import bisect_left
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -16,7 +15,12 @@ from ..records.reply import Ending, Reply
 from ..records.responses import ending_of, replies_in
 from ..records.setup import joined_seeds
 from .base import PLAIN_DECODING, Backend, Generation, Keep, Sampling, Window, count_bos, stops_of
-from .internals import reporting_results, stock_method, watching_engine, without_max_new_tokens
+from .internals import (
+    reporting_results,
+    watching_engine,
+    without_max_length_advice,
+    without_max_new_tokens,
+)
 from .tokens import TokenCounter
 
 TRANSFORMERS_TOP_K = 50  # what transformers samples with, if neither request nor checkpoint says
@@ -37,10 +41,6 @@ class Engine(Backend):
         counter = TokenCounter(self.lm.tokenizer, self.lm.tok_encode)
         return Window(counter, self.lm.max_length, shared=self.lm.max_length)
 
-    @property
-    def reloads_for_each_call(self) -> bool:  # type: ignore[override]
-        return int(getattr(self.lm, "data_parallel_size", 1)) > 1
-
     def sampling(self, sent: Generation) -> Sampling | None:
         options = normalize_gen_kwargs(sent)
         if not (options["do_sample"] and options.get("temperature")):
@@ -53,7 +53,7 @@ class Engine(Backend):
     def bos_tokens(self, prompt: str) -> tuple[int, int] | None:
         return count_bos(self.lm.tokenizer, self.lm.tok_encode(prompt), prompt)
 
-    def ask(self, requests: list[Any], keep: Keep, answered: list[Any]) -> list[Reply]:
+    def _generate(self, requests: list[Any], keep: Keep, answered: list[Any]) -> list[Reply]:
         """lm-eval makes text of a batch's outputs in their order, and reports each text at once."""
         outputs: deque[Any] = deque()
         replies: dict[tuple[str, str], Reply] = {}
@@ -67,8 +67,8 @@ class Engine(Backend):
             replies[arguments[0], text] = reply
             keep(arguments, reply)
 
-        with self._generating(watch), reporting_results(self.lm, report):
-            texts = stock_method(self.lm, "generate_until")(requests)
+        with self._generating(watch), reporting_results(self.lm, report, show_outputs=watch):
+            texts = self.lm.generate_until(requests)
         return [
             replies.get((request.args[0], text)) or self.reply_of(text)
             for request, text in zip(requests, texts, strict=True)
@@ -86,9 +86,6 @@ class Engine(Backend):
         counts = len(output.prompt_token_ids), len(first.token_ids)
         return Reply(first.text, None, ending_of(first.finish_reason), *counts)
 
-    def _place(self) -> Any:
-        return [super()._place(), self.think_end_token]
-
     @property
     def _seed(self) -> Any:
         return getattr(self.lm, "model_args", {}).get("seed", self.given.args.get("seed"))
@@ -102,8 +99,6 @@ class Engine(Backend):
 
 
 class SGLang(Engine):
-    reloads_for_each_call = False
-
     def sampling(self, sent: Generation) -> Sampling | None:
         """It ignores `do_sample`."""
         seed = joined_seeds([self.given.args.get("random_seed")])
@@ -120,10 +115,6 @@ class TensorRT(Engine):
 
 
 class Transformers(Engine):
-    @property
-    def synchronises_ranks(self) -> bool:  # type: ignore[override]
-        return self.lm.batch_size == "auto" and not getattr(self.lm, "sizes_its_batches", False)
-
     def model_name(self) -> str | None:
         keys = ("peft", "delta", "pretrained", "revision")
         return model_in({key: getattr(self.lm, key, None) for key in keys})
@@ -181,12 +172,10 @@ class Transformers(Engine):
         # These changes last only while the model generates, so no failure can leave one behind.
         with ExitStack() as changes:
             changes.enter_context(watching_engine(self.lm, watch_tensors))
-            if hasattr(self.lm, "showing_tokens"):  # hf-fast, which mostly decodes by itself
-                changes.enter_context(self.lm.showing_tokens(lambda *output: watch([output])))
             if getattr(self._generation_config, "max_new_tokens", None):
                 changes.enter_context(without_max_new_tokens(self._generation_config))
             if self.lm.backend != "causal":
-                changes.enter_context(_without_max_length_advice())
+                changes.enter_context(without_max_length_advice())
             yield
 
     def _reply(self, output: Any, text: str, generation: Generation) -> Reply:
@@ -197,7 +186,7 @@ class Transformers(Engine):
         tokens = list(takewhile(lambda token: token not in ends, generated))
         plain, whole = lm.tok_decode(tokens), self._with_special_tokens(tokens)
         limit = normalize_gen_kwargs(generation, lm.max_gen_toks)["max_gen_toks"]
-        early: Ending | None = "settled" if hasattr(lm, "showing_tokens") else None
+        early: Ending | None = "settled" if hasattr(lm, "stops_early") else None
         ending: Ending | None = "length" if len(tokens) >= limit else early
         if len(tokens) < len(generated) or any(stop in plain for stop in stops_of(generation)):
             ending = "stop"
@@ -225,26 +214,10 @@ class Transformers(Engine):
     def _with_special_tokens(self, tokens: list[int]) -> str:
         return str(self.lm.tok_decode(tokens, skip_special_tokens=False))
 
-    def _place(self) -> Any:
-        return [super()._place(), str(getattr(self.lm.model, "dtype", None))]
-
     @property
     def _seed(self) -> Any:
-        return self.evaluation.call.seeds[-1]
+        return self.evaluation.seeds[-1]
 
     @property
     def _generation_config(self) -> Any:
         return getattr(self.lm.model, "generation_config", None)
-
-
-@contextmanager
-def _without_max_length_advice() -> Iterator[None]:
-    def is_not_advice(record: logging.LogRecord) -> bool:
-        return record.funcName != "generate_until"
-
-    logger = logging.getLogger("lm_eval.models.huggingface")
-    logger.addFilter(is_not_advice)
-    try:
-        yield
-    finally:
-        logger.removeFilter(is_not_advice)

@@ -6,17 +6,21 @@ from threading import Lock
 from typing import Any
 
 from lm_eval.defaults import DEFAULT_MAX_LENGTH, DEFAULT_OTHER_SEED
-from lm_eval.models.utils import normalize_gen_kwargs, postprocess_generated_text
+from lm_eval.models.utils import (
+    normalize_gen_kwargs,
+    postprocess_generated_text,
+    resolve_max_length,
+)
 
 from ..messages import SeekqaError
-from ..records.credentials import model_in, server_in
+from ..records.credentials import model_in
 from ..records.reply import Reply
 from ..records.responses import error_words, replies_in
 from ..records.setup import joined_seeds
 from .base import Backend, Generation, Keep, Sampling, Window, count_bos, stops_of
 from .internals import batching_of, default_reply_length, request_body
 from .sending import Sender, explaining_failures, served_window
-from .tokens import TokenCounter, configured_window
+from .tokens import TokenCounter
 
 # APIs refuse an empty list of stops. lm-eval's OpenAI backend has this one as its default.
 _IDLE_STOP = "<|endoftext|>"
@@ -47,15 +51,11 @@ class Server(Backend):
     def sampling(self, sent: Generation) -> Sampling | None:
         return None
 
-    def loglikelihood(self, requests: list[Any], keep: Keep) -> list[Any]:
-        with explaining_failures(self.evaluation.secrets):
+    def _loglikelihood(self, requests: list[Any], keep: Keep) -> list[Any]:
+        with explaining_failures(self.secrets):
             # One goes first, or a wrong key would give a traceback for each concurrent request.
-            first = super().loglikelihood(requests[:1], keep)
-            return first + (super().loglikelihood(requests[1:], keep) if requests[1:] else [])
-
-    def _place(self) -> Any:
-        """A cluster serves one model from many addresses, which `model_name` says."""
-        return self.given.args.get("model_name") or server_in({"base_url": self.lm.base_url})
+            first = super()._loglikelihood(requests[:1], keep)
+            return first + (super()._loglikelihood(requests[1:], keep) if requests[1:] else [])
 
     def _served_window(self) -> int | None:
         return None
@@ -73,12 +73,12 @@ class LlamaCpp(Server):
         unsent = generation.keys() - {"until", "do_sample", "temperature"} | {"max_gen_toks"}
         return dict.fromkeys(unsent) | ({"temperature": 0} if generation.get("temperature") else {})
 
-    def ask(self, requests: list[Any], keep: Keep, answered: list[Any]) -> list[Reply]:
+    def _generate(self, requests: list[Any], keep: Keep, answered: list[Any]) -> list[Reply]:
         return self._sender.ask(requests, keep, answered)
 
     @cached_property
     def _sender(self) -> Sender:
-        return Sender(self._send, self.evaluation.secrets, attempts=3)
+        return Sender(self._send, self.secrets, attempts=3)
 
     def _send(self, prompts: list[Any], generation: Generation) -> list[Reply] | None:
         """lm-eval's own call keeps the server's words to itself when a request fails."""
@@ -104,12 +104,16 @@ class Api(Server):
         if not lm.tokenized_requests:
             return super().window(is_capped)
         size = lm.max_length + 1
-        if size == DEFAULT_MAX_LENGTH and "max_length" not in self.evaluation.call.model_args:
+        if size == DEFAULT_MAX_LENGTH and "max_length" not in self.evaluation.model_args:
             # A tokenizer under another name says nothing of the served model's window.
             is_own = getattr(lm.tokenizer, "name_or_path", None) == lm.model
             config = self.given.config(lm.model) if is_own else None
-            own = configured_window(config, lm.tokenizer) if config else size
-            size = self._api_default(self._served_window() or own)
+            own = resolve_max_length(config, lm.tokenizer) if config else size
+            size = min(size, self._served_window() or own)
+            if size == DEFAULT_MAX_LENGTH:
+                self.warn(
+                    f"lm-eval's window of {size} tokens applies. Give max_length=N in --model_args."
+                )
         return Window(TokenCounter(lm.tokenizer, lm.tok_encode), size, shared=size - 1)
 
     def request(self, generation: Generation) -> Generation:
@@ -118,7 +122,7 @@ class Api(Server):
             generation = generation | {"until": [*stops_of(generation), _IDLE_STOP]}
         if "seed" in body and self.sampling(generation):
             # lm-eval would send its default under every --seed, and so repeat one draw.
-            seed = self.evaluation.call.seeds[-1]
+            seed = self.evaluation.seeds[-1]
             is_chosen = "seed" in self.given.args or body["seed"] != DEFAULT_OTHER_SEED
             generation = {"seed": body["seed"] if is_chosen or seed is None else seed} | generation
         return generation
@@ -132,11 +136,9 @@ class Api(Server):
     def bos_tokens(self, prompt: str) -> tuple[int, int] | None:
         """A server that is sent text adds its own, which the pack never sees."""
         lm = self.lm
-        return (
-            count_bos(lm.tokenizer, lm.tok_encode(prompt), prompt)
-            if lm.tokenized_requests
-            else None
-        )
+        if not lm.tokenized_requests:
+            return None
+        return count_bos(lm.tokenizer, lm.tok_encode(prompt), prompt)
 
     def _served_window(self) -> int | None:
         if "served window" not in self.evaluation.loaded:
@@ -159,11 +161,11 @@ class Api(Server):
     def hides_reasoning(self) -> bool:
         return super().hides_reasoning and not self._is_stock("generate_until", "parse_generations")
 
-    def ask(self, requests: list[Any], keep: Keep, answered: list[Any]) -> list[Reply]:
+    def _generate(self, requests: list[Any], keep: Keep, answered: list[Any]) -> list[Reply]:
         if self._is_stock("generate_until"):
             return self._sender.ask(requests, keep, answered)
-        with explaining_failures(self.evaluation.secrets):
-            return super().ask(requests, keep, answered)
+        with explaining_failures(self.secrets):
+            return super()._generate(requests, keep, answered)
 
     def _is_stock(self, *methods: str) -> bool:
         """False if a user's subclass has its own way, which then stands."""
@@ -173,9 +175,7 @@ class Api(Server):
 
     @cached_property
     def _sender(self) -> Sender:
-        return Sender(
-            self._send, self.evaluation.secrets, self.lm.max_retries, *batching_of(self.lm)
-        )
+        return Sender(self._send, self.secrets, self.lm.max_retries, *batching_of(self.lm))
 
     def _send(self, prompts: list[Any], generation: Generation) -> list[Reply]:
         lm, messages = self.lm, prompts
@@ -190,7 +190,7 @@ class Api(Server):
             return replies
         texts = lm.parse_generations(outputs=body, contexts=prompts)
         if is_stock and not any(texts):  # lm-eval gives an empty text for what it cannot read
-            words = error_words(self.evaluation.secrets.hidden(str(body)))
+            words = error_words(self.secrets.hidden(str(body)))
             return [Reply(error=f"a response of an unknown shape: {words}")] * len(prompts)
         return [*map(self.reply_of, texts)]
 

@@ -6,10 +6,7 @@ from collections.abc import Callable, Mapping, Sized
 from dataclasses import dataclass
 from typing import Any
 
-import lm_eval.models.utils
-from lm_eval.defaults import DEFAULT_MAX_LENGTH
-
-from ..records.setting import token_count
+from ..records.setting import positive
 
 _MESSAGE_OVERHEAD = 8  # tokens allowed for each message when the server's template is unknown
 _OPENING = 64  # characters, enough to hold any BOS string
@@ -70,19 +67,15 @@ class TokenCounter:
         return text, _MESSAGE_OVERHEAD * (len(messages) + 1)
 
 
-_UNBOUNDED = 10**18  # a tokenizer with no limit reports about 1e30
-
-
 class ModelArgs:
     def __init__(self, args: Mapping[str, Any], loaded: dict[str, Any]) -> None:
         self.args, self._loaded = args, loaded
-        self.is_for_an_api = "base_url" in args or ("model" in args and "pretrained" not in args)
-        self.model = (args.get("model") if self.is_for_an_api else None) or args.get("pretrained")
+        self.model = args.get("pretrained") or args.get("model")
 
     def given_window(self) -> int | None:
         for key in ("max_length", "max_model_len"):
             if self.args.get(key):
-                return token_count(key, self.args[key])
+                return positive(key, self.args[key])
         return None
 
     def tokenizer(self, default: object = None) -> tuple[Any, str]:
@@ -92,25 +85,17 @@ class ModelArgs:
             return source, ""
         if not source:
             return None, "is named"
-        options = self._hub_options() | {"use_fast": self.args.get("use_fast_tokenizer", True)}
-        if self.args.get("add_bos_token") is not None:
-            options["add_bos_token"] = self.args["add_bos_token"]
-        if self.args.get("tokenizer"):
-            options.pop("gguf_file", None)
-        tokenizer, failure = self._load("AutoTokenizer", str(source), options)
+        tokenizer, failure = self._load("AutoTokenizer", str(source))
         return tokenizer, f"could be loaded for {source!r} ({failure})"
 
     def config(self, source: Any) -> Any:
         if callable(source):  # a model or a tokenizer itself
             return getattr(source, "config", None)
-        return self._load("AutoConfig", str(source), self._hub_options())[0] if source else None
+        return self._load("AutoConfig", str(source))[0] if source else None
 
-    def _hub_options(self) -> dict[str, Any]:
-        keys = ("revision", "subfolder", "gguf_file")
-        options: dict[str, Any] = {key: str(self.args[key]) for key in keys if self.args.get(key)}
-        return options | {"trust_remote_code": bool(self.args.get("trust_remote_code"))}
-
-    def _load(self, auto_class: str, name: str, options: dict[str, Any]) -> tuple[Any, str]:
+    def _load(self, auto_class: str, name: str) -> tuple[Any, str]:
+        keys = ("revision", "subfolder", "trust_remote_code", "add_bos_token")
+        options = {key: self.args[key] for key in keys if self.args.get(key) is not None}
         key = repr((auto_class, name, options))
         if key not in self._loaded:
             try:
@@ -122,15 +107,3 @@ class ModelArgs:
             self._loaded[key] = found
         loaded, failure = self._loaded[key]
         return loaded, failure
-
-
-def configured_window(config: Any, tokenizer: Any) -> int:
-    """As lm-eval's `hf` backend finds it."""
-    if resolve := getattr(lm_eval.models.utils, "resolve_max_length", None):
-        return int(resolve(config, tokenizer))
-    # lm-eval 0.4.12 has this rule only inside the backend.
-    for name in ("n_positions", "max_position_embeddings", "n_ctx"):
-        if size := getattr(config, name, None):
-            return int(size)
-    size = tokenizer.model_max_length
-    return int(size) if size < _UNBOUNDED else int(DEFAULT_MAX_LENGTH)

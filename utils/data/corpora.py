@@ -1,7 +1,7 @@
 """QASPER's papers and QuAC's dialogues as records, from the official layouts or the Hub's."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypedDict
 
@@ -41,14 +41,6 @@ class Paper(TypedDict):
 
 class CaptionedPaper(Paper):
     captions: list[str]
-
-
-def looks_like_papers(values: list[Any]) -> bool:
-    first = next(iter(rows_of(values)), None)
-    return isinstance(first, dict) and any(
-        isinstance(candidate, dict) and "full_text" in candidate
-        for candidate in (first, *first.values())
-    )
 
 
 def parse_papers(values: list[Any], name: str, captions: bool = False) -> list[Paper]:
@@ -133,23 +125,11 @@ class Dialogue(TypedDict):
     turns: list[Turn]
 
 
-def looks_like_dialogues(values: list[Any]) -> bool:
-    """Papers have `paragraphs` too, but only a dialogue's hold questions."""
-    first = next(iter(_entries(values)), None)
-    match first:
-        case {"turn_ids": _} | {
-            "paragraphs": [{"context": _, "qas": [{"orig_answer": _}, *_]}, *_]
-        }:
-            return True
-    return False
-
-
 def parse_dialogues(values: list[Any], name: str) -> list[Dialogue]:
-    first = values[0] if len(values) == 1 else None
+    first, dialogues = values[0] if len(values) == 1 else None, []
     if isinstance(first, dict) and not _DIALOGUE_FIELDS & first.keys():
-        Record(first, name).get("data", list, "a list of dialogues")
-    dialogues = []
-    for entry in numbered(_entries(values), f"{name}: dialogue"):
+        values = [Record(first, name).get("data", list, "a list of dialogues")]
+    for entry in numbered(rows_of(values), f"{name}: dialogue"):
         if {"dialogue_id", "turn_ids"} & entry.fields.keys():
             dialogues.append(_from_hub(entry))
         else:
@@ -159,65 +139,39 @@ def parse_dialogues(values: list[Any], name: str) -> list[Dialogue]:
     return dialogues
 
 
-def _entries(values: list[Any]) -> list[Any]:
-    if len(values) == 1 and isinstance(values[0], dict):
-        entries = values[0].get("data")
-        if isinstance(entries, list):
-            return entries
-    return rows_of(values)
-
-
 def _official(entry: Record, body: Record) -> Dialogue:
-    identifier = body.identify("id")
-    turns = [
-        _turn(
-            turn,
-            identifier=turn.identify("id"),
-            given_answer=turn.child("orig_answer").text("text"),
-            references=[answer.text("text") for answer in turn.children("answers", "answer")],
-        )
-        for turn in body.children("qas", "question")
-    ]
+    identifier, turns = body.identify("id"), []
+    for turn in body.children("qas", "question"):
+        key, given = turn.identify("id"), turn.child("orig_answer").text("text")
+        references = [answer.text("text") for answer in turn.children("answers", "answer")]
+        turns.append(_turn(turn, key, given, references))
     return _dialogue(entry, identifier, entry.optional_text("title"), body.text("context"), turns)
 
 
 def _from_hub(row: Record) -> Dialogue:
-    identifier = row.identify("dialogue_id")
+    identifier, turns = row.identify("dialogue_id"), []
     columns: dict[str, list[Any]] = {
         "turn_ids": row.texts("turn_ids"),
         "question": row.texts("questions"),
         "orig_answers": row.children("orig_answers", "orig_answer", ["texts"]),
         "answers": row.children("answers", "answer", ["texts"]),
     }
-    turns = [
-        _turn(
-            turn,
-            identifier=turn.identify("turn_ids"),
-            given_answer=turn.fields["orig_answers"].text("texts"),
-            references=turn.fields["answers"].texts("texts"),
-        )
-        for turn in row.zipped("question", columns)
-    ]
+    for turn in row.zipped("question", columns):
+        key, given = turn.identify("turn_ids"), turn.fields["orig_answers"].text("texts")
+        turns.append(_turn(turn, key, given, turn.fields["answers"].texts("texts")))
     title = row.optional_text("wikipedia_page_title")
     return _dialogue(row, identifier, title, row.text("context"), turns)
 
 
-def _turn(turn: Record, identifier: str, given_answer: str, references: list[str]) -> Turn:
+def _turn(turn: Record, key: str, given: str, references: list[str]) -> Turn:
     if not references:
         turn.fail("'answers' is empty, so the question cannot be scored")
-    return Turn(
-        id=identifier,
-        question=turn.text("question"),
-        given_answer=given_answer,
-        references=references,
-    )
+    return Turn(id=key, question=turn.text("question"), given_answer=given, references=references)
 
 
-def _dialogue(
-    entry: Record, identifier: str, title: str, context: str, turns: list[Turn]
-) -> Dialogue:
+def _dialogue(entry: Record, key: str, title: str, context: str, turns: list[Turn]) -> Dialogue:
     return Dialogue(
-        id=identifier,
+        id=key,
         title=title,
         background=entry.optional_text("background"),
         section_title=entry.optional_text("section_title"),
@@ -232,7 +186,6 @@ class Corpus:
     title: str
     unit: str  # what one record is
     parse: Callable[[list[Any], str], list[Any]]
-    recognises: Callable[[list[Any]], bool]
     usual_folder: str | None = None  # where another program keeps the official files
 
     @property
@@ -248,11 +201,8 @@ class Corpus:
         return self.files[split]
 
 
-_papers = partial(
-    Corpus, "qasper", "QASPER", "paper", recognises=looks_like_papers, usual_folder="data/QASPER"
-)
-QASPER = _papers(parse_papers)
+QASPER = Corpus("qasper", "QASPER", "paper", parse_papers, "data/QASPER")
 # Apart, so that captions count as data only for a task that shows them.
-CAPTIONED_QASPER = _papers(partial(parse_papers, captions=True))
-QUAC = Corpus("quac", "QuAC", "dialogue", parse_dialogues, looks_like_dialogues)
+CAPTIONED_QASPER = replace(QASPER, parse=partial(parse_papers, captions=True))
+QUAC = Corpus("quac", "QuAC", "dialogue", parse_dialogues)
 CORPORA = {corpus.name: corpus for corpus in (QASPER, QUAC)}

@@ -5,12 +5,12 @@ import io
 import json
 import re
 import tarfile
+import zipfile
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import IO, Any, cast
+from typing import Any
 from uuid import uuid4
 
 from ..messages import SeekqaError
@@ -20,8 +20,8 @@ _NON_SPACE = re.compile(r"\S")
 
 
 class DamagedFileError(SeekqaError):
-    def __init__(self, cause: str, remedy: str = "Download or save it again.") -> None:
-        super().__init__(f"{cause}. {remedy}")
+    def __init__(self, cause: str) -> None:
+        super().__init__(f"{cause}. Download or save it again.")
         self.cause = cause
 
 
@@ -61,7 +61,7 @@ def read_shards(paths: list[Path]) -> Parsed:
     is_saved = paths[0].is_dir()
     folder = paths[0] if is_saved else paths[0].parent
     shards = sorted(folder.glob("*.arrow")) if is_saved else paths
-    _check_size(sum(shard.stat().st_size for shard in shards), str(folder))
+    check_size(sum(shard.stat().st_size for shard in shards), folder)
     if is_saved:
         try:
             rows = Dataset.load_from_disk(str(folder)).to_list()
@@ -75,57 +75,44 @@ def read_shards(paths: list[Path]) -> Parsed:
     return Parsed(str(folder), digest.hexdigest(), rows)
 
 
-def _check_size(size: int, name: str) -> None:
-    if size > MAX_BYTES:
-        raise SeekqaError(f"{name}: over the limit of 1 GiB once unpacked. Use a smaller file.")
+def check_size(size: int, name: object, limit: int | None = None) -> None:
+    if size > (limit := limit or MAX_BYTES):
+        shown = f"{limit >> 30} GiB" if limit >> 30 else f"{limit >> 20} MiB"
+        raise SeekqaError(f"{name}: over the limit of {shown}, once unpacked. Check the file.")
 
 
 def _unpacked(path: Path, member: str | None) -> tuple[bytes, str | None]:
+    """The bytes, and their name in an archive. It is read in memory, and never extracted."""
     from datasets.utils.extract import Extractor
+    from fsspec.compression import compr
 
-    kind = None
+    kind = name = None
     try:
-        _check_size(path.stat().st_size, str(path))
+        check_size(path.stat().st_size, path)
         kind = Extractor.infer_extractor_format(path)
-        with _opened(path, kind, member) as (stream, inner):
-            raw = io.BytesIO()
-            while chunk := stream.read(2**22):
-                _check_size(raw.tell() + len(chunk), str(path))
-                raw.write(chunk)
-            return raw.getvalue(), inner
+        with path.open("rb") as file:
+            if kind == "tar":
+                tar = tarfile.open(fileobj=file)  # noqa: SIM115 (it closes with the file)
+                name = _pick([entry.name for entry in tar if entry.isfile()], member, path)
+                stream: Any = tar.extractfile(name)
+            elif kind == "zip":  # people zip one file of any name, as they gzip one
+                archive = zipfile.ZipFile(file)
+                names = [
+                    name for name in archive.namelist() if not re.search("^__MACOSX/|/$", name)
+                ]
+                stream = archive.open(name := _pick(names, member if names[1:] else None, path))
+            else:
+                stream = compr[kind](file, mode="rb")
+            check_size(len(raw := stream.read(MAX_BYTES + 1)), path)
+            return raw, name and PurePosixPath(name).name
     except SeekqaError:
         raise
     except Exception as error:  # each codec has errors of its own
         if isinstance(error, OSError) and error.errno:
-            problem = f"{path}: cannot be read ({error.strerror})"
-            raise SeekqaError(f"{problem}. Check the path.") from None
-        raise DamagedFileError(
-            f"{path}: truncated or damaged {kind or 'packed'} file ({error})",
-            "Download it again, or unpack it first.",
-        ) from None
-
-
-@contextmanager
-def _opened(
-    path: Path, kind: str | None, member: str | None
-) -> Iterator[tuple[IO[bytes], str | None]]:
-    """Archives are read in memory: `datasets` would extract them to disk."""
-    from fsspec.compression import compr
-    from fsspec.implementations.zip import ZipFileSystem
-
-    with path.open("rb") as file:
-        if kind == "tar":
-            with tarfile.open(fileobj=file) as tar:
-                name = _pick([entry.name for entry in tar if entry.isfile()], member, path)
-                yield cast("IO[bytes]", tar.extractfile(name)), PurePosixPath(name).name
-        elif kind == "zip":
-            archive = ZipFileSystem(file)
-            names = [name for name in archive.find("") if not name.startswith("__MACOSX/")]
-            # People zip one file of any name, as they gzip one.
-            name = _pick(names, member if len(names) > 1 else None, path)
-            yield archive.open(name), PurePosixPath(name).name
-        else:
-            yield compr[kind](file, mode="rb"), None
+            raise SeekqaError(
+                f"{path}: cannot be read ({error.strerror}). Check the path."
+            ) from None
+        raise DamagedFileError(f"{path}: truncated or damaged {kind} file ({error})") from None
 
 
 def _pick(names: list[str], member: str | None, path: Path) -> str:
@@ -147,7 +134,7 @@ def _parquet_rows(raw: bytes, name: str) -> list[Any]:
     try:
         for batch in pyarrow.parquet.ParquetFile(io.BytesIO(raw)).iter_batches(batch_size=16):
             size += batch.nbytes
-            _check_size(size, name)
+            check_size(size, name)
             batches.append(batch)
     except (OSError, pyarrow.ArrowException) as error:
         raise DamagedFileError(f"{name}: truncated or damaged Parquet ({error})") from None
@@ -186,19 +173,10 @@ def json_values(text: str, name: str) -> list[Any]:
         while start := _NON_SPACE.search(text, position):
             value, position = decoder.raw_decode(text, start.start())
             values.append(value)
-    except json.JSONDecodeError as error:
-        raise DamagedFileError(
-            f"{name}: truncated or invalid JSON at line {error.lineno}, column {error.colno} "
-            f"({error.msg})"
-        ) from None
-    except RecursionError:
-        raise SeekqaError(f"{name}: JSON nested too deeply to be data. Check the file.") from None
     except SeekqaError:
         raise
-    except ValueError:  # Python refuses to read a number of thousands of digits
-        raise SeekqaError(
-            f"{name}: invalid JSON, with an endless number. Check the file."
-        ) from None
+    except (ValueError, RecursionError) as error:
+        raise DamagedFileError(f"{name}: truncated or invalid JSON ({error})") from None
     if not values:
         raise DamagedFileError(f"{name}: the file is empty")
     return values
@@ -208,21 +186,16 @@ def write_output(path: Path, chunks: Iterable[bytes]) -> None:
     if path.is_file() and path.suffix.lower() in (".json", ".jsonl"):
         raise SeekqaError(f"This would overwrite {path}. Give the output a name of its own.")
     target = path.resolve()
-    draft = target.with_name(f".{uuid4().hex}.part")
+    is_device = path.exists() and not path.is_file()  # or a pipe
+    draft = path if is_device else target.with_name(f".{uuid4().hex}.part")
     try:
-        if path.exists() and not path.is_file():  # a device or a pipe
-            _write(path, chunks)
-            return
-        target.parent.mkdir(parents=True, exist_ok=True)
-        try:  # so that a full disk leaves the last good file whole
-            _write(draft, chunks)
+        draft.parent.mkdir(parents=True, exist_ok=True)
+        with draft.open("wb") as file:
+            file.writelines(chunks)
+        if not is_device:  # so that a full disk leaves the last good file whole
             draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
     except OSError as error:
         raise SeekqaError(f"Cannot write {path} ({error.strerror}). Give another file.") from None
-
-
-def _write(path: Path, chunks: Iterable[bytes]) -> None:
-    with path.open("wb") as file:
-        file.writelines(chunks)
+    finally:
+        if not is_device and draft.exists():
+            draft.unlink()

@@ -1,12 +1,10 @@
 """The official files: their names and hashes, and how they reach the Hugging Face cache."""
 
 import hashlib
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..messages import SeekqaError, log
-from .files import MAX_BYTES
+from ..messages import SeekqaError
 
 
 @dataclass(frozen=True)
@@ -55,7 +53,6 @@ OFFICIAL_FILES = {
     ),
 }
 
-_RETRIES = 4
 SILENCE_SECONDS = 60
 _REMEDY = (
     "Run `seekqa fetch` where the network is open, or give a copy with --metadata data=PATH "
@@ -65,72 +62,24 @@ _REMEDY = (
 
 def download(file: OfficialFile) -> Path:
     """The file's place in the cache, verified. A damaged copy is replaced."""
-    expected = file.archive_sha256 or file.sha256
-    path = _cached(file, refresh=False)
-    if _sha256(path) == expected:
-        return path
-    log.warning(f"{path} does not have the sha256 of {file.download_name}. Downloading it again.")
-    path = _cached(file, refresh=True)
-    if (found := _sha256(path)) == expected:
-        return path
-    path.unlink(missing_ok=True)
-    raise SeekqaError(
-        f"The download of {file.url} has sha256 {found}, not the official {expected}, "
-        f"and was discarded. {_REMEDY}"
-    )
-
-
-def _sha256(path: Path) -> str | None:
-    try:
-        if path.stat().st_size > MAX_BYTES:  # no official file comes near it
-            return None
-        return hashlib.sha256(path.read_bytes()).hexdigest()
-    except FileNotFoundError:  # another process has just discarded it
-        return None
-
-
-def _cached(file: OfficialFile, refresh: bool) -> Path:
     from aiohttp import ClientTimeout
-    from datasets import DownloadConfig, config
+    from datasets import DownloadConfig
     from datasets.utils.file_utils import cached_path
 
     # aiohttp's default limits the whole transfer, which a slow line can never meet.
     timeout = ClientTimeout(total=None, sock_connect=SILENCE_SECONDS, sock_read=SILENCE_SECONDS)
+    # Without an ETag, a cached file needs no request, which is what offline machines need.
     settings = DownloadConfig(
-        use_etag=False,  # so a cached file needs no request, which is what offline machines need
-        force_download=refresh,
-        download_desc=file.download_name,
-        max_retries=_RETRIES,
-        storage_options={"client_kwargs": {"timeout": timeout}},
+        use_etag=False, storage_options={"client_kwargs": {"timeout": timeout}}
     )
-    # `datasets` has settings for retries, but applies them only when it streams.
-    for retries_left in range(settings.max_retries, -1, -1):
+    expected = file.archive_sha256 or file.sha256
+    for settings.force_download in (False, True):
         try:
-            return Path(cached_path(file.url, download_config=settings))
+            path = Path(cached_path(file.url, download_config=settings))
         except Exception as error:  # fsspec, aiohttp and the Hub client share no base class
-            cause, may_pass = _diagnose(error)
-        if not (may_pass and retries_left):
-            break
-        log.warning(f"{file.download_name}: {cause}. Trying again, up to {retries_left} times.")
-        time.sleep(config.STREAMING_OPEN_RETRY_INTERVAL)
-    purpose = " to replace a copy with the wrong sha256" if refresh else ""
-    raise SeekqaError(f"Could not download {file.url}{purpose}: {cause}. {_REMEDY}")
-
-
-def _diagnose(error: BaseException) -> tuple[str, bool]:
-    """The cause, and whether it may pass. The library's own text may quote a proxy's password."""
-    from aiohttp import ClientConnectorError, ClientError
-    from huggingface_hub.errors import OfflineModeIsEnabled
-
-    while error.__cause__ is not None and not isinstance(error, ClientError):
-        error = error.__cause__
-    if isinstance(error, OfflineModeIsEnabled):
-        return "offline mode is on (HF_HUB_OFFLINE or HF_DATASETS_OFFLINE)", False
-    if status := getattr(error, "status", None):
-        return f"HTTP status {status}", status >= 500 or status == 429
-    broke_off = isinstance(error, ClientError | TimeoutError)
-    cause = f"the connection failed, fell silent or was dropped ({type(error).__name__})"
-    return (
-        getattr(error, "strerror", None) or cause,
-        broke_off and not isinstance(error, ClientConnectorError),
-    )
+            cause = error.__cause__ or error  # whose own text may quote a proxy's password
+            words = f"{type(cause).__name__} {getattr(cause, 'status', '')}".strip()
+            raise SeekqaError(f"Could not download {file.url} ({words}). {_REMEDY}") from None
+        if (found := hashlib.sha256(path.read_bytes()).hexdigest()) == expected:
+            return path
+    raise SeekqaError(f"{file.url} has sha256 {found}, not the official {expected}. {_REMEDY}")

@@ -79,12 +79,9 @@ def _context(row: Record, keys: Sequence[str]) -> Context | None:
         return None
     value = row.get(key, str | list, "a text or a list of texts")
     if isinstance(value, list):
-        is_of_objects = value and all(isinstance(item, dict) for item in value)
-        return (
-            [item.text("text") for item in row.children(key, key)]
-            if is_of_objects
-            else row.texts(key)
-        )
+        if value and all(isinstance(item, dict) for item in value):
+            return [item.text("text") for item in row.children(key, key)]
+        return row.texts(key)
     if WRITTEN_LIST.fullmatch(value) or _WRITTEN_DATA.fullmatch(value):
         row.fail(
             f"the field {key!r} holds a list that was written as text, as a CSV does",

@@ -6,7 +6,7 @@ import json
 import math
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +14,10 @@ from ..messages import SeekqaError
 from .fields import Record, numbered, rows_of
 from .files import MAX_BYTES, json_values, read_file
 
-_LINE_END = re.compile(r"\r\n?|\n")
+_ID_CELL = re.compile(
+    r'(?:^|[,;\t]) *"?(?:id|qid|question_id|idx)"? *(?:[,;\t]|\s*$)', re.IGNORECASE
+)
 _QUOTED_CELL = re.compile(r'"(?:[^"]|"")*"')
-_MOST_TITLE_LINES = 10
-Line = tuple[int, list[str]]  # the number of a row's first line, and its cells
-
-
 # A list of texts, objects or lists, or a tuple of texts, as pandas writes one into a cell.
 WRITTEN_LIST = re.compile(
     r"""\[(?:['"].*['"]|\{.*\}|\[.*\]|[\w.]*\(.*\))\]|\(['"].*['"],(?: ['"].*['"])?\)""", re.DOTALL
@@ -38,74 +36,57 @@ class TableRow(Record):
         return text
 
 
-def delimited_rows(text: str, name: str, id_keys: Sequence[str]) -> list[Record]:
-    """The header is the first line that names one of `id_keys`. A title may stand above it."""
-    id_cell = rf"""(?:^|[,;\t]) *"?(?:{"|".join(id_keys)})"? *(?:[,;\t]|$)"""
-    opening = _LINE_END.split(text, maxsplit=_MOST_TITLE_LINES)[:_MOST_TITLE_LINES]
-    skipped = next(
-        (n for n, line in enumerate(opening) if re.search(id_cell, line, re.IGNORECASE)), 0
+def _table_rows(text: str, name: str) -> list[Record]:
+    """Of a CSV or TSV. Its header is the first line that names an id; a title may stand above."""
+    lines = io.StringIO(text, newline="").readlines()
+    start = next((number for number, line in enumerate(lines[:10]) if _ID_CELL.search(line)), 0)
+    # The delimiter stands beside the id. Other names, and replies, may hold any.
+    beside_id = _ID_CELL.search(lines[start])
+    delimiter = max(",;\t", key=(beside_id[0] if beside_id else lines[start]).count)
+    quoting: Any = (
+        csv.QUOTE_NONE if delimiter == "\t" and _is_plain(lines[start:]) else csv.QUOTE_MINIMAL
     )
-    text = _LINE_END.split(text, maxsplit=skipped)[-1] if skipped else text
-    # No column's name holds a delimiter, whereas replies hold them all.
-    delimiter = max(",;\t", key=_LINE_END.split(text.lstrip(), maxsplit=1)[0].count)
-    lines = _plain_lines(text) if delimiter == "\t" else None
-    (_, header), *rows = lines or _quoted_lines(text, delimiter, name, skipped)
-    names = [cell.strip().lower() for cell in header]
-    if twice := [column for column in names if column and names.count(column) > 1]:
-        raise SeekqaError(f"{name}: two columns are named {twice[0]!r}. Remove or rename one.")
-    records: list[Record] = []
-    for number, cells in rows:
-        where = f"{name}: line {number + skipped}"
-        if len(cells) > len(names):
-            raise SeekqaError(
-                f"{where} has {len(cells)} cells, but the header names {len(names)} columns. "
-                "A reply that holds the delimiter must be in quotes."
-            )
-        if any(cells) and cells != header:
-            records.append(
-                TableRow(dict.fromkeys(names, "") | dict(zip(names, cells, strict=False)), where)
-            )
-    return records
-
-
-def _plain_lines(text: str) -> list[Line] | None:
-    """The rows of a TSV in which a quotation mark is just text. None if it is not such a file."""
-    lines = [
-        (number, line.split("\t"))
-        for number, line in enumerate(_LINE_END.split(text), 1)
-        if line.strip()
-    ]
-    if len({len(cells) for _, cells in lines}) > 1:
-        return None
-    quoted = [cell for _, cells in lines for cell in cells if cell.startswith('"')]
-    # A CSV writer quotes whole cells: all of them, or those with a quotation mark or a comma.
-    has_reason = lines[0][1][-1] in quoted or any(re.search('[",]', cell[1:-1]) for cell in quoted)
-    return None if has_reason and all(map(_QUOTED_CELL.fullmatch, quoted)) else lines
-
-
-def _quoted_lines(text: str, delimiter: str, name: str, skipped: int) -> Iterator[Line]:
     csv.field_size_limit(MAX_BYTES)
-    reader, start = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, strict=True), 1
+    reader = csv.reader(lines[start:], delimiter=delimiter, quoting=quoting, strict=True)
+    rows: list[Record] = []
+    where = f"{name}: line {start + 1}"
     try:
-        for cells in reader:
-            if "".join(cells).strip() or len(cells) > 1:
-                yield start, cells
-            start = reader.line_num + 1
+        names = [cell.strip().lower() for cell in next(reader)]
+        if twice := [column for column in names if column and names.count(column) > 1]:
+            raise SeekqaError(f"{name}: two columns are named {twice[0]!r}. Remove or rename one.")
+        while where := f"{name}: line {start + reader.line_num + 1}":
+            cells = next(reader)
+            if not "".join(cells).strip() or [cell.strip().lower() for cell in cells] == names:
+                continue
+            if len(cells) > len(names) or any(names[len(cells) :]):
+                raise SeekqaError(
+                    f"{where} has {len(cells)} cells, but the header names {len(names)} columns. "
+                    "The file may be cut off. A reply that holds the delimiter must be in quotes."
+                )
+            rows.append(TableRow(dict(zip(names, cells, strict=False)), where))
     except csv.Error as error:
         raise SeekqaError(
-            f"{name}: line {start + skipped} is neither JSON nor well-formed CSV or TSV ({error}). "
-            "A reply that starts with a quotation mark must be quoted as a whole: write the file "
-            "with a CSV library, or as JSON Lines."
+            f"{where} is neither JSON nor well-formed CSV or TSV ({error}). A reply that starts "
+            "with a quotation mark must be quoted as a whole: write the file with a CSV library."
         ) from None
+    except StopIteration:
+        pass
+    return rows
+
+
+def _is_plain(lines: list[str]) -> bool:
+    """Whether a TSV was made by a plain join, so that a quotation mark in it is just text."""
+    rows = [line.rstrip("\r\n").split("\t") for line in lines if line.strip()]
+    quoted = [cell for cells in rows for cell in cells if cell.startswith('"')]
+    # A CSV writer quotes whole cells: all of them, or those with a quotation mark or a comma.
+    has_reason = rows[0][-1] in quoted or any(re.search('[",]', cell[1:-1]) for cell in quoted)
+    is_quoted = has_reason and all(map(_QUOTED_CELL.fullmatch, quoted))
+    return len(set(map(len, rows))) == 1 and not is_quoted
 
 
 RANKED_IDS = "(run)"  # the column of the rows that a run becomes
 
 _FIRST_LINE = re.compile(r"\s*[^\s,;]+[ \t]+Q?0(?:[ \t]+\S+){3,4}[ \t]*(?:[\r\n]|$)", re.IGNORECASE)
-
-
-def is_run(text: str) -> bool:
-    return bool(_FIRST_LINE.match(text))
 
 
 def run_rows(text: str, name: str) -> list[Record]:
@@ -125,18 +106,10 @@ def run_rows(text: str, name: str) -> list[Record]:
         if passage in scores[question]:
             raise SeekqaError(f"{name}: line {number} ranks {passage!r} again. Remove the line.")
         scores[question][passage] = score
-    return [
-        Record(
-            {"id": question, RANKED_IDS: sorted(own, key=lambda key: (own[key], key))[::-1]}, name
-        )
-        for question, own in scores.items()
-    ]
-
-
-def qrels_line(question: str, passage: str) -> str:
-    if len(question.split()) != 1:
-        raise SeekqaError(f"The question id {question!r} has white space, which qrels cannot hold.")
-    return f"{question} 0 {passage} 1"
+    ranked = {
+        key: sorted(own, key=lambda docid: (own[docid], docid)) for key, own in scores.items()
+    }
+    return [Record({"id": key, RANKED_IDS: ids[::-1]}, name) for key, ids in ranked.items()]
 
 
 ID_KEYS = ("id", "qid", "question_id")
@@ -152,11 +125,8 @@ def read_rows(path: Path, value_keys: Collection[str]) -> tuple[list[Record], st
 def given_rows(rows: Any, name: str) -> list[Record]:
     """The rows of a DataFrame, or of any iterable of mappings."""
     if hasattr(rows, "reset_index"):
-        rows = (
-            rows.reset_index()
-            if rows.index.name in ID_KEYS and rows.index.name not in rows
-            else rows
-        )
+        if rows.index.name in ID_KEYS and rows.index.name not in rows:
+            rows = rows.reset_index()
         rows = json.loads(rows.to_json(orient="records"))  # which makes plain values of numpy's
     if isinstance(rows, Mapping) or not isinstance(rows, Iterable):
         raise SeekqaError(f"Give a file, a list of rows or a DataFrame, not {type(rows).__name__}.")
@@ -191,9 +161,9 @@ def row_id(row: Record) -> str | None:
 def _json_or_table(text: str, name: str) -> list[Any]:
     if text.lstrip()[:1] in ("{", "[", ""):
         return json_values(text, name)
-    if is_run(text):
+    if _FIRST_LINE.match(text):
         return run_rows(text, name)
-    return delimited_rows(text, name, [*ID_KEYS, "idx"])
+    return _table_rows(text, name)
 
 
 def _from_pandas_layout(table: Record) -> list[Record]:

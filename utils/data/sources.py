@@ -60,27 +60,19 @@ def _snapshot_shards(folder: Path, split: str) -> list[Path]:
 
     words = "|".join(next(words for key, words in SPLIT_KEYWORDS.items() if key == split))
     names_split = re.compile(rf"(?:^|[{NON_WORDS_CHARS}/])(?:{words})[{NON_WORDS_CHARS}/]")
-    shards = sorted(
-        path
-        for path in folder.rglob("*.parquet")
-        if names_split.search(path.relative_to(folder).as_posix())
-    )
+    files = sorted(folder.rglob("*.parquet"))
+    shards = [path for path in files if names_split.search(path.relative_to(folder).as_posix())]
     if len(places := {str(shard.parent) for shard in shards}) > 1:
         raise SeekqaError(
             f"{folder} has a {split} split in several folders: {', '.join(sorted(places))}. "
             "Set data to the folder of one data set."
         )
-    _check_complete(shards)
-    return shards
-
-
-def _check_complete(shards: list[Path]) -> None:
     for shard in shards:
         if (total := re.search(r"-\d+-of-(\d+)", shard.name)) and int(total[1]) != len(shards):
             raise SeekqaError(
-                f"{shard.parent} has {len(shards)} of the {int(total[1])} shards that "
-                f"{shard.name} belongs to. Download the snapshot again."
+                f"{shard.parent} has {len(shards)} of the {int(total[1])} shards. Add the rest."
             )
+    return shards
 
 
 @dataclass(frozen=True)
@@ -107,7 +99,11 @@ _in_use: "WeakValueDictionary[object, Loaded]" = WeakValueDictionary()
 def read_split(corpus: Corpus, split: str, data: str | None) -> Loaded:
     """One split's papers or dialogues, with no warning of their origin."""
     official, paths = corpus.file(split), locate(corpus, split, data)
-    key = (corpus, official, *map(_state, paths))
+    key = (
+        corpus,
+        official,
+        *((path, path.stat().st_size, path.stat().st_ctime_ns) for path in paths),
+    )
     if (loaded := _in_use.get(key)) is None:
         loaded = _in_use[key] = _read(corpus, official, paths)
     return loaded
@@ -128,21 +124,14 @@ def load(corpus: Corpus, split: str, data: str | None, evaluated: str | None = N
     return loaded
 
 
-def _state(path: Path) -> object:
-    status = path.stat()
-    return path, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-
 def _read(corpus: Corpus, official: OfficialFile, paths: list[Path]) -> Loaded:
     is_one_file = len(paths) == 1 and not paths[0].is_dir()
     content = read_file(paths[0], official.name) if is_one_file else read_shards(paths)
     records = _parse(corpus, content)
-    if content.sha256 == official.sha256:
-        origin = "official"
-    elif paths[0].resolve().parent == SAMPLE_FOLDER.resolve():
-        origin = "sample"
-    else:
-        origin = "unofficial"
+    is_sample = paths[0].resolve().parent == SAMPLE_FOLDER.resolve()
+    origin = (
+        "official" if content.sha256 == official.sha256 else "sample" if is_sample else "unofficial"
+    )
     digest = hashlib.sha256()
     for record in records:
         digest.update(json.dumps(record).encode())
@@ -166,11 +155,15 @@ def _check_lone_file(corpus: Corpus, split: str, evaluated: str, file: DataFile)
 
 
 def _parse(corpus: Corpus, content: Parsed) -> list[Any]:
-    for other in CORPORA.values():
-        if other.name != corpus.name and other.recognises(content.values):
-            raise SeekqaError(
-                f"{content.name} holds {other.title} {other.unit}s, but this task needs "
-                f"{corpus.title} {corpus.unit}s. To run both families, set data to a folder with "
-                "each file under its official name."
-            )
-    return corpus.parse(content.values, content.name)
+    try:
+        return corpus.parse(content.values, content.name)
+    except SeekqaError as error:
+        [other] = (other for other in CORPORA.values() if other.name != corpus.name)
+        try:
+            other.parse(content.values, content.name)
+        except SeekqaError:
+            raise error from None
+    raise SeekqaError(
+        f"{content.name} holds {other.title} {other.unit}s, but this task needs {corpus.title} "
+        f"{corpus.unit}s. To run both, set data to a folder with each file under its official name."
+    )

@@ -55,14 +55,11 @@ class Decoder:
             [forward(self._model, jobs)[0] for jobs in self._passes(lanes, stack_of)]
         )
         self._keep(lanes, stack_of, following, room)
+        entries: list[Entry] = []
         for lane in lanes:
-            for row in lane.rows:
+            for number, row in enumerate(lane.rows):
                 row.reply = []
-        entries: list[Entry] = [
-            (lane, number, row.prompt[-1:])
-            for lane in lanes
-            for number, row in enumerate(lane.rows)
-        ]
+                entries.append((lane, number, row.prompt[-1:]))
         while live := list(self._accept(entries, logits, finish)):
             going = {lane for lane, _ in live}
             for lane in dict.fromkeys(lane for lane, _, _ in entries if lane not in going):
@@ -72,14 +69,10 @@ class Decoder:
             for lane, number in live:
                 row = lane.rows[number]
                 room = min(spare, row.limit - len(row.reply) - 1)
-                guesses = (
-                    draft(row.searchable_prompt + as_characters(row.reply), room)
-                    if room > 0
-                    else []
-                )
-                by_stack.setdefault(stack_of[lane], []).append(
-                    (lane, number, [row.reply[-1], *guesses])
-                )
+                fed = [row.reply[-1]]
+                if room > 0:
+                    fed += draft(row.searchable_prompt + as_characters(row.reply), room)
+                by_stack.setdefault(stack_of[lane], []).append((lane, number, fed))
             entries = [entry for members in by_stack.values() for entry in members]
             logits, _ = forward(self._model, [Step(*pair) for pair in by_stack.items()])
 

@@ -48,20 +48,14 @@ def step_logits(lm: Any, tokens: Any, mask: Any) -> torch.Tensor:
 
     def record_and_force(_: Any, scores: Any) -> Any:
         seen.append(scores.clone())
-        return torch.full_like(scores, -math.inf).index_fill_(
-            1, torch.tensor([5], device=scores.device), 0
-        )
+        scores = torch.full_like(scores, -math.inf)
+        scores[:, 5] = 0
+        return scores
 
     length = (tokens.shape[1] if lm.backend == "causal" else 1) + 2
-    options = {
-        "attention_mask": mask,
-        "do_sample": False,
-        "num_beams": 1,
-        "repetition_penalty": 1.0,
-    }
-    lm._model_generate(
-        tokens, length, [], logits_processor=LogitsProcessorList([record_and_force]), **options
-    )
+    greedy = {"do_sample": False, "num_beams": 1, "repetition_penalty": 1.0}
+    forced = LogitsProcessorList([record_and_force])
+    lm._model_generate(tokens, length, [], attention_mask=mask, logits_processor=forced, **greedy)
     return torch.stack(seen, 1).nan_to_num(neginf=0.0)
 
 

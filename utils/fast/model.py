@@ -2,8 +2,7 @@
 
 import copy
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -21,7 +20,7 @@ from lm_eval.models.utils import (
 from tqdm import tqdm
 
 from ..messages import SeekqaError, log
-from ..records.setting import token_count
+from ..records.setting import positive
 from . import support
 from .attention import attending_in_lanes
 from .decoder import Decoder
@@ -35,7 +34,7 @@ Record = Callable[[int, str], None]  # takes a request's number and its reply
 
 @register_model("hf-fast")
 class FastHFLM(GenerateOptions, HFLM):
-    sizes_its_batches = True  # so ranks need not agree on a batch size, as they must under `hf`
+    stops_early = True  # once no score can change
 
     def __init__(
         self,
@@ -46,14 +45,13 @@ class FastHFLM(GenerateOptions, HFLM):
     ) -> None:
         super().__init__(*args, batch_size=batch_size, **options)
         self._said: set[str] = set()
-        self._show_tokens: Callable[[int, list[int]], None] | None = None
         self._support = support.examine(self.model, self.backend == "causal")
         shares = not self._support.sharing_obstacle
         self._decoder = Decoder(support.base_model(self.model)) if shares else None
         self._padding_was_tried_at = 0  # tokens
         if max_batch_tokens is None:
             max_batch_tokens = max(1, tokens_that_fit(self.device, self._support.token_bytes))
-        self._batch_limit = BatchLimit(token_count("max_batch_tokens", max_batch_tokens))
+        self._batch_limit = BatchLimit(positive("max_batch_tokens", max_batch_tokens))
 
     def generate_until(self, requests: list[Instance], disable_tqdm: bool = False) -> list[str]:
         stock, own = {}, {}
@@ -81,15 +79,6 @@ class FastHFLM(GenerateOptions, HFLM):
                 (self._generate_in_lanes if self._decoder else self._generate_padded)(own, record)
         return [replies[number] for number in range(len(requests))]
 
-    @contextmanager
-    def showing_tokens(self, show: Callable[[int, list[int]], None]) -> Iterator[None]:
-        """`show` gets the size of each prompt and the tokens of its reply, just before the text."""
-        self._show_tokens = show
-        try:
-            yield
-        finally:
-            self._show_tokens = None
-
     def _detect_batch_size(self, *args: Any, **options: Any) -> int:
         """For log-likelihoods. On a CPU the search takes minutes, and batches gain nothing."""
         if self.device.type == "cpu" or not self._decoder:
@@ -110,8 +99,8 @@ class FastHFLM(GenerateOptions, HFLM):
         def finish(row: Row) -> None:
             request = requests[number := numbers.pop(row)]
             reply = self._reply_text(row.reply, self._stops(request))
-            if self._show_tokens:
-                self._show_tokens(len(row.prompt), row.reply)
+            if show := getattr(self.cache_hook, "show_outputs", None):  # seekqa's tasks have one
+                show([(len(row.prompt), row.reply)])
             self.cache_hook.add_partial("generate_until", request.args, reply)
             record(number, reply)
 
@@ -167,10 +156,8 @@ class FastHFLM(GenerateOptions, HFLM):
                 self._fits_in_memory(partial(generate, pending, size, reply), size, size * longest)
 
     def _may_pad(self, shortest: list[int], longest: list[int], reply: int) -> bool:
-        if (
-            not self._support.batching_obstacle
-            and len(longest) + reply > self._padding_was_tried_at
-        ):
+        is_untried = len(longest) + reply > self._padding_was_tried_at
+        if is_untried and not self._support.batching_obstacle:
             obstacle = padding_obstacle(self, shortest, longest, reply)
             self._padding_was_tried_at = len(longest) + reply
             self._support = self._support._replace(batching_obstacle=obstacle)
@@ -212,14 +199,8 @@ class FastHFLM(GenerateOptions, HFLM):
             limit = ending_config.max_length - len(prompt)
             if not (processors or own_length):  # those depend on the prompt
                 prepared[key] = limit, ending_config, processors
-        return Row(
-            prompt,
-            limit,
-            self._ending(request, ending_config),
-            processors or None,
-            getattr(request, "conversation", None),
-            getattr(request, "goes_on", False),
-        )
+        turn = getattr(request, "conversation", None), getattr(request, "goes_on", False)
+        return Row(prompt, limit, self._ending(request, ending_config), processors or None, *turn)
 
     def _options(self, request: Instance) -> dict[str, Any]:
         return dict(normalize_gen_kwargs(request.args[1], self.max_gen_toks))
@@ -242,9 +223,7 @@ class FastHFLM(GenerateOptions, HFLM):
     def _ending(self, request: Instance, config: Any) -> Ending:
         ends = config.eos_token_id
         # A later think_end_token would drop all that seemed settled.
-        is_settled = (
-            None if self.think_end_token is not None else getattr(request, "is_settled", None)
-        )
+        is_settled = getattr(request, "is_settled", None) if self.think_end_token is None else None
         ends = [] if ends is None else [ends] if isinstance(ends, int) else list(ends)
         return Ending(self.tok_decode, ends, self._stops(request), is_settled)
 

@@ -54,9 +54,7 @@ def logits_differ(found: Tensor, expected: Tensor, dtype: torch.dtype) -> bool:
 @torch.no_grad()
 def examine(wrapped: Any, is_causal: bool) -> Support:
     model = base_model(wrapped)
-    if not isinstance(model, transformers.PreTrainedModel) or transformers.__version__.startswith(
-        "4."
-    ):
+    if not isinstance(model, transformers.PreTrainedModel) or transformers.__version__[:2] == "4.":
         return Support(_GUESSED_BYTES, "a model that is not of transformers 5 or later")
     if obstacle := _batching_obstacle(wrapped, model):
         return Support(_GUESSED_BYTES, obstacle, obstacle)
@@ -71,22 +69,17 @@ def examine(wrapped: Any, is_causal: bool) -> Support:
         found = _tried_in_lanes(model, vector * _ACTIVATIONS_PER_TOKEN)
     except Exception as error:  # another architecture can fail in any way
         own_reason = isinstance(error, NotImplementedError) and str(error)
-        found = (
-            own_reason
-            or f"a forward pass that fails on rows packed together ({type(error).__name__})"
-        )
+        failure = f"a forward pass that fails on rows packed together ({type(error).__name__})"
+        found = own_reason or failure
     return Support(padded, found) if isinstance(found, str) else found
 
 
 def _batching_obstacle(wrapped: Any, model: Any) -> str | None:
-    adapter, config = (
-        getattr(wrapped, "active_peft_config", None),
-        model.config.get_text_config(decoder=True),
-    )
+    adapter = getattr(wrapped, "active_peft_config", None)
+    config = model.config.get_text_config(decoder=True)
     # LoRA changes weights alone. Other adapters may add tokens, or depend on their places.
-    if adapter and (
-        adapter.peft_type != "LORA" or getattr(adapter, "alora_invocation_tokens", None)
-    ):
+    adds_tokens = getattr(adapter, "alora_invocation_tokens", None)
+    if adapter and (adapter.peft_type != "LORA" or adds_tokens):
         return "an adapter other than plain LoRA"
     if getattr(model, "tp_size", None):  # ranks with unequal free memory would batch differently
         return "tensor parallelism"
@@ -99,9 +92,8 @@ def _batching_obstacle(wrapped: Any, model: Any) -> str | None:
     has_own_step = type(model).prepare_inputs_for_generation is not stock_step
     if has_own_step and switch < getattr(config, "max_position_embeddings", 0):
         return f"a generation step of its own, which may change at {switch} tokens"
-    layers = {
-        kind for kind in getattr(config, "layer_types", None) or [] if kind.endswith("_attention")
-    }
+    kinds = getattr(config, "layer_types", None) or []
+    layers = {kind for kind in kinds if kind.endswith("_attention")}
     for kind in sorted(layers - _PLAIN_ATTENTION):
         return f"attention that padding would change ({kind})"
     return None

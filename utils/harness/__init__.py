@@ -1,7 +1,4 @@
-"""All that extends lm-eval. Its folders are the stages of a run, in this order:
-
-`defining`, `prompting`, `asking` and `scoring`.
-"""
+"""The lm-eval task. `task.py` has the run, and the modules beside it have its steps."""
 
 import re
 import sys
@@ -10,7 +7,7 @@ from types import TracebackType
 
 from ..messages import SeekqaError, error_line
 
-_OLDEST, _TOO_NEW = (0, 4, 12), (0, 5)
+_OLDEST, _TOO_NEW = (0, 4, 13), (0, 5)
 _stock_excepthook = sys.excepthook
 
 
@@ -33,5 +30,5 @@ if (
 # Checked here, before any module of this package imports a name that another release lacks.
 if not _OLDEST <= tuple(map(int, re.findall(r"\d+", version("lm_eval"))[:3])) < _TOO_NEW:
     raise SeekqaError(
-        f"lm-eval {version('lm_eval')} is not supported. Run: pip install 'lm-eval>=0.4.12,<0.5'"
+        f"lm-eval {version('lm_eval')} is not supported. Run: pip install 'lm-eval>=0.4.13,<0.5'"
     )

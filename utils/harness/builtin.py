@@ -7,14 +7,12 @@ from typing import Any
 from datasets import Dataset
 
 from ..data.corpora import Paper
-from ..messages import SeekqaError, log
+from ..messages import SeekqaError
 from ..metrics.statistics import mean
 from ..protocols.qasper import annotator_answers
-from ..protocols.qasper_full import score_qasper_full
 from ..protocols.scoring import Doc, Scores
-from ..records.description import Description, wording_parts
+from ..records.description import STOCK_TASKS, of_stock_task
 from ..records.setting import UNKNOWN
-from ..records.states import Advisor, Finding
 from .asking import Exchange
 from .definition import Config
 from .docs import to_dataset
@@ -25,30 +23,18 @@ class BuiltinTask(SignedTask):
     """Prompts and scores stay lm-eval's, so nothing is fitted to a window here."""
 
     def __init__(self, config: Config) -> None:
-        config = dict(config)
-        shows, choices = config.pop("shows", config["task"]), config.pop("choices", [])
+        if config["task"] not in STOCK_TASKS:
+            raise SeekqaError(
+                f"{config['task']}: BuiltinTask runs only {' and '.join(STOCK_TASKS)}."
+            )
         super().__init__(config)
-        if self.definition.setup.budget:
+        if self.setup.budget:
             raise SeekqaError(
                 f"{self.task_name} cannot take a budget: its prompts are lm-eval's own, and stay "
                 "as they are. Use qaspercut_abstract, or qasper_full with context=abstract."
             )
-        headline = next(iter(super().aggregation()))
-        self.description = Description(
-            corpus=self.dataset.corpus.name,
-            cluster="title",
-            headline=headline,
-            averaged=[] if choices else [headline],
-            scorer=score_qasper_full.__name__,  # comparisons score its replies with this one
-            shows=shows,
-            parts=wording_parts(config),
-            label=config.get("label"),
-            compare_with=config.get("compare_with", []),
-            covered_by=config.get("covered_by"),
-            asks_only=config.get("asks_only"),
-            per_annotation=True,
-            choices=choices,
-        )
+        self.description = of_stock_task(self.task_name, config)
+        self.scoring = self.description.scoring
 
     def make_docs(self, split: str) -> Dataset:
         papers = self.dataset[split].to_list()
@@ -82,7 +68,7 @@ class BuiltinTask(SignedTask):
             },
         }
 
-    def prepare(self, exchange: Exchange, options: dict[str, Any]) -> dict[str, Any]:
+    def prepare(self, exchange: Exchange) -> dict[str, Any]:
         shots = self.config.num_fewshot or 0
         if shots:
             train = self.make_docs("train").to_list()
@@ -92,21 +78,8 @@ class BuiltinTask(SignedTask):
                     f"{self.dataset.files['train'].path} has {len(train)}. Lower --num_fewshot."
                 )
             self.sampler.replace_df(train)
-        return {
-            "shots": shots,
-            "shot_seed": self.shot_seed if shots else None,
-            "stop_seed": None,
-            "window": None,
-            "trim": "none",
-            "backend_cuts": UNKNOWN,
-        }
-
-    def collect(self, exchange: Exchange) -> None:
-        super().collect(exchange)
-        replies = [request.reply for request in self.instances if exchange.generation]
-        if errors := [reply.error for reply in replies if reply.error]:
-            failed = Finding("failed", len(errors), len(replies), errors[0])
-            log.warning(f"{self.task_name}: {next(Advisor('').warnings([failed]))}")
+        unfitted = {"stop_seed": None, "window": None, "trim": "none", "backend_cuts": UNKNOWN}
+        return unfitted | {"shots": shots, "shot_seed": self.shot_seed if shots else None}
 
     def process_results(self, doc: Doc, results: list[Any]) -> Scores:
         scores: Scores = super().process_results(doc, results)

@@ -1,16 +1,15 @@
 """From the data to a task's docs: the YAMLs' loaders, and the settings that choose a context."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import wraps
+from itertools import count
 from typing import Any, NamedTuple
 from uuid import uuid4
 
 import pyarrow
 from datasets import Dataset
 
-from ..backends.base import Backend
-from ..backends.internals import UNSUPPORTED_RELEASE
 from ..data.corpora import CAPTIONED_QASPER, QASPER, QUAC, Corpus, Paper
 from ..data.files import full_path
 from ..data.rankings import Context, read_contexts
@@ -22,7 +21,9 @@ from ..protocols.quac_helm import draw_stops
 from ..protocols.scoring import Doc
 from ..records.setting import OWN_NAMES, Content
 from ..records.setup import PAPER, Setup
-from .definition import Definition
+from .definition import Config
+
+_IDS_LISTED = 3
 
 
 class Splits(dict[str, Dataset]):
@@ -103,173 +104,60 @@ def to_dataset(rows: Sequence[Mapping[str, Any]]) -> Dataset:
     return Dataset(pyarrow.Table.from_pylist(rows), fingerprint=uuid4().hex)
 
 
-def check_every_turn(task: str, docs: Dataset) -> None:
-    fields, seen = ["dialogue_id", "history"], Counter[str]()
-    if set(fields) <= set(docs.column_names):
-        for doc in docs.select_columns(fields).to_list():
-            if len(doc["history"]) != seen[doc["dialogue_id"]]:
-                break
-            seen[doc["dialogue_id"]] += 1
-        else:
-            return
-    raise SeekqaError(
-        f"{task}: own_history needs every turn of each dialogue, in order and with its whole "
-        "history. Use it with quac_all_turns, quac_instructed or a variant of them."
-    )
-
-
-def check_backend(task: str, backend: Backend, world_size: int) -> None:
-    if backend.lm is None:
-        raise SeekqaError(
-            f"{task}: own_history asks the model for each later turn, and the model was not found. "
-            f"Run the task through lm-eval's evaluate or simple_evaluate. {UNSUPPORTED_RELEASE}"
-        )
-    if backend.reloads_for_each_call:
-        log.warning(
-            f"{task}: with data_parallel_size, vLLM loads the model again for each turn number. "
-            "Start `vllm serve --data-parallel-size N` and use local-completions instead."
-        )
-    if world_size > 1 and backend.synchronises_ranks:
-        raise SeekqaError(
-            f"{task}: with --batch_size auto, `hf` makes ranks wait for each other, and their "
-            "dialogues differ in length. Give a number."
-        )
-
-
-def whole_dialogue_ranks(docs: Dataset, rows: list[int], world_size: int) -> list[int]:
-    """The rank of each row, with every dialogue on one rank.
-
-    lm-eval fails if a rank gets nothing. So with fewer dialogues than ranks this is empty, the
-    rows are dealt out as usual, and each rank asks the earlier turns that it needs.
-    """
-    dialogues = list(docs.select(rows)["dialogue_id"])
-    places = {dialogue: place for place, dialogue in enumerate(dict.fromkeys(dialogues))}
-    return (
-        [places[dialogue] % world_size for dialogue in dialogues]
-        if len(places) >= world_size
-        else []
-    )
-
-
-class Conversation:
-    """Marks the requests of one dialogue in one run, so that `hf-fast` can keep its cache."""
-
-
-class Dialogues:
-    """The turns that the chosen requests need: themselves, and all that come before them."""
-
-    def __init__(self, docs: Dataset, chosen: list[Any], ask: Callable[[Doc, int], Any]) -> None:
-        self._numbers = {request.doc["id"]: request.doc_id for request in chosen}
-        turns = docs.to_list()
-        # The place of the last chosen turn of each dialogue, which the turns' order gives.
-        needed = {
-            doc["dialogue_id"]: len(doc["history"]) for doc in turns if doc["id"] in self._numbers
-        }
-        self._waiting: dict[str, list[Doc]] = {dialogue: [] for dialogue in needed}
-        for doc in turns:
-            if len(doc["history"]) <= needed.get(doc["dialogue_id"], -1):
-                self._waiting[doc["dialogue_id"]].append(doc)
-        self._conversations = {dialogue: Conversation() for dialogue in needed}
-        self._ask = ask
-        self._requests: dict[str, Any] = {}
-
-    @property
-    def chosen_requests(self) -> list[Any]:
-        return [self._requests[identifier] for identifier in self._numbers]
-
-    def first_wave(self) -> list[Any]:
-        return [self._next_turn(dialogue, []) for dialogue in self._waiting]
-
-    def next_wave(self, answered: list[Any], answer_of: Callable[[Any], str]) -> list[Any]:
-        wave = []
-        for request in answered:
-            doc = request.doc
-            if self._waiting[doc["dialogue_id"]]:
-                pair = {"question": doc["question"], "answer": answer_of(request)}
-                failed = doc.get("failed_turns", 0) + bool(request.reply.error)
-                wave.append(self._next_turn(doc["dialogue_id"], [*doc["history"], pair], failed))
-        return wave
-
-    def _next_turn(self, dialogue: str, history: list[dict[str, str]], failed: int = 0) -> Any:
-        doc: Doc = self._waiting[dialogue].pop(0) | {"history": history}
-        doc |= {"failed_turns": failed} if failed else {}
-        request = self._requests[doc["id"]] = self._ask(doc, self._numbers.get(doc["id"], -1))
-        request.conversation = self._conversations[dialogue]
-        request.goes_on = bool(self._waiting[dialogue])
-        return request
-
-
-_REQUIRED_FIELDS = ("id", "answers", "context")
-
-
-def load_splits(definition: Definition) -> Splits:
-    name, yaml = definition.name, definition.yaml
-    splits = yaml["custom_dataset"](**definition.metadata | {"split": definition.split})
+def load_splits(config: Config, split: str, named_by: str) -> Splits:
+    """`named_by` is the setting or the YAML's key that chose the split."""
+    name, splits = config["task"], config["custom_dataset"](**config["metadata"] | {"split": split})
     if not isinstance(splits, Splits):
         raise SeekqaError(
             f"{name}: `custom_dataset` must return what one of the pack's loaders does, or the "
             "data cannot be signed. Choose a file with the `data` setting."
         )
-    setting = "split" if definition.setup.split else definition.split_key
-    splits.corpus.file(definition.split, f"{name}: {setting}")
+    splits.corpus.file(split, f"{name}: {named_by}")
     for key in ("fewshot_split", "training_split"):
-        if yaml.get(key) and yaml[key] not in splits.corpus.files:
+        if config.get(key) and config[key] not in splits.corpus.files:
             log.warning(
                 f"{name}: `{key}` has no effect without shots, and fails with them: "
-                f"{splits.corpus.title} has no split {yaml[key]!r}."
+                f"{splits.corpus.title} has no split {config[key]!r}."
             )
     return splits
 
 
-def evaluated_docs(
-    definition: Definition, splits: Splits, make_docs: Callable[[str], Dataset]
-) -> Dataset:
-    split, kind = definition.split, definition.yaml.get("asks_only")
-    docs = make_docs(split) if len(splits[split]) else []
-    if not len(docs):
-        raise SeekqaError(
-            f"{splits.files[split].path} has no usable question{f' with {kind}' if kind else ''} "
-            f"for {definition.name}. Give a file that has some."
-        )
-    return docs
-
-
-def check_docs(definition: Definition, docs: Dataset, cluster: str) -> None:
-    for field in (*_REQUIRED_FIELDS, cluster):
+def problems_of_docs(docs: Dataset, cluster: str) -> Iterator[str]:
+    for field in ("id", "answers", "context", cluster):
         if field not in docs.column_names:
-            raise SeekqaError(f"{definition.name}: process_docs must give each doc `{field}`.")
+            yield f"process_docs must give each doc `{field}`."
     if len(docs.unique("id")) < len(docs):
-        raise SeekqaError(f"{definition.name}: process_docs must give each doc its own `id`.")
-    if definition.setup.own_history:
-        check_every_turn(definition.name, docs)
+        yield "process_docs must give each doc its own `id`."
 
 
-def check_takes_history(definition: Definition, splits: Splits, docs: Dataset) -> None:
-    count = definition.setup.history_turns
-    if count is not None and (splits.fixes_history or "history" not in docs.column_names):
-        reason = (
-            "its prompt is HELM's, byte for byte" if splits.fixes_history else "it has no history"
-        )
-        raise SeekqaError(
-            f"{definition.name} cannot take history_turns={count}, since {reason}. Use quac, "
+def problems_of_settings(config: Config, splits: Splits, docs: Dataset) -> Iterator[str]:
+    """The settings that this task cannot take."""
+    setup, has_history = splits.setup, "history" in docs.column_names
+    for key in ("context", "top_passages"):
+        if config["metadata"].get(key) is not None and not config.get("takes_context"):
+            yield (
+                f"it cannot take {key}={setup[key]}, since its protocol fixes what the model is "
+                f"shown. Use qasper_full or a variant of it. {OWN_NAMES}"
+            )
+    if setup.history_turns is not None and (splits.fixes_history or not has_history):
+        reason = "its prompt is HELM's, byte for byte" if has_history else "it has no history"
+        yield (
+            f"it cannot take history_turns={setup.history_turns}, since {reason}. Use quac, "
             "quac_all_turns, quac_instructed or quac_own_history."
         )
+    if setup.own_history and not _has_every_turn(docs):
+        yield (
+            "own_history needs every turn of each dialogue, in order and with its whole history. "
+            "Use it with quac_all_turns, quac_instructed or a variant of them."
+        )
 
 
-def chosen_rows(
-    task: str, total: int, limit: int | None, samples: Sequence[int] | None
-) -> dict[int, int]:
-    """Each row to evaluate, with the number by which lm-eval knows it.
-
-    lm-eval logs its nth doc under the nth number of `--samples`, so their order must be kept.
-    """
-    rows = samples or range(min(int(limit or total), total))
-    if wrong := [row for row in rows if row not in range(total)]:
-        raise SeekqaError(f"--samples: {task} has docs 0 to {total - 1}, and no doc {wrong[0]!r}.")
-    return {row: place for place, row in enumerate(rows)}
-
-
-_IDS_LISTED = 3
+def _has_every_turn(docs: Dataset) -> bool:
+    if not {"dialogue_id", "history"} <= set(docs.column_names):
+        return False
+    turns: defaultdict[str, Iterator[int]] = defaultdict(count)
+    rows = docs.select_columns(["dialogue_id", "history"]).to_list()
+    return all(len(row["history"]) == next(turns[row["dialogue_id"]]) for row in rows)
 
 
 class Contexts(NamedTuple):
@@ -297,17 +185,6 @@ class Contexts(NamedTuple):
         if not self.chosen:
             return FIXED_TEXTS[self.value.name](paper)
         return under_title(paper, [str(self.chosen[doc["id"]])] if ranking is None else ranking)
-
-
-def check_takes_context(definition: Definition) -> None:
-    given = [key for key in ("context", "top_passages") if definition.metadata.get(key) is not None]
-    if given and not definition.yaml.get("takes_context"):
-        shows = definition.base.metadata.get("shows") or definition.metadata.get("shows")
-        raise SeekqaError(
-            f"{definition.name} cannot take {given[0]}={definition.setup[given[0]]}, since its "
-            f"protocol fixes what the model is shown{f': {shows}' if shows else ''}. Use "
-            f"qasper_full or a variant of it. {OWN_NAMES}"
-        )
 
 
 def choose_contexts(given: Content, docs: Sequence[Doc], papers: Sequence[Paper]) -> Contexts:
@@ -340,5 +217,5 @@ def choose_contexts(given: Content, docs: Sequence[Doc], papers: Sequence[Paper]
     return Contexts(Content.hashed(path.name, sha256), by_question, chosen)
 
 
-def with_last_turns(doc: Doc, count: int | None) -> Doc:
-    return doc if count is None else doc | {"history": doc["history"][-count:] if count else []}
+def with_last_turns(doc: Doc, turns: int | None) -> Doc:
+    return doc if turns is None else doc | {"history": doc["history"][-turns:] if turns else []}

@@ -10,13 +10,10 @@ from os.path import commonprefix
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
-from ..backends.base import Backend
 from ..backends.tokens import Prompt, TokenCounter, Tokens
-from ..messages import SeekqaError
 from ..records.credentials import without_credentials
 from ..records.description import digest
 from ..records.setting import Content
-from .definition import Definition
 
 _CHARACTERS_PER_TOKEN = 6  # above English text's, so that a first look usually covers the budget
 _SEAM_TOKENS = 8  # a cut changes no token that lies further back than this
@@ -30,8 +27,8 @@ class ContextCounter:
         self._tokenizer = tokenizer
         # The library under transformers counts twice as fast. A copy, since a backend sets padding
         # and truncation on its own.
-        self._fast = (
-            deepcopy(tokenizer.backend_tokenizer) if getattr(tokenizer, "is_fast", False) else None
+        self._fast: Any = getattr(tokenizer, "is_fast", None) and deepcopy(
+            tokenizer.backend_tokenizer
         )
         if self._fast:
             self._fast.no_padding()
@@ -102,11 +99,8 @@ class ContextCounter:
         seam, edge = starts[budget - _SEAM_TOKENS] if budget > _SEAM_TOKENS else 0, starts[budget]
         room = budget - self._count(context[:edge]) + self._count(context[seam:edge])
         # The start of a word may have more tokens than the word, so try every end near the edge.
-        last = (
-            starts[budget + _SEAM_TOKENS // 2]
-            if len(starts) > budget + _SEAM_TOKENS // 2
-            else len(context)
-        )
+        beyond = budget + _SEAM_TOKENS // 2
+        last = starts[beyond] if len(starts) > beyond else len(context)
         fitting = (
             end
             for end in range(last, 0, -1)
@@ -132,22 +126,6 @@ class _SearchedStarts(Sequence[int]):
     def __getitem__(self, index: Any) -> Any:
         ends = range(1, len(self._text))
         return bisect_left(ends, True, key=lambda end: self._count(self._text[:end]) > index)
-
-
-def context_counter(
-    backend: Backend, definition: Definition, is_fitted: bool = False
-) -> ContextCounter | None:
-    """None if the task counts no context, or has no tokenizer and no budget that needs one."""
-    if not definition.counts_context:
-        return None
-    budget = definition.setup.budget
-    tokenizer, reason = backend.tokenizer(may_fetch=is_fitted or budget is not None)
-    if tokenizer is None and budget is not None:
-        raise SeekqaError(
-            f"{definition.name}: budget={budget} counts the model's tokens, but no tokenizer "
-            f"{reason}. Name one by adding tokenizer=NAME to --metadata."
-        )
-    return None if tokenizer is None else ContextCounter(tokenizer)
 
 
 Render = Callable[[int, str], Prompt]  # from a number of shots and a context to the final prompt

@@ -1,6 +1,7 @@
 """`seekqa run`: lm-eval's own command line, with the pack preset."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any
@@ -53,11 +54,10 @@ def _task_manager(tasks: str | list[str], include_path: str | None, **options: A
     if include_path and Path(include_path).resolve() != paths[0]:
         paths.append(Path(include_path))
     requested = (tasks if isinstance(tasks, str) else ",".join(tasks)).split(",")
-    own = TaskManager(include_path=paths, include_defaults=False)
+    small = partial(TaskManager, include_defaults=False)
+    own = small(include_path=paths)
     # A user's group may list any of lm-eval's tasks.
-    packs_groups = TaskManager(include_path=paths[0], include_defaults=False).all_groups
+    packs_groups = small(include_path=paths[0]).all_groups
     if set(requested) <= {*own.all_subtasks, *own.all_tags, *packs_groups}:
-        return TaskManager(
-            include_path=[_BUILTIN_QASPER, *paths], include_defaults=False, **options
-        )
+        return small(include_path=[_BUILTIN_QASPER, *paths], **options)
     return TaskManager(include_path=paths, **options)

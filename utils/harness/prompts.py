@@ -15,7 +15,7 @@ from ..messages import SeekqaError, log
 from ..protocols.scoring import Doc, Scores
 from ..records.setting import UNKNOWN
 from ..records.setup import Setup
-from .definition import Definition
+from .definition import Config
 from .docs import with_last_turns
 from .fitting import ContextCounter, Fit, PromptFitter
 
@@ -98,11 +98,7 @@ class Limit(NamedTuple):
     fitter: PromptFitter | None = None
 
 
-class _Shown(NamedTuple):
-    trimmed: bool
-    shots: int
-    metrics: Scores  # of the shown context
-    excess: int  # tokens over the window
+NO_LIMIT = Limit()
 
 
 def find_limit(backend: Backend, setup: Setup, reply_length: int) -> Limit:
@@ -125,117 +121,91 @@ def find_limit(backend: Backend, setup: Setup, reply_length: int) -> Limit:
 class Prompter:
     def __init__(
         self,
-        definition: Definition,
-        doc_to_text: Callable[[Doc], str],
+        config: Config,
+        setup: Setup,
         shots: ShotPool | None,
         limit: Limit,
         counter: ContextCounter | None,
     ) -> None:
-        self._definition, self._doc_to_text = definition, doc_to_text
-        self._shots, self._limit, self._counter = shots, limit, counter
-        self._shown: dict[str, _Shown] = {}
-        self._overflows = False
+        self._config, self._setup = config, setup
+        self.shots, self.limit, self.counter = shots, limit, counter
+        self.fits: dict[str, Fit] = {}  # of each question's latest prompt
 
     def as_asked(self, doc: Doc) -> Doc:
         """Within `history_turns` and `budget`, which come before the window and change no shot."""
-        doc = with_last_turns(doc, self._definition.setup.history_turns)
-        budget = self._definition.setup.budget
-        return (
-            doc | {"context": self._counter.cut(doc["context"], budget)} if self._counter else doc
-        )
+        doc, budget = with_last_turns(doc, self._setup.history_turns), self._setup.budget
+        return doc | {"context": self.counter.cut(doc["context"], budget)} if self.counter else doc
 
     def prompt(self, doc: Doc, assemble: Assemble) -> Prompt:
-        shots = self._shots.before(doc) if self._shots else {}
-        doc = self.as_asked(doc)
+        shots, doc = self.shots.before(doc) if self.shots else {}, self.as_asked(doc)
 
         def render(num_shots: int, context: str) -> Prompt:
             return assemble(doc | {"context": context}, list(shots.values())[:num_shots])
 
-        if self._limit.fitter:
-            fit = self._limit.fitter.fit(render, tuple(shots), doc["context"])
+        if self.limit.fitter:
+            fit = self.limit.fitter.fit(render, tuple(shots), doc["context"])
         else:
             fit = Fit(render(len(shots), doc["context"]), len(shots), doc["context"])
-        self._shown[doc["id"]] = _Shown(
-            fit.context != doc["context"], fit.shots, self._measure(doc, fit.context), fit.excess
-        )
+        self.fits[doc["id"]] = fit
         return fit.prompt
 
-    def _measure(self, doc: Doc, context: str) -> Scores:
-        if not (self._definition.yaml.get("visible") or self._definition.counts_context):
-            return {}
-        text = self._doc_to_text(doc | {"context": context})
-        if context in text:
-            return measure(self._definition, doc, context, self._counter)
-        # A variant's prompt may leave the context out, or show a part of it.
-        return measure(self._definition, doc, text, None)
-
-    def require_fit(self) -> None:
-        """Fail if a prompt so far is too long even without its context."""
-        excess, window = self._excess(), self._limit.size or 0
-        if excess and self._definition.setup.trim != "none":
-            first = next(iter(excess))
+    def require_fit(self, docs: Sequence[Doc]) -> None:
+        """Fail if one of their prompts is too long even without its context."""
+        excess = {doc["id"]: over for doc in docs if (over := self.fits[doc["id"]].excess)}
+        if excess and self._setup.trim != "none":
+            first, window = next(iter(excess)), self.limit.size or 0
             raise SeekqaError(
-                f"{self._definition.name}: question {first!r} needs a window of "
+                f"{self._config['task']}: question {first!r} needs a window of "
                 f"{window + excess[first]} tokens even with an empty context, but the window is "
-                f"{window}. {len(excess)} of {len(self._shown)} prompts do not fit; "
+                f"{window}. {len(excess)} of {len(docs)} prompts do not fit; "
                 f"{window + max(excess.values())} would hold them all. Raise window or "
                 "max_length, lower max_gen_toks, or use a model with a longer window."
             )
 
-    def close(self) -> None:
-        """Call it once every prompt is built."""
-        if excess := self._excess():
-            self._overflows = True
-            log.warning(
-                f"{self._definition.name}: {len(excess)} of {len(self._shown)} prompts exceed the "
-                f"window of {self._limit.size} tokens. With trim=none they count as `trimmed`, "
-                "but the logged prompt does not show what was cut."
-            )
-        self._limit = self._limit._replace(fitter=None)  # it would keep the model in memory
-        self._counter = None
-
-    @property
-    def has_trimmed(self) -> bool:
-        return any(shown.trimmed for shown in self._shown.values())
-
-    def _excess(self) -> dict[str, int]:
-        return {key: shown.excess for key, shown in self._shown.items() if shown.excess}
-
-    def metrics(self, doc: Doc) -> Scores:
-        """None where the pack cannot know, so that no figure claims that nothing was cut."""
-        if (shown := self._shown.get(doc["id"])) is None:
-            return {}
-        seen = shown.metrics | ({"shots_shown": float(shown.shots)} if self._shots else {})
-        if self._limit.backend_cuts is UNKNOWN:
+    def metrics(self, doc: Doc, doc_to_text: Callable[[Doc], str]) -> Scores:
+        """What a doc's prompt showed. None where the pack cannot know what the backend cut."""
+        fit = self.fits[doc["id"]]
+        shown, counter = fit.context, self.counter
+        if self._config.get("visible") or counts_context(self._config, self._setup):
+            # A variant's prompt may leave the context out, or show a part of it.
+            text = doc_to_text(doc | {"context": shown})
+            shown, counter = (shown, counter) if shown in text else (text, None)
+        seen = measure(self._config, self._setup, doc, shown, counter)
+        seen |= {"shots_shown": float(fit.shots)} if self.shots else {}
+        if self.limit.backend_cuts is UNKNOWN:
             return dict.fromkeys(["trimmed", *seen])
-        trimmed = {"trimmed": float(shown.trimmed or shown.excess > 0)}
-        return trimmed | (dict.fromkeys(seen) if self._overflows else seen)
+        return {"trimmed": float(fit.context != doc["context"] or fit.excess > 0)} | seen
 
 
-def measure(definition: Definition, doc: Doc, shown: str, counter: ContextCounter | None) -> Scores:
+def counts_context(config: Config, setup: Setup) -> bool:
+    """Whether a task reports `context_tokens`, which costs a pass of the tokenizer."""
+    return bool(config.get("takes_context") or setup.budget)
+
+
+def measure(
+    config: Config, setup: Setup, doc: Doc, shown: str, counter: ContextCounter | None
+) -> Scores:
     """The metrics of what was shown: those of the YAML's `visible` hooks, and its size."""
-    metrics = {
-        name: hook(doc, shown) for name, hook in (definition.yaml.get("visible") or {}).items()
-    }
-    if definition.counts_context:
+    metrics = {name: hook(doc, shown) for name, hook in (config.get("visible") or {}).items()}
+    if counts_context(config, setup):
         metrics["context_tokens"] = float(counter.count(shown)) if counter else None
     return metrics
 
 
-def check_chat_template(definition: Definition, options: dict[str, Any], limit: Limit) -> None:
+def check_chat_template(config: Config, options: dict[str, Any], limit: Limit) -> None:
     """`options` are those of lm-eval's `build_all_requests`."""
-    template = options.get("chat_template") if options.get("apply_chat_template") else None
-    if definition.metadata.get("expects_chat_template") and not template:
+    template = options.get("chat_template")
+    if config["metadata"].get("expects_chat_template") and not template:
         log.warning(
-            f"{definition.name} is worded for a chat model, but no chat template is in use. "
+            f"{config['task']} is worded for a chat model, but no chat template is in use. "
             "Add --apply_chat_template."
         )
-    has_system_text = options.get("system_instruction") or definition.yaml.get("description")
+    has_system_text = options.get("system_instruction") or config.get("description")
     if template and has_system_text and not _keeps_system_text(template, limit):
         raise SeekqaError(
-            f"{definition.name}: the model's chat template refuses or drops a system role. "
-            "Leave out --system_instruction and `description`, and put the text into "
-            "doc_to_text in a variant."
+            f"{config['task']}: the model's chat template refuses or drops a system role. Leave "
+            "out --system_instruction and `description`, and put the text into doc_to_text in a "
+            "variant."
         )
 
 

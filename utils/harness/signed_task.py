@@ -1,55 +1,101 @@
-"""What every task of the pack overrides in lm-eval's class: its data, requests and saved config.
+"""The run of every task of the pack: fit the prompts, ask the model, record and score.
 
 A run never writes to the task's config. What it learns is added in `dump_config`.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import cached_property
 from typing import Any
 
 from datasets import Dataset
+from lm_eval.api.instance import Instance
 from lm_eval.api.task import ConfigurableTask
 from lm_eval.defaults import DEFAULT_OTHER_SEED
+from lm_eval.evaluator_utils import print_writeout
 
+from .. import __version__
+from ..backends import find_backend
 from ..backends.base import Generation
-from ..backends.internals import Evaluation
-from ..messages import log
-from ..protocols.scoring import Doc
-from ..records.description import Description
-from ..records.reply import DOC_KEY
-from ..records.setup import PAPER, chat_mode, signature
-from . import signing
+from ..backends.internals import running_evaluation
+from ..messages import SeekqaError, log
+from ..protocols.scoring import Doc, Scores, Scoring
+from ..records.description import RUN_FORMAT, Description, digest
+from ..records.reply import DOC_KEY, Reply, token_totals, tokens_text
+from ..records.setting import Content
+from ..records.setup import Setup, Share, chat_mode, likely_typos, signature
+from ..records.states import REPLY_RULES, Question, count_states, review, warnings_of
 from .asking import Exchange
-from .definition import Config, Definition
-from .docs import (
-    Contexts,
-    check_takes_context,
-    check_takes_history,
-    choose_contexts,
-    chosen_rows,
-    evaluated_docs,
-    load_splits,
-    to_dataset,
-)
+from .definition import Config, lm_eval_config, with_inherited_metadata
+from .docs import Splits, load_splits, problems_of_settings
 
 
 class SignedTask(ConfigurableTask):
+    dataset: Splits
     description: Description
+    scoring: Scoring
 
     def __init__(self, config: Config) -> None:
-        self.definition = Definition.read(config)
-        check_takes_context(self.definition)
-        self.contexts: Contexts | None = None  # once the docs are made, if it takes `context`
+        self.yaml = with_inherited_metadata(config)
+        for warning in likely_typos(self.yaml["metadata"]):
+            log.warning(warning)
+        self.setup = Setup.from_metadata(self.yaml["metadata"])  # as the user asked for it
+        key = "test_split" if config.get("test_split") else "validation_split"
+        self.split = str(self.setup.split or config.get(key))
+        self._splits = load_splits(self.yaml, self.split, "split" if self.setup.split else key)
         self.shot_seed: int | None = DEFAULT_OTHER_SEED
-        # During a run: its exchange with the model, and the config to save if the run succeeds.
-        self._running: tuple[Exchange, Config] | None = None
-        self._saved: Config = {"metadata": {}}
+        self._running: tuple[Exchange, Setup, list[Instance]] | None = None
         self._asked: dict[int, Doc] = {}  # after a run, by lm-eval's number
-        super().__init__(config=self.definition.lm_eval_config())
+        self._saved: Config = {"metadata": {}}
+        super().__init__(config=lm_eval_config(self.yaml) | {key: self.split})
         self.protocol_generation = dict(self.config.generation_kwargs or {})
 
-    # What a subclass decides
+    # The run
+
+    def build_all_requests(self, **options: Any) -> None:
+        """Fit the prompts. lm-eval is shown no request, since the task asks the model itself."""
+        evaluation, self._asked = running_evaluation(), {}
+        backend = find_backend(evaluation, self.yaml["metadata"])
+        if evaluation.is_command_line:  # from Python, the model args and the log are the caller's
+            backend.secrets.hide_in_logs()
+            backend.secrets.hide_in(evaluation.model_args)
+        if options.get("cache_requests"):
+            backend.warn("seekqa's tasks bypass --cache_requests: its key ignores the settings.")
+        exchange = Exchange(backend, self.generation(), options)
+        fields = self.prepare(exchange) | exchange.fields(self.protocol_generation)
+        turns = options.get("apply_chat_template"), options.get("fewshot_as_multiturn")
+        rows = list(self._chosen_rows(options.get("limit"), options.get("samples")))
+        setup = self.setup_of(rows, chat=chat_mode(*turns, fields["shots"]), **fields)
+        super().build_all_requests(**options | {"cache_requests": False})
+        self.check_requests(exchange)
+        for request in self.instances:
+            exchange.adapt(request)
+        self._running = exchange, setup, self.instances[:]
+        if backend.lm is not None:  # or the caller must ask, as it would for any task
+            if evaluation.writes_out:
+                print_writeout(self)
+            self.instances.clear()
+
+    def apply_filters(self) -> None:
+        """Ask, record and score. lm-eval calls it when its own requests are answered."""
+        assert self._running, "lm-eval builds the requests first"
+        (exchange, setup, requests), self._running = self._running, None
+        self.instances[:] = requests = self.ask(exchange, requests)
+        super().apply_filters()
+        prompts = exchange.backend.of_all_ranks([digest(item.args[0], 16) for item in requests])
+        questions = self.score(exchange, requests) if exchange.generation else []
+        self._asked = {question.number: question.doc for question in questions}
+        questions = exchange.backend.of_all_ranks(questions)
+        if any(question.received.is_prompt_cut for question in questions):
+            setup = replace(setup, backend_cuts="yes")
+        if prompts:  # only the first rank reports
+            self._save(exchange, replace(setup, prompts=digest(sorted(prompts), 12)), questions)
+
+    def dump_config(self) -> Config:
+        config = super().dump_config()
+        return {**config, **self._saved, "metadata": config["metadata"] | self._saved["metadata"]}
+
+    # Its steps, which a subclass extends
 
     def make_docs(self, split: str) -> Dataset:
         return self.config.process_docs(self.dataset[split])
@@ -57,39 +103,120 @@ class SignedTask(ConfigurableTask):
     def generation(self) -> Generation:
         return dict(self.config.generation_kwargs or {})
 
-    def assign_ranks(self, rows: list[int], world_size: int) -> list[int]:
-        return [place % world_size for place in range(len(rows))]
-
-    def prepare(self, exchange: Exchange, options: dict[str, Any]) -> dict[str, Any]:
+    def prepare(self, exchange: Exchange) -> dict[str, Any]:
         """Get ready to build prompts, now that flags are final. Returns fields of the setup."""
         raise NotImplementedError
 
-    def build(self, exchange: Exchange, options: dict[str, Any]) -> None:
-        super().build_all_requests(**options)
+    def check_requests(self, exchange: Exchange) -> None:
+        """Stop the run if they cannot be asked."""
 
-    def collect(self, exchange: Exchange) -> None:
-        exchange.receive(self.instances)
-        super().apply_filters()
+    def ask(self, exchange: Exchange, requests: list[Instance]) -> list[Instance]:
+        """Returns the requests that are to be scored, with their results."""
+        exchange.ask(requests, lambda _: [])
+        return requests
 
-    # What lm-eval calls
+    def score(self, exchange: Exchange, requests: list[Instance]) -> list[Question]:
+        questions = []
+        for request in requests:
+            scored = request.filtered_resps[self.description.filter]
+            values = self.process_results(request.doc, [scored])
+            questions.append(
+                self.question(request.doc_id, request.doc, request.results[0], scored, values)
+            )
+        return questions
+
+    def question(
+        self, number: int, doc: Doc, received: Reply, scored: Any, values: Scores
+    ) -> Question:
+        """`scored` is what the task's filter made of the reply."""
+        text, cluster = first_text(scored), str(doc[self.description.cluster])
+        doc, answer = doc | {DOC_KEY: received.to_save()}, self.scoring.answer(text)
+        return Question(number, doc.get("id"), cluster, doc, "", text, answer, values, received)
+
+    # What a run is saved with, also one that was made outside lm-eval
+
+    def setup_of(self, rows: Sequence[int], **fields: Any) -> Setup:
+        """Of a run that asks these rows of the docs. `fields` say how it asks them."""
+        files = {
+            split: Content(file.records_sha256, file.sha256[:12])
+            for split, file in self.dataset.files.items()
+        }
+        measured: dict[str, Any] = {
+            "version": str(self.yaml["metadata"].get("version", "Yaml")),  # lm-eval's word for none
+            "definition": self.description.definition,
+            "split": self.split,
+            "data": files.pop(self.split),
+            "train": next(iter(files.values()), None),
+            "origin": self.dataset.origin,
+            "docs": Share(len(rows), len(self.eval_docs)),
+            "doc_choice": "all" if len(rows) == len(self.eval_docs) else digest(sorted(rows)),
+            "context": None,
+            "seekqa": __version__,
+        }
+        return replace(self.setup, **measured | fields)
+
+    def saved_metadata(self, setup: Setup, questions: list[Question]) -> Config:
+        review(questions, self.description.headline)
+        return {
+            "signature": signature(self.task_name, setup),
+            "seekqa_version": __version__,
+            "run_format": RUN_FORMAT,
+            "reply_rules": REPLY_RULES,
+            "description": asdict(self.description),
+            "model": setup.model_name,
+            "official": setup.origin == "official",
+            "data_files": {split: asdict(file) for split, file in self.dataset.files.items()},
+            "doc_choice": setup.doc_choice,
+            "findings": [*map(asdict, count_states(questions, self.description.headline))],
+            "tokens": token_totals([question.received for question in questions]),
+        }
+
+    def _save(self, exchange: Exchange, setup: Setup, questions: list[Question]) -> None:
+        backend, metadata = exchange.backend, self.saved_metadata(setup, questions)
+        metadata |= {  # what lm-eval does not save of a model that it is given as an object
+            "model": setup.model_name or backend.model_name(),
+            "backend_model": backend.model_name(),
+            "server": backend.server,
+            "bos_tokens": next(iter(exchange.bos_tokens() or ()), None),
+        }
+        findings = count_states(questions, self.description.headline)
+        for warning in warnings_of(findings, self.yaml.get("format_advice")):
+            log.warning(f"{self.task_name}: {warning}")
+        if metadata["tokens"]["questions"]:
+            log.info(f"{self.task_name}: {tokens_text(metadata['tokens'])}.")
+        log.info(f"Signature: {metadata['signature']}")
+        # lm-eval's table gets pasted into papers, so the task's name there has the marks.
+        alias: list[Any] = [
+            self.yaml.get("task_alias") or self.task_name,
+            self.description.remarks and f"({self.description.remarks})",
+            setup.label and f"[{setup.label}]",
+            setup.split != "validation" and f"[{setup.split} split]",
+            setup.origin != "official" and f"[{setup.origin} data]",
+        ]
+        self._saved = {
+            "task_alias": " ".join(filter(None, alias)),
+            "num_fewshot": setup.shots,
+            "metadata": metadata,
+        } | ({"generation_kwargs": exchange.generation} if exchange.generation else {})
+
+    # The docs
 
     def download(self, *_: Any, **__: Any) -> None:
-        self.dataset = load_splits(self.definition)
+        self.dataset = self._splits
 
     @cached_property
     def eval_docs(self) -> Dataset:
         """Cached, since lm-eval asks for them four times."""
-        docs = evaluated_docs(self.definition, self.dataset, self.make_docs)
-        check_takes_history(self.definition, self.dataset, docs)
-        setup, has_fields = self.definition.setup, {"id", "context"} <= set(docs.column_names)
-        if not (self.definition.yaml.get("takes_context") and has_fields):
-            return docs  # `check_docs` names a field that is missing
-        rows, papers = docs.to_list(), self.dataset.records(self.definition.split)
-        self.contexts = choose_contexts(setup.context or PAPER, rows, papers)
-        if setup.context == PAPER and not setup.top_passages:
-            return docs
-        texts = (self.contexts.text(row, setup.top_passages) for row in rows)
-        return to_dataset([row | {"context": text} for row, text in zip(rows, texts, strict=True)])
+        docs = self.make_docs(self.split) if len(self.dataset[self.split]) else []
+        if not len(docs):
+            kind = f" with {self.yaml['asks_only']}" if self.yaml.get("asks_only") else ""
+            raise SeekqaError(
+                f"{self.dataset.files[self.split].path} has no usable question{kind} for "
+                f"{self.yaml['task']}. Give a file that has some."
+            )
+        for problem in problems_of_settings(self.yaml, self.dataset, docs):
+            raise SeekqaError(f"{self.yaml['task']}: {problem}")
+        return docs
 
     def validation_docs(self) -> Dataset:
         return self.eval_docs
@@ -105,85 +232,30 @@ class SignedTask(ConfigurableTask):
         super().set_fewshot_seed(seed)
 
     def doc_iterator(
-        self,
-        *,
-        rank: int = 0,
-        limit: int | None = None,
-        world_size: int = 1,
-        samples: Sequence[int] | None = None,
+        self, *, rank: int = 0, limit: int | None = None, world_size: int = 1, samples: Any = None
     ) -> Iterator[tuple[int, Doc]]:
-        rows = chosen_rows(self.task_name, len(self.eval_docs), limit, samples)
-        ranks = self.assign_ranks(list(rows), world_size)
-        own = {row: rows[row] for row, owner in zip(rows, ranks, strict=True) if owner == rank}
-        for number, doc in zip(own.values(), self.eval_docs.select(list(own)), strict=True):
-            # After a run, a doc is as it was asked: within the budget, with any own history, and
-            # with the record of its reply.
-            asked = self._asked.get(number, doc)
-            yield number, asked if asked.get("id") == doc.get("id") else doc
+        rows = self._chosen_rows(limit, samples)
+        # Own history needs a dialogue on one rank, but lm-eval fails if a rank gets nothing.
+        groups = list(self.eval_docs.select(rows)["dialogue_id"]) if self.setup.own_history else []
+        groups = groups if len(set(groups)) >= world_size else list(rows)
+        ranks = {group: place % world_size for place, group in enumerate(dict.fromkeys(groups))}
+        own = [row for row, group in zip(rows, groups, strict=True) if ranks[group] == rank]
+        for row, doc in zip(own, self.eval_docs.select(own), strict=True):
+            # After a run, a doc is as it was asked, and has the record of its reply.
+            asked = self._asked.get(rows[row], doc)
+            yield rows[row], asked if asked.get("id") == doc.get("id") else doc
 
-    def build_all_requests(self, **options: Any) -> None:
-        evaluation, self._asked = Evaluation.join(self.task_name), {}
-        with evaluation.ending_on_failure():
-            exchange = Exchange(self.definition, evaluation, self.generation())
-            self._running = exchange, self._sign(exchange, self.prepare(exchange, options), options)
-            if options.get("cache_requests"):
-                evaluation.warn_once(
-                    "seekqa's tasks bypass --cache_requests: its key ignores the data and settings."
-                )
-            self.build(exchange, options | {"cache_requests": False})
+    def _chosen_rows(self, limit: int | None, samples: Sequence[int] | None) -> dict[int, int]:
+        """Each row to ask, with lm-eval's number for it, which is its place in `--samples`."""
+        total = len(self.eval_docs)
+        rows = samples or range(min(int(limit or total), total))
+        if wrong := [row for row in rows if row not in range(total)]:
+            raise SeekqaError(
+                f"--samples: {self.task_name} has docs 0 to {total - 1}, and no doc {wrong[0]!r}."
+            )
+        return {row: place for place, row in enumerate(rows)}
 
-    def construct_requests(self, doc: Doc, ctx: Any, **options: Any) -> Any:
-        request = super().construct_requests(doc, ctx, **options)
-        if self._running:
-            self._running[0].adapt(request)
-        return request
 
-    def apply_filters(self) -> None:
-        assert self._running, "lm-eval builds the requests first"
-        exchange, saved = self._running
-        with exchange.evaluation.ending_on_failure():
-            self.collect(exchange)
-        exchange.evaluation.leave(self.task_name)
-        for request in self.instances if exchange.generation else []:
-            self._asked[request.doc_id] = request.doc | {DOC_KEY: request.reply.to_save()}
-        self._running, self._saved = None, saved
-
-    def dump_config(self) -> Config:
-        config = super().dump_config()
-        return {**config, **self._saved, "metadata": config["metadata"] | self._saved["metadata"]}
-
-    def sign_anew(self, **fields: Any) -> None:
-        """For what only the replies show."""
-        assert self._running
-        line = signature(self.task_name, replace(self._setup, **fields))
-        self._running[1]["metadata"]["signature"] = line
-        log.info(f"Signature: {line}")
-
-    def _sign(self, exchange: Exchange, fields: dict[str, Any], options: dict[str, Any]) -> Config:
-        definition, description, total = self.definition, self.description, len(self.eval_docs)
-        rows = list(
-            chosen_rows(self.task_name, total, options.get("limit"), options.get("samples"))
-        )
-        setup = self._setup = replace(
-            definition.setup,
-            context=self.contexts and self.contexts.value,
-            chat=chat_mode(
-                options.get("apply_chat_template"),
-                options.get("fewshot_as_multiturn"),
-                fields["shots"],
-            ),
-            **fields,
-            **signing.measured_fields(definition, description, self.dataset, rows, total),
-            **signing.model_fields(exchange, self.protocol_generation, options),
-        )
-        model = setup.model_name or exchange.backend.model_name()
-        metadata = signing.saved_metadata(
-            self.task_name, setup, description, self.dataset, rows, model
-        )
-        log.info(f"Signature: {metadata['signature']}")
-        metadata |= signing.backend_metadata(exchange, options)
-        return {
-            "task_alias": signing.alias(definition, description, setup),
-            "num_fewshot": fields["shots"],
-            "metadata": metadata,
-        } | ({"generation_kwargs": exchange.generation} if exchange.generation else {})
+def first_text(reply: Any) -> str:
+    """A filter may hand a user's scorer several repeats."""
+    return str(next(iter(reply), "") if isinstance(reply, list) else reply)

@@ -1,9 +1,10 @@
-"""The class behind the pack's YAMLs. It adapts lm-eval's calls to the modules beside it."""
+"""The class behind the pack's YAMLs. It adds fitted prompts, own history and clustered errors."""
 
-from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
+from datasets import Dataset
 from lm_eval.api.instance import Instance
 from lm_eval.api.samplers import FirstNSampler
 
@@ -13,26 +14,17 @@ from ..backends.internals import Evaluation, apply_filters_to
 from ..backends.tokens import Prompt
 from ..messages import SeekqaError
 from ..metrics.answer import opened_by
-from ..protocols.scoring import Doc, Scores
-from ..records.reply import token_totals
-from ..records.states import Advisor
-from . import definition as keys
-from . import docs as own_history
-from .asking import Exchange, with_one_reply_length
-from .definition import Config
-from .docs import check_docs
-from .fitting import ContextCounter, context_counter
-from .prompts import (
-    Limit,
-    Prompter,
-    ShotPool,
-    check_chat_template,
-    draw_shots,
-    find_limit,
-    rendered,
-)
-from .scoring import Aggregations, Review, Scorecard, first_text, with_metric_defaults
-from .signed_task import SignedTask
+from ..metrics.statistics import mean
+from ..protocols.scoring import Doc, Scores, scoring_of
+from ..records.setup import PAPER, Setup
+from ..records.states import CUT_OFF, Question
+from . import prompts, scoring
+from .asking import Conversation, Exchange, conversations, cut_prompts, with_one_reply_length
+from .definition import Config, checked, describe, protocol_text
+from .docs import Contexts, choose_contexts, problems_of_docs, to_dataset
+from .fitting import ContextCounter
+from .prompts import NO_LIMIT, Limit, Prompter
+from .signed_task import SignedTask, first_text
 
 _PROMPT_OPTIONS = (
     "system_instruction", "apply_chat_template", "fewshot_as_multiturn", "chat_template",
@@ -41,89 +33,98 @@ _PROMPT_OPTIONS = (
 
 class SeekqaTask(SignedTask):
     def __init__(self, config: Config) -> None:
-        config = with_metric_defaults(keys.checked(config))
-        self.scorecard = Scorecard(config)
-        self.scoring = self.scorecard.scoring
-        self._prompter: Prompter | None = None
-        self._dialogues: own_history.Dialogues | None = None
-        self._review: Review | None = None
+        config = scoring.with_metric_defaults(checked(config))
+        self.scoring = scoring_of(config["process_results"])
+        self._scores = scoring.listed_scores(config)
+        self.contexts: Contexts | None = None  # once the docs are made, if it takes `context`
+        self._prompter: Prompter | None = None  # during a run
+        self._shown: dict[str, Scores] = {}  # by id, the metrics of what a run showed and received
+        self._rows: dict[str | None, Scores] = {}  # by id, those that lm-eval has yet to fetch
         super().__init__(config)
         self.config.generation_kwargs = with_one_reply_length(self.config.generation_kwargs)
         self.protocol_generation = dict(self.config.generation_kwargs)
-        self.description = self.definition.describe(self.dataset.corpus, self.scorecard.scores)
-        if protocol := self.definition.protocol_text(self.description):
+        self.description = describe(self.yaml, self.setup, self.dataset.corpus.name, self._scores)
+        if protocol := protocol_text(self.yaml, self.description.parent):
             self.config.metadata["protocol"] = protocol
-        check_docs(self.definition, self.eval_docs, self.description.cluster)
-        self.scorecard.rehearse(self.eval_docs, self._trial_rows, self.aggregation())
+        scoring.rehearse(self.yaml, self.eval_docs, self._rehearsed_rows, self.aggregation())
+
+    @cached_property
+    def eval_docs(self) -> Dataset:
+        docs = super().eval_docs
+        self.yaml["cluster"] = self.yaml.get("cluster") or f"{self.dataset.corpus.unit}_id"
+        for problem in problems_of_docs(docs, self.yaml["cluster"]):
+            raise SeekqaError(f"{self.yaml['task']}: {problem}")
+        if not self.yaml.get("takes_context"):
+            return docs
+        rows, top = docs.to_list(), self.setup.top_passages
+        papers = self.dataset.records(self.split)
+        self.contexts = choose_contexts(self.setup.context or PAPER, rows, papers)
+        if self.setup.context == PAPER and not top:
+            return docs
+        return to_dataset([row | {"context": self.contexts.text(row, top)} for row in rows])
 
     # Prompts
 
     def generation(self) -> Generation:
         return with_one_reply_length(super().generation(), self.protocol_generation["max_gen_toks"])
 
-    def prepare(self, exchange: Exchange, options: dict[str, Any]) -> dict[str, Any]:
-        setup, shots = self.definition.setup, self._shots(self.config.num_fewshot)
-        limit = find_limit(exchange.backend, setup, exchange.generation["max_gen_toks"])
-        check_chat_template(self.definition, options, limit)
-        if setup.own_history:
-            own_history.check_backend(
-                self.task_name, exchange.backend, options.get("world_size", 1)
-            )
-        counter = context_counter(exchange.backend, self.definition, is_fitted=bool(limit.fitter))
-        self._prompter = Prompter(self.definition, self.doc_to_text, shots, limit, counter)
+    def prepare(self, exchange: Exchange) -> dict[str, Any]:
+        limit = prompts.find_limit(
+            exchange.backend, self.setup, exchange.generation["max_gen_toks"]
+        )
+        prompts.check_chat_template(self.yaml, exchange.options, limit)
+        self._prompter = self.prompter(self.config.num_fewshot, exchange.backend, limit)
+        shots, counter = self._prompter.shots, self._prompter.counter
         # A doc that was drawn with `stop_seed` has it as a field.
         is_drawn = "stop_seed" in self.features or (shots and shots.depends_on_stop_seed)
         return {
-            "stop_seed": setup.stop_seed if is_drawn else None,
+            "context": self.contexts and self.contexts.value,
+            "stop_seed": self.setup.stop_seed if is_drawn else None,
             "shots": shots.count if shots else 0,
             "shot_seed": self.shot_seed if shots and shots.is_seeded else None,
             "window": limit.size,
             "backend_cuts": limit.backend_cuts,
-            "budget_tokenizer": counter.identity if counter and setup.budget else None,
+            "budget_tokenizer": counter.identity if counter and self.setup.budget else None,
         }
 
-    def _shots(self, count: int) -> ShotPool | None:
-        return draw_shots(
-            self.config, self.dataset, count, self.shot_seed, self.description.cluster
+    def prompter(self, shots: int, backend: Backend, limit: Limit = NO_LIMIT) -> Prompter:
+        budget, counter = self.setup.budget, None
+        if prompts.counts_context(self.yaml, self.setup) and (budget or backend.lm is not None):
+            tokenizer, reason = backend.tokenizer(may_fetch=bool(budget or limit.fitter))
+            if tokenizer is None and budget:
+                raise SeekqaError(
+                    f"{self.task_name}: budget={budget} counts the model's tokens, but no "
+                    f"tokenizer {reason}. Name one by adding tokenizer=NAME to --metadata."
+                )
+            counter = None if tokenizer is None else ContextCounter(tokenizer)
+        pool = prompts.draw_shots(
+            self.config, self.dataset, shots, self.shot_seed, self.yaml["cluster"]
         )
+        return Prompter(self.yaml, self.setup, pool, limit, counter)
 
-    def doc_to_text(self, doc: Doc, doc_to_text: Any = None) -> Any:
-        template = doc_to_text or self.config.doc_to_text
-        if isinstance(template, str) and template not in self.features:
-            return rendered(template, doc, self.task_name)
-        return super().doc_to_text(doc, doc_to_text)
-
-    def fewshot_context(self, doc: Doc, num_fewshot: int, **options: Any) -> Prompt:
-        prompter = self._prompter if self._running else None
-        prompter = prompter or self._prompter_without_model(num_fewshot)
-        return prompter.prompt(doc, partial(self._assemble, options))
-
-    def unfitted_prompts(self) -> Iterator[tuple[Doc, str]]:
-        """Each doc with the prompt that a run would build if it had no window or chat template."""
-        prompter = self._prompter_without_model(self.config.num_fewshot)
-        for doc in self.eval_docs:
-            assemble = partial(self._assemble, {"gen_prefix": self.doc_to_prefix(doc)})
-            yield prompter.as_asked(doc), prompter.prompt(doc, assemble)
-
-    def _prompter_without_model(self, num_fewshot: int) -> Prompter:
-        counter = self.named_counter() if self.definition.setup.budget else None
-        return Prompter(
-            self.definition, self.doc_to_text, self._shots(num_fewshot), Limit(), counter
-        )
-
-    def named_counter(self) -> ContextCounter | None:
-        return context_counter(self._named_backend, self.definition)
+    @cached_property
+    def no_backend(self) -> Backend:
+        """Outside a run, only the settings can name a tokenizer."""
+        return find_backend(Evaluation(), self.yaml["metadata"])
 
     def named_tokenizer(self) -> Any:
-        tokenizer, reason = self._named_backend.tokenizer(may_fetch=True)
+        tokenizer, reason = self.no_backend.tokenizer(may_fetch=True)
         if tokenizer is None:
             raise SeekqaError(f"No tokenizer {reason}. Check --tokenizer.")
         return tokenizer
 
-    @cached_property
-    def _named_backend(self) -> Backend:
-        """Outside a run, only the settings can name a tokenizer."""
-        return find_backend(Evaluation(), self.definition.metadata)
+    def doc_to_text(self, doc: Doc, doc_to_text: Any = None) -> Any:
+        template = doc_to_text or self.config.doc_to_text
+        if isinstance(template, str) and template not in self.features:
+            return prompts.rendered(template, doc, self.task_name)
+        return super().doc_to_text(doc, doc_to_text)
+
+    def fewshot_context(
+        self, doc: Doc, num_fewshot: int, prompter: Prompter | None = None, **options: Any
+    ) -> Prompt:
+        prompter = prompter or self._prompter or self.prompter(num_fewshot, self.no_backend)
+        options.setdefault("gen_prefix", self.doc_to_prefix(doc))
+        return prompter.prompt(doc, partial(self._assemble, options))
 
     def _assemble(self, options: dict[str, Any], doc: Doc, shots: list[Doc]) -> Prompt:
         self.sampler = FirstNSampler(shots)
@@ -131,105 +132,130 @@ class SeekqaTask(SignedTask):
 
     # Requests
 
-    def construct_requests(self, doc: Doc, ctx: Any, **options: Any) -> Any:
+    def construct_requests(self, doc: Doc, ctx: Any, **options: Any) -> Instance:
         doc = self._prompter.as_asked(doc) if self._prompter else doc
         request = super().construct_requests(doc, ctx, **options)
         # Lets `hf-fast` stop a reply early, unless a filter may read any part of it.
         request.is_settled = None if self.config.filter_list else self.scoring.is_settled
         return request
 
-    def assign_ranks(self, rows: list[int], world_size: int) -> list[int]:
-        ranks = []
-        if self.definition.setup.own_history:
-            ranks = own_history.whole_dialogue_ranks(self.eval_docs, rows, world_size)
-        return ranks or super().assign_ranks(rows, world_size)
-
-    def build(self, exchange: Exchange, options: dict[str, Any]) -> None:
+    def check_requests(self, exchange: Exchange) -> None:
         assert self._prompter
-        super().build(exchange, options)
-        self._dialogues = None
-        if self.definition.setup.own_history:
-            ask = partial(self._request, {key: options.get(key) for key in _PROMPT_OPTIONS})
-            self._dialogues = own_history.Dialogues(self.eval_docs, self.instances, ask)
-            self.instances[:] = self._dialogues.first_wave()
-        self._prompter.require_fit()
-        prompt = self.instances[0].arguments[0]
-        end = opened_by(prompt) if isinstance(prompt, str) else None
-        if end and exchange.backend.think_end_token is None:
-            exchange.backend.warn(
+        backend, prompt = exchange.backend, self.instances[0].args[0]
+        self._prompter.require_fit([request.doc for request in self.instances])
+        if self.setup.own_history and backend.lm is None:
+            raise SeekqaError(
+                f"{self.task_name}: own_history asks the model for each later turn, and the model "
+                "was not found. Run the task through lm-eval's evaluate or simple_evaluate."
+            )
+        if (end := opened_by(prompt)) and backend.think_end_token is None:
+            backend.warn(
                 "The chat template opens a <think> block, so reasoning would be scored as the "
                 f"answer. Add think_end_token={end!r} to --model_args, and raise max_gen_toks."
             )
 
-    def _request(self, options: dict[str, Any], doc: Doc, number: int) -> Any:
-        """One more request, as lm-eval's `build_all_requests` makes them."""
-        prefix, shots = self.doc_to_prefix(doc), self.config.num_fewshot
-        prompt = self.fewshot_context(doc, shots, gen_prefix=prefix, **options)
-        metadata = (self.task_name, number, self.config.repeats)
-        return self.construct_requests(doc, prompt, metadata=metadata)
+    def ask(self, exchange: Exchange, requests: list[Instance]) -> list[Instance]:
+        if not self.setup.own_history:
+            return super().ask(exchange, requests)
+        prompter = self._prompter
+        options = {key: exchange.options.get(key) for key in _PROMPT_OPTIONS}
+        chosen = {request.doc["id"]: request for request in requests}
 
-    def collect(self, exchange: Exchange) -> None:
-        assert self._prompter
-        super().collect(exchange)
-        if dialogues := self._dialogues:
-            while wave := dialogues.next_wave(self.instances, self._answer):
-                self._prompter.require_fit()
-                self.instances[:] = wave
-                exchange.generate(wave)
-                super().collect(exchange)
-            self.instances[:] = dialogues.chosen_requests
-        self._prompter.close()
-        advisor = self.advisor(
-            exchange.backend.think_end_token, exchange.generation["max_gen_toks"]
-        )
-        is_fitted = bool(self.definition.setup.budget) or self._prompter.has_trimmed
-        self._review = Review(self.task_name, self.instances, advisor, exchange.backend, is_fitted)
-        if self._review.has_cut_prompts:
-            self.sign_anew(backend_cuts="yes")
+        def next_turn(conversation: Conversation, **fields: Any) -> Instance:
+            assert prompter
+            doc = conversation.turns.pop(0) | fields
+            prompt = self.fewshot_context(doc, self.config.num_fewshot, **options)
+            prompter.require_fit([doc])
+            number = chosen[doc["id"]].doc_id if doc["id"] in chosen else -1
+            metadata = self.task_name, number, self.config.repeats
+            request = self.construct_requests(doc, prompt, metadata=metadata)
+            request.conversation, request.goes_on = conversation, bool(conversation.turns)
+            exchange.adapt(request)
+            if doc["id"] in chosen:
+                chosen[doc["id"]] = request
+            return request
 
-    def _answer(self, request: Any) -> str:
-        return self.scoring.answer(first_text(request.filtered_resps[self.description.filter]))
+        def follow_up(request: Instance) -> list[Instance]:
+            if not request.goes_on:
+                return []
+            doc, reply = request.doc, first_text(self.filtered(request.doc, request.resps)[0])
+            pair = {"question": doc["question"], "answer": self.scoring.answer(reply)}
+            failed = doc.get("failed_turns", 0) + bool(request.results[0].error)
+            fields = {"failed_turns": failed} if failed else {}
+            return [next_turn(request.conversation, history=[*doc["history"], pair], **fields)]
 
-    def advisor(self, think_end_token: object, max_gen_toks: int | None = None) -> Advisor:
-        advice = self.definition.yaml.get("format_advice")
-        return Advisor(self.description.headline, think_end_token, advice, max_gen_toks)
+        exchange.ask([*map(next_turn, conversations(self.eval_docs.to_list(), chosen))], follow_up)
+        return list(chosen.values())
 
     # Scores
 
-    def process_results(self, doc: Doc, results: list[str]) -> Scores:
+    def score(self, exchange: Exchange, requests: list[Instance]) -> list[Question]:
+        assert self._prompter
+        # It is let go, since it would keep the model in memory.
+        prompter, backend, self._prompter, self._rows = self._prompter, exchange.backend, None, {}
+        shown = [prompter.metrics(request.doc, self.doc_to_text) for request in requests]
+        if backend.is_api:
+            words = [len(str(request.args[0]).split()) for request in requests]
+            counts = [request.results[0].prompt_tokens for request in requests]
+            is_fitted = bool(self.setup.budget) or any(own["trimmed"] for own in shown)
+            cuts = cut_prompts(words, counts, is_fitted)
+            for request, is_cut in zip(requests, cuts, strict=True):
+                request.results[0] = replace(request.results[0], is_prompt_cut=is_cut)
+        replies, token = [request.results[0] for request in requests], backend.think_end_token
+        # Neither a server nor a backend says which part of a prompt it cut.
+        is_unseen = any(reply.is_prompt_cut for reply in replies) or any(
+            prompter.fits[request.doc["id"]].excess for request in requests
+        )
+        is_apart = any(reply.reasoning is not None for reply in replies)
+        is_opened = opened_by(requests[0].args[0])
+        knows_reasonings_end = (
+            is_apart or is_opened if token is None else not backend.hides_reasoning
+        )
+        for request, reply, own in zip(requests, replies, shown, strict=True):
+            if is_unseen:
+                is_cut = reply.is_prompt_cut or bool(own["trimmed"])
+                own = dict.fromkeys(own) | {"trimmed": float(is_cut)}
+            if knows_reasonings_end:
+                own[CUT_OFF] = float(reply.is_cut_off(token, request.args[0]))
+            self._shown[request.doc["id"]] = own
+        questions = super().score(exchange, requests)
+        self._rows = {question.id: question.values for question in questions}
+        return questions
+
+    def process_results(self, doc: Doc, results: list[Any]) -> Scores:
+        if doc["id"] in self._rows:  # under the first filter, which `score` has applied already
+            return self._rows.pop(doc["id"])
         scorer = self.config.process_results  # --predict_only replaces it with a string
-        own = self._prompter.metrics(doc) if self._prompter else {}
-        own = self._review.metrics(doc, own) if self._review else own
         scores = scorer(doc, results) if callable(scorer) else {}
-        row = self.scorecard.row(scores, own, results[0], doc[self.description.cluster])
-        if self._review:
-            reply = first_text(results[0])
-            self._review.add(doc, reply, self.scoring.answer(reply), row)
+        row = self.row(doc, results[0], scores, self._shown.get(doc["id"], {}))
         return row if callable(scorer) else {"bypass": None} | row
 
-    def filtered(self, doc: Doc, reply: str) -> list[Any]:
-        """What each pipeline of `filter_list` makes of a reply."""
-        request = Instance("generate_until", doc, (), 0, resps=[reply] * self.config.repeats)
+    def row(self, doc: Doc, reply: Any, scores: Scores, shown: Scores) -> Scores:
+        """One question's values, each followed by its input to the standard error."""
+        row = {name: scores[name] for name in self._scores if name in scores} | shown
+        row["empty"] = float(not self.scoring.answer(first_text(reply)))
+        cluster = doc[self.yaml["cluster"]]
+        return row | {f"{name}_stderr": (cluster, value) for name, value in row.items()}
+
+    def filtered(self, doc: Doc, replies: list[str]) -> list[Any]:
+        """What each pipeline of `filter_list` makes of a question's replies."""
+        request = Instance("generate_until", doc, (), 0, resps=replies)
         apply_filters_to(self, [request])
         return list(request.filtered_resps.values())
 
-    def _trial_rows(self, doc: Doc, reply: str) -> list[Scores]:
-        return [self.process_results(doc, [text]) for text in self.filtered(doc, reply)]
+    def _rehearsed_rows(self, doc: Doc, reply: str) -> list[Scores]:
+        texts = self.filtered(doc, [reply] * self.config.repeats)
+        return [self.process_results(doc, [text]) for text in texts]
 
-    def aggregation(self) -> Aggregations:
-        return self.scorecard.aggregations(super().aggregation())
+    def aggregation(self) -> scoring.Aggregations:
+        figures = dict.fromkeys(scoring.own_metrics(self.yaml), mean) | super().aggregation()
+        return scoring.with_standard_errors(figures, self.scoring)
 
     def higher_is_better(self) -> dict[str, bool]:
-        return self.scorecard.own_metrics | dict(super().higher_is_better())
+        return scoring.own_metrics(self.yaml) | dict(super().higher_is_better())
 
-    def dump_config(self) -> Config:
-        config = super().dump_config()
-        if "signature" in config["metadata"]:
-            config["metadata"]["counts"] = dict(self.scorecard.counts)
-        # These are of the whole run. One of several ranks sees only a part, and under
-        # --predict_only nothing is scored, so the commands then count the samples.
-        if self._review and len(self.instances) == self.scorecard.counts.get("empty", {}).get("n"):
-            config["metadata"]["tokens"] = token_totals([item.reply for item in self.instances])
-            if callable(self.config.process_results):
-                config["metadata"]["findings"] = self._review.findings
-        return config
+    def saved_metadata(self, setup: Setup, questions: list[Question]) -> Config:
+        metadata = super().saved_metadata(setup, questions)
+        if not callable(self.config.process_results):  # the commands will score the samples
+            metadata["reply_rules"] = None
+        return metadata | {"counts": scoring.counts_of(questions, self.aggregation(), self.scoring)}

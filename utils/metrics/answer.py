@@ -88,9 +88,9 @@ def find_reasoning(replies: Sequence[str]) -> Reasoning | None:
     return None
 
 
-def opened_by(prompt: str) -> str | None:
+def opened_by(prompt: object) -> str | None:
     """The tag that would close a block of reasoning with which the prompt ends."""
-    tail = prompt.rstrip()[-45:]
+    tail = prompt.rstrip()[-45:] if isinstance(prompt, str) else ""  # not a chat API's messages
     tag = next((tag for tag in _TAG.findall(tail) if tail.endswith(tag)), "")
     return usual_closer(tag) if _NAMES_THOUGHT.search(tag) and not _is_closing(tag) else None
 

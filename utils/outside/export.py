@@ -11,14 +11,14 @@ from ..backends.base import stops_of
 from ..backends.tokens import TokenCounter
 from ..data.corpora import QASPER
 from ..data.files import full_path, write_output
-from ..data.rows import qrels_line
 from ..harness.asking import REPLY_LENGTH_ALIASES
 from ..harness.loading import load_task
+from ..harness.task import SeekqaTask
 from ..messages import SeekqaError
 from ..protocols.contexts import gold_passages
 from ..protocols.qasper import passage_ids, passages
 from ..protocols.scoring import Doc
-from ..records.setting import at_least, token_count
+from ..records.setting import positive
 
 Row = dict[str, Any]
 
@@ -31,54 +31,53 @@ def export(
     data: str | Path | None = None,
     stop_seed: int | None = None,
     *,
+    output_path: str | Path | None = None,
+    **options: Any,
+) -> list[Any]:
+    """The rows that `seekqa export` prints. `options` are its other flags, and any setting."""
+    rows = list(exported(task, data=data, stop_seed=stop_seed, **options))
+    if output_path:
+        write_rows(rows, output_path)
+    return rows
+
+
+def exported(
+    name: str,
     include_path: str | Path | None = None,
     openai_batch: str | None = None,
-    output_path: str | Path | None = None,
     gen_kwargs: Mapping[str, Any] | None = None,
     limit: int | None = None,
     qrels: bool = False,
     **settings: Any,
-) -> list[Any]:
-    """The rows that `seekqa export` prints. `settings` are others, such as `split` or `context`."""
-    settings |= {"data": data, "stop_seed": stop_seed}
-    rows: list[Any] = list(
-        qrels_lines(task, settings, include_path, limit)
-        if qrels
-        else exported_rows(task, settings, include_path, openai_batch, gen_kwargs or {}, limit)
-    )
-    if output_path:
-        write_lines(rows if qrels else map(json.dumps, rows), output_path)
-    return rows
-
-
-def exported_rows(
-    name: str,
-    settings: Row,
-    include_path: str | Path | None,
-    openai_batch: str | None,
-    gen_kwargs: Mapping[str, Any],
-    limit: int | None,
-) -> Iterator[Row]:
+) -> Iterator[Any]:
     task = load_task(name, settings, include_path)
-    if task.definition.setup.own_history:
+    limit = None if limit is None else positive("limit", limit)
+    return _qrels(task, limit) if qrels else _rows(task, openai_batch, gen_kwargs or {}, limit)
+
+
+def _rows(
+    task: SeekqaTask, openai_batch: str | None, gen_kwargs: Mapping[str, Any], limit: int | None
+) -> Iterator[Row]:
+    if task.setup.own_history:
         raise SeekqaError(
-            f"{name} cannot be exported: each of its prompts holds the model's own earlier "
+            f"{task.task_name} cannot be exported: its prompts hold the model's own earlier "
             "answers, which do not exist yet. Export quac_all_turns, or run the task against a "
             "server with `seekqa run`."
         )
     generation = task.generation() | {_NAMES.get(key, key): gen_kwargs[key] for key in gen_kwargs}
     if generation["max_gen_toks"] is not None:
-        generation["max_gen_toks"] = token_count("max_gen_toks", generation["max_gen_toks"])
-    by_id = {record["id"]: record for record in task.dataset.records(task.definition.split)}
-    counter = TokenCounter(task.named_tokenizer()) if settings.get("tokenizer") else None
+        generation["max_gen_toks"] = positive("max_gen_toks", generation["max_gen_toks"])
+    by_id = {record["id"]: record for record in task.dataset.records(task.split)}
+    counter = task.yaml["metadata"].get("tokenizer") and TokenCounter(task.named_tokenizer())
     counts = []
-    for doc, prompt in islice(task.unfitted_prompts(), _checked(limit)):
+    prompter = task.prompter(task.config.num_fewshot, task.no_backend)
+    for whole in islice(task.eval_docs, limit):
+        doc, prompt = prompter.as_asked(whole), task.fewshot_context(whole, 0, prompter)
         messages = [{"role": "user", "content": prompt}]
         counts += [counter.encode(messages if openai_batch else prompt).count] if counter else []
         if openai_batch:  # whose rows may have no other field
-            yield _batch_request(
-                doc["id"], {"model": openai_batch, "messages": messages}, generation
-            )
+            body = {"model": openai_batch, "messages": messages}
+            yield _batch_request(doc["id"], body, generation)
             continue
         row = {
             "id": doc["id"],
@@ -88,18 +87,11 @@ def exported_rows(
             "max_gen_toks": generation["max_gen_toks"],
             "until": stops_of(generation),
         }
-        yield (
-            row
-            | ({"prompt_tokens": counts[-1]} if counter else {})
-            | _source(doc, by_id)
-            | _ranking(task, doc)
-        )
+        row |= {"prompt_tokens": counts[-1]} if counter else {}
+        texts = task.contexts and task.contexts.ranking(doc, task.setup.top_passages)
+        yield row | _source(doc, by_id) | ({} if texts is None else {"context": texts})
     if counter:
         print(f"seekqa: {len(counts):,} prompts, {sum(counts):,} prompt tokens", file=sys.stderr)
-
-
-def _checked(limit: int | None) -> int | None:
-    return None if limit is None else at_least(1)("limit", limit)
 
 
 def _source(doc: Doc, records: dict[str, Any]) -> Row:
@@ -113,24 +105,19 @@ def _source(doc: Doc, records: dict[str, Any]) -> Row:
     return {}
 
 
-def _ranking(task: Any, doc: Doc) -> Row:
-    texts = task.contexts and task.contexts.ranking(doc, task.definition.setup.top_passages)
-    return {} if texts is None else {"context": texts}
-
-
-def qrels_lines(
-    name: str, settings: Row, include_path: str | Path | None, limit: int | None
-) -> list[str]:
+def _qrels(task: SeekqaTask, limit: int | None) -> Iterator[str]:
     """TREC's judgements: each passage that any annotator gave as evidence is relevant."""
-    task = load_task(name, settings, include_path)
     if task.description.corpus != QASPER.name:
-        raise SeekqaError(f"{name} has no evidence passages. Use --qrels with qasper_full.")
-    asked, lines = set(islice(task.eval_docs["id"], _checked(limit))), []
-    for paper in task.dataset.records(task.definition.split):
+        raise SeekqaError(f"{task.task_name} has no evidence. Use --qrels with qasper_full.")
+    asked = set(islice(task.eval_docs["id"], limit))
+    if spaced := [question for question in asked if len(question.split()) != 1]:
+        raise SeekqaError(
+            f"The question id {spaced[0]!r} has white space, which qrels cannot hold."
+        )
+    for paper in task.dataset.records(task.split):
         ids = passage_ids(paper)
         for question, places in gold_passages(paper).items():
-            lines += [qrels_line(question, ids[place]) for place in places if question in asked]
-    return lines
+            yield from (f"{question} 0 {ids[place]} 1" for place in places if question in asked)
 
 
 def _batch_request(identifier: str, body: Row, generation: Row) -> Row:
@@ -142,5 +129,9 @@ def _batch_request(identifier: str, body: Row, generation: Row) -> Row:
     return {"custom_id": identifier, "method": "POST", "url": "/v1/chat/completions", "body": body}
 
 
-def write_lines(lines: Iterable[str], path: str | Path) -> None:
-    write_output(full_path(path), (f"{line}\n".encode() for line in lines))
+def as_line(row: Row | str) -> str:
+    return row if isinstance(row, str) else json.dumps(row)
+
+
+def write_rows(rows: Iterable[Row | str], path: str | Path) -> None:
+    write_output(full_path(path), (f"{as_line(row)}\n".encode() for row in rows))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,14 +12,14 @@ from ..analysis.wording import listed
 from ..harness.docs import choose_contexts
 from ..harness.fitting import ContextCounter
 from ..harness.loading import load_task
-from ..harness.signing import measured_fields
+from ..harness.task import SeekqaTask
 from ..messages import SeekqaError
 from ..protocols.contexts import evidence_recall
 from ..protocols.scoring import Doc
 from ..records.reply import Reply
 from ..records.setup import SETTINGS, Setup, signature
 from ..records.states import Question
-from ..runs.run import Model, Run, Source, totals_of
+from ..runs.run import Model, Run, Source, Total
 
 if TYPE_CHECKING:
     import pandas
@@ -37,9 +37,8 @@ def recall(
 ) -> "pandas.DataFrame":
     """The rows of `seekqa recall --csv`. `settings` are others, such as `data` or `tokenizer`."""
     given = [item for one in contexts for item in ([one] if isinstance(one, str | Path) else one)]
-    return recall_table(
-        given, settings | {"budget": budget, "top_passages": top_passages}
-    ).to_frame()
+    settings |= {"budget": budget, "top_passages": top_passages}
+    return recall_table(given, settings).to_frame()
 
 
 def recall_table(given: Sequence[str | Path], settings: dict[str, Any]) -> Table:
@@ -50,19 +49,14 @@ def recall_table(given: Sequence[str | Path], settings: dict[str, Any]) -> Table
         raise SeekqaError("A budget counts tokens. Name the reader's tokenizer with --tokenizer.")
     task = load_task("qasper_full", settings | dict.fromkeys([*swept, "context"]), None)
     counter = ContextCounter(task.named_tokenizer()) if any(swept["budget"]) else None
-    docs, papers = task.eval_docs.to_list(), task.dataset.records(task.definition.split)
-    measured = measured_fields(
-        task.definition, task.description, task.dataset, range(len(docs)), len(docs)
-    )
-    shared = replace(task.definition.setup, stop_seed=None, made_by="recall", **measured)
+    docs, papers = task.eval_docs.to_list(), task.dataset.records(task.split)
+    shared = task.setup_of(range(len(docs)), stop_seed=None, made_by="recall")
     runs = []
     for name in dict.fromkeys(map(str, given)):
         contexts = choose_contexts(SETTINGS["context"].read("context", name), docs, papers)
         for top_passages in swept["top_passages"]:
-            values = [
-                _recalls(doc, contexts.text(doc, top_passages), swept["budget"], counter)
-                for doc in docs
-            ]
+            texts = (contexts.text(doc, top_passages) for doc in docs)
+            values = map(partial(_recalls, swept["budget"], counter), docs, texts)
             for budget, own in zip(swept["budget"], zip(*values, strict=True), strict=True):
                 setup = replace(
                     shared,
@@ -72,11 +66,8 @@ def recall_table(given: Sequence[str | Path], settings: dict[str, Any]) -> Table
                     budget_tokenizer=counter.identity if counter and budget else None,
                 )
                 runs.append(_run(task, setup, docs, own, Source(name)))
-    by = max(
-        (name for name in swept if any(swept[name])),
-        key=lambda name: len(swept[name]),
-        default=None,
-    )
+    given_counts = (name for name in swept if any(swept[name]))
+    by = max(given_counts, key=lambda name: len(swept[name]), default=None)
     return build_table(runs, [], None, _METRIC, by, "setup")
 
 
@@ -88,7 +79,7 @@ def _counts(name: str, given: Counts) -> list[int | None]:
 
 
 def _recalls(
-    doc: Doc, text: str, budgets: list[int | None], counter: ContextCounter | None
+    budgets: list[int | None], counter: ContextCounter | None, doc: Doc, text: str
 ) -> list[float | None]:
     """One for each budget. Counting tokens is most of the work, so it counts as few as it can."""
     recall_within = cache(lambda size: evidence_recall(doc, text[:size]))
@@ -111,21 +102,19 @@ def _recalls(
     return [*map(recall_at, budgets)]
 
 
-def _run(task: Any, setup: Setup, docs: list[Doc], values: Sequence[Any], source: Source) -> Run:
-    rows = [
-        {_METRIC: value, f"{_METRIC}_stderr": (doc["paper_id"], value)}
-        for doc, value in zip(docs, values, strict=True)
-    ]
+def _run(
+    task: SeekqaTask, setup: Setup, docs: list[Doc], values: Sequence[Any], source: Source
+) -> Run:
     questions = [
-        Question(number, doc["id"], doc["paper_id"], doc, "", "", "", row, Reply())
-        for number, (doc, row) in enumerate(zip(docs, rows, strict=True))
+        Question(number, doc["id"], doc["paper_id"], doc, "", "", "", {_METRIC: value}, Reply())
+        for number, (doc, value) in enumerate(zip(docs, values, strict=True))
     ]
     return Run(
         task=task.task_name,
         description=replace(task.description, label=None),  # which speaks of the prompt
         model=Model("no reader", "recall"),
         setup=setup,
-        totals=totals_of(task, rows),
+        totals={_METRIC: Total(None, is_outdated=True)},  # so it is taken from the questions
         signature_text=signature(task.task_name, setup),
         source=source,
         read_questions=lambda: questions,

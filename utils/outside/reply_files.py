@@ -1,16 +1,19 @@
 """Read saved replies, from lm-eval, OpenCompass, a batch API, the authors' scripts or a table."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..data.fields import Record
+from ..data.fields import Record, require_unique
 from ..data.rows import ID_KEYS, KEYED_VALUE, given_rows, read_rows, row_id
 from ..messages import SeekqaError
+from ..protocols.scoring import Doc
 from ..records.reply import Reply
 from ..records.responses import error_words, replies_in
 from ..records.setting import whole_number
-from ..runs.samples import logged_record, logged_reply
+from ..runs.files import logged_reply
+from ..runs.samples import logged_record
 
 _REPLY_KEYS = ("reply", "prediction")
 # Each of these holds a whole answer, and not a reply of which only the first line counts.
@@ -22,31 +25,65 @@ _BATCH_IDS, _BATCH_RESULTS = {"custom_id", "key"}, {"response", "result", "error
 class ReplyRow(NamedTuple):
     reply: Reply
     row: Record
-    id: str | None = None
-    position: int | None = None  # OpenCompass has no ids, only the question's place in the data
+    id: str | None = None  # None if the row has only its place, as `idx`
     is_whole_answer: bool = False
     is_sample: bool = False  # whether the row is a line of an lm-eval samples file
     is_authors: bool = False  # whether it is in the format of the data set authors' script
 
 
-def read_replies(source: Path | Iterable[Any], reply_key: str | None) -> list[ReplyRow]:
+def read_replies(source: Path | Iterable[Any], reply_key: str | None, where: str) -> list[ReplyRow]:
     """From a file, a DataFrame or a list of rows."""
     keys = [reply_key] if reply_key else [*_REPLY_KEYS, *_SPAN_KEYS]
     if isinstance(source, Path):
         rows, _ = read_rows(source, [*keys, "filtered_resps", "custom_id"])
     else:
-        rows = given_rows(source, name_of(source))
-    if not rows:
-        raise SeekqaError(f"{name_of(source)}: there are no rows. Give a row for each reply.")
-    found = [reply for row in rows for reply in _replies(row, keys, bool(reply_key))]
+        rows = given_rows(source, where)
+    if not (found := [reply for row in rows for reply in _replies(row, keys, bool(reply_key))]):
+        raise SeekqaError(f"{where}: there are no rows. Give a row for each reply.")
     # A request that failed may have been sent again, in any order and any number of times.
     answered = {item.id for item in found if not item.reply.error}
     failed = {item.id: item for item in found if item.id not in answered and not item.is_sample}
     return [item for item in found if not item.reply.error or item.is_sample] + [*failed.values()]
 
 
-def name_of(source: object) -> str:
-    return str(source) if isinstance(source, Path) else "the replies given"
+def replies_by_id(
+    replies: list[ReplyRow], docs: list[Doc], wanted_filter: str, where: str
+) -> dict[str, ReplyRow]:
+    # A samples file repeats each question under every filter of its task.
+    filters = [
+        item.row.fields.get("filter") if item.is_sample else wanted_filter for item in replies
+    ]
+    kept = wanted_filter if wanted_filter in filters else filters[0]
+    replies = [reply for reply, name in zip(replies, filters, strict=True) if name == kept]
+    ids = [reply.id or _id_at(reply, docs) for reply in replies]
+    require_unique(ids, "reply", where)
+    missing = {doc["id"] for doc in docs} - set(ids)
+    # In a table, a quotation mark that opens a cell runs over the next lines until it closes.
+    for row in (reply.row for reply in replies if missing):
+        later_lines = (
+            cell.partition("\n")[2] for cell in row.fields.values() if isinstance(cell, str)
+        )
+        if lost := missing.intersection(re.split(r"[\r\n\t,;]", "\n".join(later_lines))):
+            row.fail(
+                f"a quotation mark opens a cell that takes in the row of {min(lost)!r}",
+                "Write the file with a CSV library, or as JSON Lines.",
+            )
+    return dict(zip(ids, replies, strict=True))
+
+
+def _id_at(reply: ReplyRow, docs: list[Doc]) -> str:
+    """OpenCompass has no ids, only each question's place in the data."""
+    place = whole_number(f"{reply.row.where}: idx", reply.row.fields["idx"])
+    if place not in range(len(docs)):
+        return str(place)
+    doc = docs[place]
+    if reply.row.fields.get("gold") not in (None, doc["answers"], str(doc["answers"])):
+        reply.row.fail(
+            f"it has other gold answers than the question in place {place}, {doc['id']!r}",
+            "OpenCompass matches by position: give the --data that it ran on, and join the shards "
+            "of a split run, numbering them through.",
+        )
+    return str(doc["id"])
 
 
 def _from_batch(row: Record) -> Reply:
@@ -76,7 +113,7 @@ def _replies(row: Record, keys: Sequence[str], is_named: bool) -> Iterator[Reply
     ]
     is_authors = not is_named and bool(fields.keys() & _AUTHORS_KEYS)
     if "filtered_resps" in fields and not is_named:
-        reply = logged_record(row, logged_reply(row))
+        reply = logged_record(row.child("doc"), logged_reply(row))
         yield ReplyRow(reply, row, row.child("doc").text("id"), is_sample=True)
     elif fields.keys() & _BATCH_IDS and fields.keys() & _BATCH_RESULTS and not found:
         yield ReplyRow(
@@ -99,8 +136,7 @@ def _replies(row: Record, keys: Sequence[str], is_named: bool) -> Iterator[Reply
             key for key in fields if key.lower().endswith(("_id", "uid")) or key.lower() == "id"
         ]:
             row.fail(f"{others[0]!r} looks like an id, so position is not trusted", "Name it `id`.")
-        position = whole_number(f"{row.where}: idx", fields["idx"])
-        yield ReplyRow(Reply(_text(row, found[0])), row, position=position)
+        yield ReplyRow(Reply(_text(row, found[0])), row)
     else:
         names = " or ".join(key for key in keys if key != KEYED_VALUE)
         row.fail(

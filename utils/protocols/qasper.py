@@ -62,12 +62,17 @@ def annotated_doc(paper: Paper, question: Question) -> Doc:
             f"paper {paper['id']!r}: question {question['id']!r} has no annotation, or one with no "
             "answer of any kind. Set its unanswerable, yes_no or free_form_answer, or remove it."
         )
+    return question_doc(paper, question, annotator_answers(question))
+
+
+def question_doc(paper: Paper, question: Question, answers: list[str]) -> Doc:
     return {
         "id": question["id"],
         "paper_id": paper["id"],
         "title": paper["title"],
         "question": question["question"],
-        "annotator_answers": [answer for answer, _ in typed],
+        "answers": answers,
+        "annotator_answers": annotator_answers(question),
     }
 
 
@@ -77,12 +82,8 @@ def group_fields(paper: Paper) -> dict[str, Doc]:
     words = len(text.split())
     for question in paper["questions"]:
         annotations = question["annotations"]
-        found = [
-            text.find(quoted)
-            for one in annotations
-            for quoted in one["evidence"]
-            if quoted in paragraphs
-        ]
+        evidence = {quoted for one in annotations for quoted in one["evidence"]}
+        found = [*map(text.find, evidence & paragraphs)]
         fields[question["id"]] = {
             "answer_types": [kind for answer, kind in map(_typed_answer, annotations) if answer],
             "paper_words": words,

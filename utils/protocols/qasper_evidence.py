@@ -177,7 +177,6 @@ _lenient_answer = partial(lenient_numbers, abstention=_NONE)
     is_settled=numbers_are_settled,
     metric=Metric("evidence_f1", _evidence_f1),
     lenient_answer=_lenient_answer,
-    version=2,
     abstention=_NONE,
     gold_spans=lambda doc: [],
     chosen_spans=_chosen_lines,

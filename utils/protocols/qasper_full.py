@@ -9,16 +9,10 @@ from ..data.fields import Record
 from ..metrics.answer import first_line
 from ..metrics.formulas import squad_tokens, token_f1
 from ..metrics.lenient import is_settled, lenient_answer
+from . import qasper
 from .contexts import evidence_recall as evidence_recall  # hooks.py takes it from here
 from .contexts import whole_paper
-from .qasper import (
-    ANSWER_F1,
-    UNANSWERABLE,
-    annotated_doc,
-    extractive_spans,
-    group_fields,
-    passages,
-)
+from .qasper import ANSWER_F1, UNANSWERABLE
 from .scoring import Doc, Scores, scorer
 
 _lenient_answer = partial(lenient_answer, abstention=UNANSWERABLE)
@@ -28,11 +22,11 @@ _TYPES = ("extractive", "abstractive", "boolean", "unanswerable")
 def every_question(papers: Iterable[Paper]) -> list[Doc]:
     docs = []
     for paper in papers:
-        context, is_passage = whole_paper(paper), set(passages(paper)).__contains__
-        groups = group_fields(paper)
+        context, is_passage = whole_paper(paper), set(qasper.passages(paper)).__contains__
+        groups = qasper.group_fields(paper)
         for question in paper["questions"]:
-            doc = annotated_doc(paper, question) | groups[question["id"]]
-            doc |= {"answers": doc["annotator_answers"], "spans": extractive_spans(question)}
+            doc = qasper.annotated_doc(paper, question) | groups[question["id"]]
+            doc["spans"] = qasper.extractive_spans(question)
             evidence = [[*filter(is_passage, one["evidence"])] for one in question["annotations"]]
             given = (text for one in question["annotations"] for text in one["evidence"])
             others = [*filterfalse(is_passage, dict.fromkeys(given))]  # mostly tables and figures

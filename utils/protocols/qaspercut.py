@@ -9,10 +9,10 @@ from ..metrics.formulas import NO_ANSWER, best_f1, exact_match, opencompass_acc,
 from ..metrics.lenient import is_settled, lenient_answer
 from .qasper import (
     ANSWER_F1,
-    annotator_answers,
     extractive_spans,
     group_fields,
     paper_text,
+    question_doc,
     title_and_abstract,
 )
 from .scoring import Doc, Metric, Scores, scorer
@@ -76,20 +76,8 @@ def _docs(
             if not (spans := extractive_spans(question)):
                 continue
             offset, reason = cut(text, question)
-            docs.append(
-                {
-                    "id": question["id"],
-                    "paper_id": paper["id"],
-                    "title": paper["title"],
-                    "question": question["question"],
-                    "answers": spans,
-                    "annotator_answers": annotator_answers(question),
-                    **groups[question["id"]],
-                    "cut_offset": offset,
-                    "cut_reason": reason,
-                    "context": text[offset:],
-                }
-            )
+            cut_fields = {"cut_offset": offset, "cut_reason": reason, "context": text[offset:]}
+            docs.append(question_doc(paper, question, spans) | groups[question["id"]] | cut_fields)
     return docs
 
 
@@ -97,10 +85,10 @@ def answer_visible(doc: Doc, shown: str) -> float:
     return float(any(span and span in shown for span in doc["answers"]))
 
 
-def _groups(doc: Doc) -> Iterator[tuple[int, str]]:
+def _groups(doc: Doc) -> Iterator[str]:
     if (reason := doc.get("cut_reason", _NOT_CUT)) != _NOT_CUT:
-        yield 0, "cut at the evidence" if reason == "first_evidence" else "whole paper"
-    yield 1, "one span" if len(set(doc["answers"])) == 1 else "several spans"
+        yield "cut at the evidence" if reason == "first_evidence" else "whole paper"
+    yield "one span" if len(set(doc["answers"])) == 1 else "several spans"
 
 
 @scorer(

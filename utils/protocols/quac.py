@@ -7,16 +7,9 @@ from typing import TypeVar
 
 from ..data.corpora import Dialogue
 from ..messages import log
+from ..metrics import formulas
 from ..metrics.answer import first_line
-from ..metrics.formulas import (
-    MIN_HUMAN_F1,
-    NO_ANSWER,
-    best_f1,
-    exact_match,
-    human_f1,
-    squad_tokens,
-    system_f1,
-)
+from ..metrics.formulas import MIN_HUMAN_F1, NO_ANSWER, human_f1, system_f1
 from ..metrics.lenient import is_settled, lenient_answer
 from ..metrics.statistics import heq_d, heq_d_stderr, whole_dialogues
 from .scoring import Doc, Metric, Scores, scorer
@@ -90,7 +83,9 @@ def turn_doc(dialogue: Dialogue, turn: int, history_length: int) -> Doc:
     }
 
 
-F1 = Metric("f1", lambda doc, answer: best_f1(answer, doc["answers"], squad_tokens))
+F1 = Metric(
+    "f1", lambda doc, answer: formulas.best_f1(answer, doc["answers"], formulas.squad_tokens)
+)
 _OFFICIAL_F1 = Metric(
     "official_f1",
     lambda doc, answer: system_f1(answer, doc["answers"]),
@@ -114,7 +109,7 @@ def score_quac(doc: Doc, replies: Sequence[str]) -> Scores:
     answer = _answer(replies[0])
     return {
         "f1": F1.score(doc, answer),
-        "em": exact_match(answer, doc["answers"], squad_tokens),
+        "em": formulas.exact_match(answer, doc["answers"], formulas.squad_tokens),
         "f1_lenient": F1.score(doc, _lenient_answer(replies[0])),
     }
 

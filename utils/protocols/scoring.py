@@ -41,8 +41,6 @@ class Scoring:
     per_cluster: Mapping[str, Callable[..., dict[str, float]]] = field(default_factory=dict)
     adds_references: bool = False  # If true, a comparison uses the other side's references.
     lenient_answer: Callable[[str], str] | None = None  # what `<metric>_lenient` scores
-    # The task version in which its formula last changed. It counts if a YAML states a lower one.
-    version: int = 0
     abstention: str | None = None
     # What a report marks in a context: the gold answers, the annotators' evidence, and the passages
     # that an answer chose.
@@ -50,8 +48,7 @@ class Scoring:
     evidence: Callable[[Doc], list[str]] = lambda doc: []
     chosen_spans: Callable[[Doc, str], list[str]] = lambda doc, answer: []
     why_cut: Callable[[Doc], str | None] = lambda doc: None  # why the context starts where it does
-    # The (sort position, label) of each further group that a report splits scores by.
-    groups: Callable[[Doc], Iterable[tuple[int, str]]] = lambda doc: ()
+    groups: Callable[[Doc], Iterable[str]] = lambda doc: ()  # more that a report splits scores by
     # Scores a row of the data set authors' prediction file.
     score_prediction: Callable[[Doc, Record], Scores] | None = None
     # The reply that would say the same as such a row, if the row does not hold one.
@@ -60,8 +57,6 @@ class Scoring:
 
 def scorer(**declared: Any) -> Callable[[AnyScorer], AnyScorer]:
     """Decorate a `process_results` hook with the fields of a `Scoring`."""
-    unused = {"answer_type", "cut_offset", "has_lenient"}  # users' scorers may still declare them
-    declared = {key: declared[key] for key in declared.keys() - unused}
 
     def declare(function: AnyScorer) -> AnyScorer:
         vars(function)["scoring"] = function, Scoring(**declared)

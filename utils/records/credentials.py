@@ -2,8 +2,8 @@
 
 import logging
 import re
-from collections.abc import Callable, Iterator, Mapping
-from functools import partial
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -53,7 +53,7 @@ def server_in(args: Mapping[str, Any]) -> str | None:
     if not (url := args.get("base_url")):
         return None
     try:
-        parts = urlsplit(str(url))
+        parts = urlsplit(without_credentials(str(url)))
         host = f"{parts.hostname}:{parts.port}" if parts.port else parts.hostname
     except ValueError:
         host = None
@@ -125,8 +125,7 @@ class Secrets:
             if (shown := self.hidden(str(value))) != str(value):
                 args[key] = shown
 
-    def hide_in_logs(self) -> Callable[[], None]:
-        """Returns the function that undoes it."""
+    def hide_in_logs(self) -> None:
         stock = logging.getLogRecordFactory()
 
         def make_record(*args: Any, **options: Any) -> logging.LogRecord:
@@ -136,7 +135,15 @@ class Secrets:
             return record
 
         logging.setLogRecordFactory(make_record if self._secrets else stock)
-        return partial(logging.setLogRecordFactory, stock)
+
+    @contextmanager
+    def hidden_in_logs(self) -> Iterator[None]:
+        stock = logging.getLogRecordFactory()
+        self.hide_in_logs()
+        try:
+            yield
+        finally:
+            logging.setLogRecordFactory(stock)
 
 
 def _secrets_in(holder: Mapping[str, Any]) -> Iterator[str]:
@@ -146,6 +153,6 @@ def _secrets_in(holder: Mapping[str, Any]) -> Iterator[str]:
         elif isinstance(value, str) and _NAMES_A_SECRET.search(str(key)):
             yield from value.split()  # as in "Bearer KEY"
         elif key == "base_url" and value:
-            url = urlsplit(str(value))
-            yield url.password or ""
-            yield from _secrets_in(dict(pair.partition("=")[::2] for pair in url.query.split("&")))
+            # Not `urlsplit`, which refuses the "[hidden]" in a URL that a run has saved.
+            yield from re.findall(r"://[^/:]*:([^/]*)@", str(value))
+            yield from _secrets_in(dict(re.findall(r"[?&]([^=&]*)=([^&#]*)", str(value))))

@@ -28,9 +28,8 @@ class Reply:
 
     @classmethod
     def restored(cls, saved: Mapping[str, Any], text: str) -> "Reply":
-        return cls(
-            text, **{item.name: saved[item.name] for item in fields(cls)[1:] if item.name in saved}
-        )
+        names = saved.keys() & {item.name for item in fields(cls)[1:]}
+        return cls(text, **{name: saved[name] for name in names})
 
     def to_save(self) -> dict[str, Any]:
         """Without the text, which lm-eval saves itself."""

@@ -112,9 +112,8 @@ def _openai_choices(body: Body) -> list[Reply]:
                 raise LookupError
         reasoning = reasoning or _hidden_reasoning(usage.get("completion_tokens_details"))
         counts = usage.get("prompt_tokens"), usage.get("completion_tokens")
-        replies.append(
-            _unless_refused(_reply(text, reasoning, reason, *counts), message.get("refusal"))
-        )
+        reply = _reply(text, reasoning, reason, *counts)
+        replies.append(_unless_refused(reply, message.get("refusal")))
     return replies
 
 
@@ -132,13 +131,10 @@ def _openai_response(body: Body) -> Reply:
     content, usage = parts("message", "content"), body.get("usage") or {}
     thoughts = [*parts("reasoning", "content"), *parts("reasoning", "summary")]
     has_reasoned = any(item["type"] == "reasoning" for item in body["output"])
-    reply = _reply(
-        _joined(content, "output_text"),
-        "".join(part["text"] for part in thoughts) if has_reasoned else None,
-        (body.get("incomplete_details") or {}).get("reason") or body["status"],
-        usage.get("input_tokens"),
-        usage.get("output_tokens"),
-    )
+    reasoning = "".join(part["text"] for part in thoughts) if has_reasoned else None
+    reason = (body.get("incomplete_details") or {}).get("reason") or body["status"]
+    counts = usage.get("input_tokens"), usage.get("output_tokens")
+    reply = _reply(_joined(content, "output_text"), reasoning, reason, *counts)
     return _unless_refused(reply, _joined(content, "refusal", "refusal"))
 
 
@@ -147,13 +143,9 @@ def _anthropic_message(body: Body) -> Reply:
     inputs = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
     reasoning = _joined(content, "thinking", "thinking")
     is_redacted = any(part.get("type") == "redacted_thinking" for part in content)
-    return _reply(
-        _joined(content, "text"),
-        "" if is_redacted and reasoning is None else reasoning,
-        body.get("stop_reason"),
-        sum(usage.get(key) or 0 for key in inputs),
-        usage.get("output_tokens"),
-    )
+    reasoning = "" if is_redacted and reasoning is None else reasoning
+    counts = sum(usage.get(key) or 0 for key in inputs), usage.get("output_tokens")
+    return _reply(_joined(content, "text"), reasoning, body.get("stop_reason"), *counts)
 
 
 def _gemini_response(body: Body) -> Reply:
@@ -169,20 +161,16 @@ def _gemini_response(body: Body) -> Reply:
         raise LookupError
     parts = [part for part in (candidate.get("content") or {}).get("parts") or [] if "text" in part]
     thought_tokens = get(usage, "thoughts_token_count") or 0
-    return _reply(
-        _joined((part for part in parts if not part.get("thought")), "text"),
-        _joined((part for part in parts if part.get("thought")), "text")
-        or ("" if thought_tokens else None),
-        reason,
-        get(usage, "prompt_token_count"),
-        (get(usage, "candidates_token_count") or 0) + thought_tokens,
-    )
+    text = _joined((part for part in parts if not part.get("thought")), "text")
+    reasoning = _joined((part for part in parts if part.get("thought")), "text")
+    written = (get(usage, "candidates_token_count") or 0) + thought_tokens
+    reasoning = reasoning or ("" if thought_tokens else None)
+    return _reply(text, reasoning, reason, get(usage, "prompt_token_count"), written)
 
 
 def _sglang_output(body: Body) -> Reply:
     """SGLang's own API, as a server or in process."""
     about = body["meta_info"]
     reason = (about.get("finish_reason") or {}).get("type")
-    return _reply(
-        body["text"], None, reason, about.get("prompt_tokens"), about.get("completion_tokens")
-    )
+    counts = about.get("prompt_tokens"), about.get("completion_tokens")
+    return _reply(body["text"], None, reason, *counts)

@@ -49,10 +49,6 @@ class Content:
         return cls(sha256[:12], f"{safe}@{sha256[:12]}")
 
 
-def text(name: str, value: object) -> str:
-    return str(value)
-
-
 def content(name: str, value: object) -> Content:
     hashed = re.fullmatch(r".*@([0-9a-f]{12})", str(value))
     return Content(hashed[1] if hashed else str(value), str(value))
@@ -80,21 +76,15 @@ def at_least(least: int) -> Callable[[str, object], int]:
     return check
 
 
-def token_count(name: str, value: object) -> int:
-    count = whole_number(name, value)
-    if count < 1:
-        raise SeekqaError(f"{name}={count} is not valid. Give a positive number of tokens.")
-    return count
+positive = at_least(1)
 
 
 @dataclass(frozen=True)
 class Setting:
     role: Role
     help: str
-    check: Callable[[str, object], Any] = text  # makes a typed value of what was written
+    check: Callable[[str, object], Any] = lambda name, value: str(value)  # makes a typed value
     default: Any = None
-    choices: tuple[str, ...] = ()
-    key: str | None = None  # in `--metadata`; None if the run finds it out and no user gives it
     signed: Literal["always", "if set", "never"] = "if set"
     is_labelled: bool = False  # If true, a value other than the default stands beside the score.
     unset: str = "none"  # what a table prints for None
@@ -102,21 +92,15 @@ class Setting:
 
     @property
     def is_number(self) -> bool:
-        return self.check.__annotations__["return"] is int
+        return self.check.__annotations__.get("return") is int
 
     def is_set(self, value: object) -> bool:
         return value not in (None, UNKNOWN, self.default)
 
     def read(self, name: str, value: object) -> Any:
         """The typed value. A signed setting takes "none" back, as the signature spells it."""
-        word = str(value).lower()  # lm-eval's parser turns `trim=none` into Python's None
-        if word in self.choices:
-            return word
-        if self.choices:
-            raise SeekqaError(
-                f"{name}={value} is not valid. Use one of: {', '.join(self.choices)}."
-            )
-        if value is None or (word == "none" and self.signed != "never"):
+        is_none = value is None or (str(value).lower() == "none" and self.signed != "never")
+        if is_none and name != "trim":  # for which "none" is one of the choices
             return None
         return self.check(name, value)
 

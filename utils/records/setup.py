@@ -8,6 +8,7 @@ import difflib
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields
+from functools import partial
 from typing import Any, NamedTuple
 
 from ..messages import SeekqaError
@@ -22,12 +23,13 @@ from .setting import (
     at_least,
     content,
     flag,
-    token_count,
+    positive,
     whole_number,
 )
 
 PAPER, ORACLE = Content("paper", "paper"), Content("evidence", "evidence")
 OUTSIDE = "outside"
+_GIVEN = ("split", "stop_seed", "window", "trim", "own_history", "model_name", "step")
 
 
 class Share(NamedTuple):
@@ -42,6 +44,13 @@ class Share(NamedTuple):
 
 def _share(name: str, value: object) -> Share:
     return Share(*map(int, str(value).split("/")))
+
+
+def _side(name: str, value: object) -> str:
+    # lm-eval's parser may turn `trim=none` into Python's None.
+    if (word := str(value).lower()) not in ("end", "start", "middle", "none"):
+        raise SeekqaError(f"{name}={value} is not valid. Use one of: end, start, middle, none.")
+    return word
 
 
 def _location(name: str, value: object) -> str:
@@ -59,8 +68,8 @@ def _setting(*arguments: Any, **options: Any) -> Any:
     return field(default=setting.default, metadata={"setting": setting})
 
 
-def _always(*arguments: Any, **options: Any) -> Any:
-    return _setting(*arguments, signed="always", **options)
+_always, _unsigned = partial(_setting, signed="always"), partial(_setting, signed="never")
+_studied = partial(_setting, Role.ASKED, is_labelled=True)
 
 
 @dataclass(frozen=True)
@@ -72,28 +81,17 @@ class Setup:
     train: Content | None = _always(Role.ASKED, "the file of shots", content, is_follower=True)
     origin: str | None = _always(Role.FACT, "official, unofficial or sample data")
     docs: Share | None = _always(Role.QUESTIONS, "the questions asked", _share, is_follower=True)
-    stop_seed: int | None = _always(
-        Role.DRAW, "chooses the turn at which quac stops", whole_number, 0, key="stop_seed"
-    )
+    stop_seed: int | None = _always(Role.DRAW, "chooses the turn that quac asks", whole_number, 0)
     shots: int | None = _always(Role.ASKED, "the number of shots", whole_number)
     shot_seed: int | None = _always(Role.DRAW, "chooses the shots", whole_number)
-    window: int | None = _always(
-        Role.ASKED, "the most tokens of prompt and reply", token_count, key="window"
-    )
-    trim: str = _always(
-        Role.ASKED,
-        "the part of a context that goes if it does not fit the window",
-        default="end",
-        choices=("end", "start", "middle", "none"),
-        key="trim",
-        is_follower=True,
-    )
+    window: int | None = _always(Role.ASKED, "the most tokens of prompt and reply", positive)
+    trim: str = _always(Role.ASKED, "what a long context loses", _side, "end", is_follower=True)
     chat: str | None = _always(Role.ASKED, "no, yes, or multiturn if shots are separate turns")
     system: str | None = _always(Role.ASKED, "a hash of the system instruction")
     max_gen_toks: int | None = _always(Role.ASKED, "the most tokens of a reply", whole_number)
     gen_overrides: str | None = _always(Role.ASKED, "a hash of other changes by --gen_kwargs")
     definition: str | None = _always(Role.MEASURED, "a hash of the YAML", is_follower=True)
-    split: str | None = _always(Role.MEASURED, "validation (the default) or test", key="split")
+    split: str | None = _always(Role.MEASURED, "validation (the default) or test")
     backend_cuts: str | None = _always(Role.FACT, "whether the backend may cut a prompt")
     forced: str | None = _setting(Role.ASKED, "what the backend did otherwise than it was asked")
     think_end_token: str | None = _setting(Role.ASKED, "a hash of the text that ends reasoning")
@@ -103,76 +101,37 @@ class Setup:
     sampling: bool | None = _setting(Role.ASKED, "whether the backend samples", flag)
     sampling_seed: str | None = _setting(Role.DRAW, "the seeds on which sampling may depend")
     bos: int | None = _setting(Role.ASKED, "an unusual number of BOS tokens", whole_number)
-    unhashed: str | None = _setting(Role.FACT, "the hooks that could not be hashed")
-    context: Content | None = _setting(
-        Role.ASKED,
-        "what qasper_full shows: paper, title, abstract, evidence, bm25 or a file",
-        content,
-        PAPER,
-        key="context",
-        is_labelled=True,
+    context: Content | None = _studied(
+        "what qasper_full shows: paper, title, abstract, evidence, bm25 or a file", content, PAPER
     )
-    top_passages: int | None = _setting(
-        Role.ASKED,
-        "the most passages of a context that is a list of them",
-        at_least(1),
-        key="top_passages",
-        unset="all",
-        is_labelled=True,
-    )
-    history_turns: int | None = _setting(
-        Role.ASKED,
-        "the most earlier turns of a dialogue",
-        at_least(0),
-        key="history_turns",
-        unset="all",
-        is_labelled=True,
-    )
-    budget: int | None = _setting(
-        Role.ASKED, "the most tokens of a context", token_count, key="budget", is_labelled=True
-    )
+    top_passages: int | None = _studied("the most passages of a ranking", positive, unset="all")
+    history_turns: int | None = _studied("the most earlier turns", at_least(0), unset="all")
+    budget: int | None = _studied("the most tokens of a context", positive)
     budget_tokenizer: Content | None = _setting(
         Role.MODEL, "the tokenizer that counted the budget", content, is_follower=True
     )
     made_by: str = _setting(Role.ASKED, f"lm-eval or {OUTSIDE}", default="lm-eval")
-    doc_choice: str = _setting(
-        Role.QUESTIONS,
-        "a hash of which were asked",
-        default="all",
-        signed="never",
-        is_follower=True,
-    )
-    own_history: bool = _setting(
-        Role.MEASURED,
-        "true to build QuAC's history from the model's own answers",
-        flag,
-        False,
-        key="own_history",
-        signed="never",  # the definition's hash covers it
-    )
-    location: str | None = _setting(
+    prompts: str | None = _setting(Role.FACT, "a hash of the prompts that were sent")
+    seekqa: str | None = _setting(Role.FACT, "the version of seekqa that made the run")
+    doc_choice: str = _unsigned(Role.QUESTIONS, "which were asked", default="all", is_follower=True)
+    # The definition's hash covers it.
+    own_history: bool = _unsigned(Role.MEASURED, "use the model's answers as history", flag, False)
+    location: str | None = _unsigned(
         Role.FACT,
         "sample, a folder or a file (default: SEEKQA_DATA, or the official files)",
         _location,
-        key="data",
-        signed="never",
     )
-    model_name: str | None = _setting(
-        Role.FACT, "names the model in tables", key="model_name", signed="never"
-    )
-    step: str | None = _setting(Role.MODEL, "a label for a checkpoint", key="step", signed="never")
+    model_name: str | None = _unsigned(Role.FACT, "names the model in tables")
+    step: str | None = _unsigned(Role.MODEL, "a label for a checkpoint")
 
     @classmethod
     def from_metadata(cls, metadata: Mapping[str, Any]) -> "Setup":
         """What the user asked for. A run replaces these values with those that are in force."""
         if metadata.get("data") is None:
             metadata = {**metadata, "data": os.environ.get("SEEKQA_DATA") or None}
+        given = {key: name for key, name in NAMES_BY_KEY.items() if key in metadata}
         try:
-            values = {
-                name: SETTINGS[name].read(key, metadata[key])
-                for key, name in NAMES_BY_KEY.items()
-                if key in metadata
-            }
+            values = {name: SETTINGS[name].read(key, metadata[key]) for key, name in given.items()}
         except SeekqaError as error:
             raise SeekqaError(f"{error} {OWN_NAMES}") from None
         return cls(**{name: value for name, value in values.items() if value is not None})
@@ -188,11 +147,8 @@ class Setup:
     @property
     def labelled(self) -> dict[str, Any]:
         """The settings that must stand beside a score."""
-        return {
-            name: self[name]
-            for name, setting in SETTINGS.items()
-            if setting.is_labelled and setting.is_set(self[name])
-        }
+        names = (name for name, setting in SETTINGS.items() if setting.is_labelled)
+        return {name: self[name] for name in names if SETTINGS[name].is_set(self[name])}
 
     @property
     def label(self) -> str:
@@ -204,7 +160,10 @@ class Setup:
 
 
 SETTINGS: dict[str, Setting] = {item.name: item.metadata["setting"] for item in fields(Setup)}
-NAMES_BY_KEY = {setting.key: name for name, setting in SETTINGS.items() if setting.key}
+# What a user gives in --metadata. The run finds out the others.
+NAMES_BY_KEY = {"data": "location"} | {
+    name: name for name, setting in SETTINGS.items() if setting.is_labelled or name in _GIVEN
+}
 
 
 def names_of(*roles: Role) -> list[str]:
@@ -235,7 +194,7 @@ def generation_settings(sent: Mapping[str, Any], protocol: Mapping[str, Any]) ->
 
 
 def signature(task: str, *draws: Setup) -> str:
-    """For a mean over several draws, each setting lists the values that they had."""
+    """One line that says how a score was made. For a mean over draws, it lists their values."""
     shown = (name for name in SETTINGS if any(_is_signed(name, setup) for setup in draws))
     return "|".join([task, *(f"{name}:{joined_words(name, draws)}" for name in shown)])
 
@@ -263,12 +222,9 @@ def parse_signature(text: str) -> Setup:
     words = dict(part.partition(":")[::2] for part in text.split("|")[1:])
     if words.get("made_by") == OUTSIDE:
         words = dict.fromkeys(UNKNOWN_OUTSIDE, "unknown") | words
+    known = {name: word for name, word in words.items() if word != "unknown"}
     try:
-        return Setup(
-            **{
-                name: UNKNOWN if word == "unknown" else SETTINGS[name].read(name, word)
-                for name, word in words.items()
-            }
-        )
+        values = {name: SETTINGS[name].read(name, word) for name, word in known.items()}
+        return Setup(**dict.fromkeys(words, UNKNOWN) | values)
     except SeekqaError as error:  # its advice is for a user who typed the value
         raise ValueError(str(error).partition(". ")[0]) from None

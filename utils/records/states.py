@@ -1,12 +1,14 @@
-"""A question of a run, and the states that can make its score the setup's doing."""
+"""A question of a run, and the states that can make its score the setup's doing.
 
-import math
+Warnings, a table's marks and the report's filters all come from `STATES`, and so agree.
+"""
+
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
-from typing import Any, Literal, get_args
+from typing import Any, NamedTuple
 
 from ..metrics.answer import (
     END_TOKEN,
@@ -19,11 +21,52 @@ from ..metrics.answer import (
 from ..protocols.scoring import Doc
 from .reply import Reply
 
-# What can make a low score the setup's doing and not the model's. `findings.review` decides.
-State = Literal[
-    "failed", "cut_off", "reasoning", "empty", "end_token", "answer_cut", "format", "trimmed",
-    "prompt_cut", "failed_history",
-]  # fmt: skip
+# Raise it when the rules for lenient answers or for states change. The commands then apply the
+# new rules to the samples of earlier runs.
+REPLY_RULES = 3
+CUT_OFF = "reasoning_cut_off"  # a metric of runs that know where reasoning must end
+THINK_END = "</think>"
+
+
+class State(NamedTuple):
+    name: str  # of the report's filter
+    words: str  # what follows a share or a count, as in "3% of" or "2 of 70"
+    tolerated: float  # a larger share of the questions marks the score
+    advice: str = ""  # `{}` stands for the finding's detail
+
+
+STATES = {
+    "failed": State("failed", "requests failed", 0, "They score as empty. The server said: {!r}."),
+    "failed_history": State("broken history", "questions had a failed turn in their history", 0),
+    "empty": State("empty", "answers are empty", 0.05, "A chat model needs --apply_chat_template."),
+    "cut_off": State(
+        "reasoning cut off",
+        "replies were cut off in their reasoning",
+        0.01,
+        "Give the model room with --gen_kwargs max_gen_toks=N,until=[].",
+    ),
+    "reasoning": State(
+        "reasoning scored",
+        "replies had their reasoning scored as the answer",
+        0.01,
+        "Add think_end_token={!r} to --model_args (for `seekqa score`, --think_end_token).",
+    ),
+    "end_token": State(
+        "end token", "answers hold an end token", 0.01, "Have the server stop at {!r}."
+    ),
+    "answer_cut": State("answer cut short", "answers were cut short", 0.01, "The cause: {}."),
+    # Here it is not the share that is tolerated, but the gap to the lenient score.
+    "format": State(
+        "lost to format", "replies lost score to their format", 0.05, "One reads {!r}."
+    ),
+    "trimmed": State("trimmed", "contexts were trimmed", 0.01),
+    "prompt_cut": State(
+        "cut by the server",
+        "prompts were cut by the server",
+        0,
+        "Raise its context size, or add max_length={},tokenizer=NAME to --metadata.",
+    ),
+}
 
 
 @dataclass(slots=True)
@@ -39,47 +82,48 @@ class Question:
     received: Reply
     prompt: str = ""  # empty unless the run was read with its text
     target: str = ""
-    states: dict[State, str] = field(default_factory=dict)  # each with its detail, if it has one
-
-    def trimmed_range(self, trim: str | None) -> tuple[int, int]:
-        """The part that the window took. The context is saved whole, so the prompt must tell."""
-        context, prompt, size = self.context, self.prompt, len(self.context)
-        if not self.values.get("trimmed") or context in prompt:
-            return size, size
-        start, end = 0, size
-        if trim != "start":
-            start = bisect_left(range(size), True, key=lambda at: context[: at + 1] not in prompt)
-        if trim != "end":
-            end = bisect_left(range(size), True, key=lambda at: context[at:] in prompt)
-        # By chance, the text after the cut may begin as the trimmed text did.
-        while start and context[:start] + context[end:] not in prompt:
-            start -= 1
-        return start, max(start, end)
+    states: dict[str, str] = field(default_factory=dict)  # each with its detail, if it has one
 
 
-# Raise it when the rules for lenient answers or for states change. The commands then apply the
-# new rules to the samples of earlier runs.
-REPLY_RULES = 3
-FORMAT_GAP = 0.05
-CUT_OFF = "reasoning_cut_off"  # a metric of runs that know where reasoning must end
-THINK_END = "</think>"
+def trimmed_range(context: str, prompt: str, trim: str | None) -> tuple[int, int]:
+    """The part that the window took. A context is saved whole, so its prompt must tell."""
+    start, end = 0, len(context)
+    if trim != "start":
+        start = bisect_left(range(end), True, key=lambda at: context[: at + 1] not in prompt)
+    if trim != "end":
+        end = bisect_left(range(end), True, key=lambda at: context[at:] in prompt)
+    # By chance, the text after the cut may begin as the trimmed text did.
+    while start and context[:start] + context[end:] not in prompt:
+        start -= 1
+    return start, max(start, end)
 
 
 @dataclass(frozen=True)
 class Finding:
     """The number of questions that are in one state."""
 
-    kind: State
+    kind: str
     count: int
     total: int
-    # The server's words, the token that ends reasoning or was left in, the server's limit on
-    # prompts, or for "format" one such reply.
-    detail: str = ""
+    detail: str = ""  # the most common among them, or for "format" one such reply
     gap: float | None = None  # for "format", the lenient score minus the headline
 
     @property
     def share(self) -> float:
         return self.count / self.total
+
+    @property
+    def marks_the_score(self) -> bool:
+        return (self.share if self.gap is None else self.gap) > STATES[self.kind].tolerated
+
+
+def warnings_of(findings: Sequence[Finding], format_advice: str | None) -> Iterator[str]:
+    for finding in findings:
+        state = STATES[finding.kind]
+        advice = [state.advice.format(finding.detail), format_advice if finding.gap else None]
+        if finding.marks_the_score:
+            counted = f"{finding.count} of {finding.total} {state.words}."
+            yield " ".join(filter(None, [counted, *advice]))
 
 
 def review(questions: Sequence[Question], headline: str) -> None:
@@ -98,7 +142,7 @@ def review(questions: Sequence[Question], headline: str) -> None:
             states["failed_history"] = ""
 
 
-def _fault(question: Question, place: int, reasoning: Reasoning) -> tuple[State, str] | None:
+def _fault(question: Question, place: int, reasoning: Reasoning) -> tuple[str, str] | None:
     """A reply that went wrong has one cause: the first of these that applies."""
     received, text = question.received, question.reply
     if received.error:
@@ -117,13 +161,13 @@ def _fault(question: Question, place: int, reasoning: Reasoning) -> tuple[State,
         return "end_token", token[0]
     # A base model always runs to the limit, but its answer is its first line.
     if received.ending in ("length", "filtered") and not line_has_ended(text):
-        return "answer_cut", received.ending
+        return "answer_cut", "max_gen_toks" if received.ending == "length" else "a content filter"
     return None
 
 
 def count_states(questions: Sequence[Question], headline: str) -> list[Finding]:
     findings = []
-    for state in get_args(State):
+    for state in STATES:
         details = Counter(item.states[state] for item in questions if state in item.states)
         if details and state == "format":
             findings.append(_format_finding(questions, headline, details.total()))
@@ -131,20 +175,6 @@ def count_states(questions: Sequence[Question], headline: str) -> list[Finding]:
             [(detail, _)] = details.most_common(1)
             findings.append(Finding(state, details.total(), len(questions), detail))
     return findings
-
-
-def find_in_totals(figures: Mapping[str, float | None], headline: str, total: int) -> list[Finding]:
-    """What a run's totals show, if it has neither samples nor saved findings."""
-    metrics: dict[State, str] = {"cut_off": CUT_OFF, "empty": "empty", "trimmed": "trimmed"}
-    findings = [
-        Finding(state, round((figures.get(metric) or 0) * total), total)
-        for state, metric in metrics.items()
-    ]
-    strict, lenient = figures.get(headline), figures.get(f"{headline}_lenient")
-    if strict is not None and lenient is not None and (gap := lenient - strict) > 0:
-        # At least this many replies lost score, since none can lose more than 1.
-        findings.append(Finding("format", math.ceil(gap * total), total, gap=gap))
-    return [finding for finding in findings if finding.count]
 
 
 def _lenient_gain(question: Question, headline: str) -> float | None:
@@ -163,97 +193,3 @@ def _format_finding(questions: Sequence[Question], headline: str, count: int) ->
     ]
     _, example = max(gains, key=lambda pair: (pair[0], -len(pair[1])))
     return Finding("format", count, len(gains), example[:200], fmean(gain for gain, _ in gains))
-
-
-_TOLERATED_SHARE = 0.2
-_MORE_ROOM = "--gen_kwargs max_gen_toks=N,until=[]"
-
-
-@dataclass(frozen=True)
-class Advisor:
-    headline: str
-    think_end_token: object = None  # the one in force, if any
-    format_advice: str | None = None
-    max_gen_toks: int | None = None  # None for replies that were made outside
-
-    def warnings(self, findings: Sequence[Finding]) -> Iterator[str]:
-        return (self._warning(finding) for finding in findings if self._is_notable(finding))
-
-    def _is_notable(self, finding: Finding) -> bool:
-        if finding.kind == "format":
-            return (finding.gap or 0) > FORMAT_GAP
-        # The metrics `empty` and `trimmed` already show these, and a few unclosed <think> blocks.
-        if finding.kind == "empty" or (finding.detail == THINK_END and not self.think_end_token):
-            return finding.share > _TOLERATED_SHARE
-        return finding.kind != "trimmed"
-
-    def _warning(self, finding: Finding) -> str:
-        some, detail = f"{finding.count} of {finding.total}", finding.detail
-        limit = f"max_gen_toks={self.max_gen_toks}" if self.max_gen_toks else "the reply length"
-        add_token = (
-            f"think_end_token={detail!r} to --model_args (for `seekqa score`, --think_end_token)"
-        )
-        match finding.kind:
-            case "failed":
-                step = (
-                    "Under --use_cache, a repeated run asks only for these"
-                    if self.max_gen_toks
-                    else "Ask these again, and add the new rows to the file"
-                )
-                return (
-                    f"{some} replies are failed requests, and score as empty answers. The server's "
-                    f"words: {detail!r}. {step}."
-                )
-            case "failed_history":
-                return (
-                    f"{some} questions follow a failed request, so their history lacks an answer."
-                )
-            case "cut_off" if not detail:
-                return (
-                    f"{some} replies ran out of tokens while reasoning, or met a stop string, and "
-                    f"have no answer. Raise {limit}, as in {_MORE_ROOM}."
-                )
-            case "cut_off" if self.think_end_token:
-                return (
-                    f"{some} replies lack the think_end_token {self.think_end_token!r}, so they "
-                    f"were cut off by {limit} or a stop string. Raise max_gen_toks, as in "
-                    f"{_MORE_ROOM}."
-                )
-            case "cut_off":
-                return (
-                    f"{some} replies end inside their reasoning, so they were cut off by {limit} "
-                    f"or a stop string. Raise max_gen_toks, as in {_MORE_ROOM}, and add "
-                    f"{add_token}."
-                )
-            case "reasoning":
-                return (
-                    f"{some} replies begin with reasoning, which was scored as the answer. Add "
-                    f"{add_token}, and give it room with {_MORE_ROOM}."
-                )
-            case "empty":
-                return (
-                    f"{some} answers are empty. The model may end or meet a stop string at once: "
-                    "a chat model needs --apply_chat_template."
-                )
-            case "end_token":
-                return (
-                    f"{some} answers hold the end token {detail!r}, which costs them score. Have "
-                    "the server stop at it or skip special tokens. The lenient score leaves it out."
-                )
-            case "answer_cut" if detail == "filtered":
-                return f"{some} answers were cut short by the server's content filter."
-            case "answer_cut":
-                return (
-                    f"{some} answers were cut short by {limit} before their first line ended. To "
-                    "score them whole, raise it with --gen_kwargs max_gen_toks=N."
-                )
-            case "prompt_cut":
-                return (
-                    f"The server cut {some} prompts to {detail} tokens, as its own counts show. "
-                    "Raise its context size (in Ollama, num_ctx), or have prompts fitted to it "
-                    f"with --metadata max_length={detail},tokenizer=NAME."
-                )
-        return (
-            f"{self.headline}_lenient is {finding.gap:.3f} above {self.headline}, so the form of "
-            f"the replies costs score. One reads {detail!r}. {self.format_advice or ''}"
-        ).rstrip()

@@ -16,7 +16,7 @@ from ..protocols.scoring import Metric
 from ..records.description import digest
 from ..records.setting import UNKNOWN, Role
 from ..records.setup import SETTINGS, names_of
-from .run import Run
+from .run import IncomparableError, Run
 
 Values = dict[str, Any]  # by the name of a setting
 
@@ -41,11 +41,24 @@ def differences(a: Run, b: Run) -> dict[str, tuple[Any, Any]]:
         for name in names
         if name not in ignored and _differ(name, a, b)
     }
+    if not found and has_other_prompts(a, b):
+        return {"prompts": (a.setup.prompts, b.setup.prompts)}
     shows = (a.description.shows, b.description.shows)
     if a.task != b.task and shows[0] != shows[1] and "definition" in found:
         del found["definition"]  # what each shows says more than two hashes
         return {"shows": shows} | found
     return found
+
+
+def has_other_prompts(a: Run, b: Run) -> bool:
+    """Whether the prompts differ, and neither the questions nor the models explain that."""
+    first, second = a.setup, b.setup
+    if len({first.prompts, second.prompts} - {None}) < 2 or not _ask_alike(a, b):
+        return False
+    if a.model == b.model and all(first[name] == second[name] for name in names_of(Role.MODEL)):
+        return True
+    alike = (first.template, first.budget_tokenizer) == (second.template, second.budget_tokenizer)
+    return alike and a.cut_nothing and b.cut_nothing and not first.own_history
 
 
 def _differ(name: str, a: Run, b: Run) -> bool:
@@ -58,7 +71,9 @@ def _differ(name: str, a: Run, b: Run) -> bool:
 
 
 def is_same_protocol(a: Run, b: Run) -> bool:
-    return differences(a, b).keys() <= set(names_of(Role.DRAW))
+    # A model's own history makes other prompts of other replies.
+    free = [*names_of(Role.DRAW), *["prompts"] * bool(a.setup.own_history)]
+    return differences(a, b).keys() <= set(free)
 
 
 def factors(setups: Sequence[Values], swept: str | None = None) -> list[str]:
@@ -156,10 +171,6 @@ def with_outside_runs_placed(setups: Mapping[Run, Values], swept: str | None) ->
 
 def _ask_alike(a: Run, b: Run) -> bool:
     return all(a.setup[name] == b.setup[name] for name in names_of(Role.QUESTIONS))
-
-
-class IncomparableError(SeekqaError):
-    pass
 
 
 def common_metric(a: Run, b: Run) -> tuple[str, Metric | None]:

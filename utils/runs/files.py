@@ -1,22 +1,22 @@
 """Find and read the files that lm-eval saved: results files, and the samples files beside them."""
 
 import glob
+import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar
+from typing import Any
 
 import orjson
 
-from ..data.files import DamagedFileError, full_path, read_file
+from ..data.fields import Record, numbered
+from ..data.files import DamagedFileError, check_size, full_path, read_file
 from ..messages import LeftOut, SeekqaError
 
 RERUN = "Wait for the run to end, or run lm-eval again (--use_cache spares finished replies)."
 MAX_RESULTS_BYTES, MAX_SAMPLES_BYTES, MAX_SAMPLE_BYTES = 2**28, 2**32, 2**28
 _TIME = r"\d{4}-\d\d-\d\dT[\d.-]+"
 _STAMP = re.compile(rf"_({_TIME})\.json$")
-
-Parsed = TypeVar("Parsed")
 
 
 class NoSamplesError(SeekqaError):
@@ -27,10 +27,8 @@ def results_paths(given: str | Path, notes: list[str]) -> list[Path]:
     """The results files that an `--output_path`, or any folder above one, stands for."""
     location = full_path(given)
     if location.is_dir():
-        files = list(_json_files(location, notes, set()))
-        found = [
-            path for path in files if _STAMP.search(path.name) or path.stem.startswith("results")
-        ]
+        files = _json_files(location, notes, set())
+        found = [path for path in files if re.search(f"^results|{_STAMP.pattern}", path.name)]
         if not found:
             raise SeekqaError(
                 f"{location} holds no results_<time>.json, which lm-eval writes at the end of a "
@@ -75,31 +73,27 @@ def one_results_path(given: str | Path) -> Path:
 
 def read_results(path: Path) -> Any:
     try:
-        _check_size(path, path.stat().st_size, MAX_RESULTS_BYTES, "a results file")
+        check_size(path.stat().st_size, path, MAX_RESULTS_BYTES)
         return orjson.loads(path.read_bytes())
     except (OSError, orjson.JSONDecodeError):
         values = _saved_values(path)
         return values[0] if len(values) == 1 else values
 
 
-def read_samples(path: Path, parse: Callable[[Iterable[Any]], Parsed]) -> Parsed:
-    def rows(file: BinaryIO) -> Iterator[Any]:
-        while line := file.readline(MAX_SAMPLE_BYTES + 1):
-            _check_size(path, len(line), MAX_SAMPLE_BYTES, "one line of a samples file")
-            yield orjson.loads(line)
-
-    try:  # runs are hundreds of megabytes, so try the quick way first
-        _check_size(path, path.stat().st_size, MAX_SAMPLES_BYTES, "a samples file")
+def read_samples(path: Path) -> Iterator[Record]:
+    def quick_rows() -> Iterator[Any]:
+        check_size(path.stat().st_size, path, MAX_SAMPLES_BYTES)
         with path.open("rb", buffering=2**20) as file:
-            return parse(rows(file))
+            while line := file.readline(MAX_SAMPLE_BYTES + 1):
+                check_size(len(line), path, MAX_SAMPLE_BYTES)
+                yield orjson.loads(line)
+
+    number = 0
+    try:  # runs are hundreds of megabytes, so try the quick way first
+        for number, fields in enumerate(quick_rows(), 1):
+            yield Record(fields, f"{path}: line {number}")
     except (OSError, orjson.JSONDecodeError):  # saved anew by an editor, or damaged
-        return parse(_saved_values(path))
-
-
-def _check_size(path: Path, size: int, limit: int, what: str) -> None:
-    if size > limit:
-        shown = f"{limit >> 30} GiB" if limit >> 30 else f"{limit >> 20} MiB"
-        raise SeekqaError(f"{path}: over the limit of {shown} for {what}. Check that it is one.")
+        yield from numbered(_saved_values(path), f"{path}: line")[number:]
 
 
 def samples_path(results_path: Path, results: Mapping[str, Any], task: str) -> Path:
@@ -125,20 +119,52 @@ def samples_path(results_path: Path, results: Mapping[str, Any], task: str) -> P
     return path
 
 
-def results_beside(samples: Path) -> Path | None:
-    """The results file that lm-eval wrote with a samples file."""
-    stamp = re.search(rf"_({_TIME})\.jsonl$", samples.name)
-    return next(samples.parent.glob(f"*_{stamp[1]}.json"), None) if stamp else None
-
-
-def task_of_samples(path: Path) -> str | None:
-    """The task that lm-eval named a samples file after, unless the file was renamed."""
-    found = re.fullmatch(rf"samples_(.+)_{_TIME}\.jsonl", path.name)
-    return found[1] if found else None
-
-
 def _saved_values(path: Path) -> list[Any]:
     try:
         return read_file(path).values
     except DamagedFileError as error:
         raise SeekqaError(f"{error.cause}. It may be half-written. {RERUN}") from None
+
+
+def task_metadata(results: Mapping[str, Any], task: str) -> Any:
+    return results["configs"][task].get("metadata") or {}
+
+
+def model_args(results: Mapping[str, Any]) -> dict[str, Any]:
+    args = (results.get("config") or {}).get("model_args") or {}
+    if isinstance(args, str):
+        return dict(part.strip().partition("=")[::2] for part in args.split(","))
+    return dict(args)
+
+
+def logged_prompt(row: Record) -> str:
+    """Empty for a run that was made outside."""
+    if "arguments" not in row.fields:
+        return ""
+    try:
+        arguments = row.fields["arguments"]
+        is_saved = isinstance(arguments, dict)  # and not as `simple_evaluate` returns it
+        prompt = arguments["gen_args_0"]["arg_0"] if is_saved else arguments[0][0]
+        if isinstance(prompt, str):
+            return prompt
+        messages = json.loads(prompt[0]) if isinstance(prompt[0], str) else prompt  # a chat API's
+        return "\n\n".join(f"[{message['role']}]\n{message['content']}" for message in messages)
+    except (TypeError, ValueError, LookupError):
+        row.fail("'arguments' does not hold a prompt")
+
+
+def logged_reply(row: Record) -> str:
+    replies = row.get("filtered_resps", list, "a list")
+    if len(replies) != 1:
+        row.fail(f"'filtered_resps' holds {len(replies)} replies, not 1")
+    first = next(iter(replies[0]), "") if isinstance(replies[0], list) else replies[0]  # of repeats
+    if isinstance(first, str):
+        return first
+    return Record({"filtered_resps": first}, row.where).reply("filtered_resps")
+
+
+def origin_of_samples(path: Path) -> tuple[str | None, Path | None]:
+    """The task that a samples file is named after, and the results file that stands beside it."""
+    if not (found := re.fullmatch(rf"samples_(.+)_({_TIME})\.jsonl", path.name)):
+        return None, None
+    return found[1], next(path.parent.glob(f"*_{found[2]}.json"), None)

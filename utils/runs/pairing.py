@@ -2,23 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Hashable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..protocols.scoring import Doc
 from ..records.states import Question
-from .comparing import IncomparableError, common_metric, scored_alike
-from .run import NotScoredError, Run, value_of
+from .comparing import common_metric, scored_alike
+from .run import IncomparableError, Run, value_of
 
 
-@dataclass(frozen=True)
-class Pair:
-    doc: Doc  # the one set of references that both sides are scored against
+class Pair(NamedTuple):
+    doc: Doc  # the one set of references that every side is scored against
     cluster: str
-    a: Question
-    b: Question
-    score_a: float | None  # None if the question does not count under the metric
-    score_b: float | None
+    questions: tuple[Question, ...]  # one for each side
+    scores: tuple[float | None, ...]  # None if the question does not count under the metric
 
 
 def count_questions(run: Run) -> int:
@@ -38,31 +34,19 @@ def paired(a: Run, b: Run) -> list[Pair]:
         scorer = run.description.packs_scorer
         assert scorer is not None
         try:
-            return (
-                formula.value(doc, question.answer)
-                if formula
-                else scorer(doc, [question.reply]).get(name)
-            )
+            if formula:
+                return formula.value(doc, question.answer)
+            return scorer(doc, [question.reply]).get(name)
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise IncomparableError(
                 f"{run.task} in {run.source.where} cannot be scored with {name}: a field of its "
                 f"docs is missing or damaged ({error!r})."
             ) from None
 
-    try:
-        return [
-            Pair(
-                doc,
-                (x if x.id or not y.id else y).cluster,
-                x,
-                y,
-                score(a, doc, x),
-                score(b, doc, y),
-            )
-            for doc, x, y in _shared(a, b)
-        ]
-    except NotScoredError as error:
-        raise IncomparableError(str(error)) from None
+    return [
+        Pair(doc, (x if x.id else y).cluster, (x, y), (score(a, doc, x), score(b, doc, y)))
+        for doc, x, y in _shared(a, b)
+    ]
 
 
 def _shared(a: Run, b: Run) -> list[tuple[Doc, Question, Question]]:

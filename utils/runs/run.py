@@ -12,8 +12,8 @@ from ..messages import SeekqaError
 from ..metrics.formulas import NO_ANSWER
 from ..metrics.lenient import lenient_answer
 from ..metrics.statistics import Items
-from ..protocols.scoring import Scores, Scoring
-from ..records.description import Description
+from ..protocols.scoring import Scoring
+from ..records.description import PACKS_TASKS, Description
 from ..records.setting import UNKNOWN
 from ..records.setup import OUTSIDE, Setup
 from ..records.states import Finding, Question, count_states
@@ -64,7 +64,7 @@ class Run:
     model: Model
     setup: Setup
     totals: Mapping[str, Total]
-    signature_text: str  # as it was saved, which for an older run has fewer fields
+    signature_text: str  # as it was saved
     source: Source
     read_questions: Callable[[], list[Question]] = field(repr=False)  # may raise NoSamplesError
     saved_findings: list[Finding] = field(default_factory=list)
@@ -112,70 +112,41 @@ class Run:
         return is_known and self.reported("trimmed") == 0 and all_shots
 
 
-def totals_of(task: Any, rows: list[Scores]) -> dict[str, Total]:
-    """Aggregate each question's values as lm-eval would for one of the pack's tasks."""
-    aggregations, directions = task.aggregation(), task.higher_is_better()
-
-    def figure(name: str) -> float | None:
-        value = aggregations[name]([row[name] for row in rows if name in row])
-        return None if isinstance(value, str) else float(value)
-
-    totals = {}
-    for name in dict.fromkeys(name for row in rows for name in row if not name.endswith("_stderr")):
-        value, stderr = figure(name), figure(f"{name}_stderr")  # the latter fills in `counts`
-        counts = task.scorecard.counts.get(name, {})
-        totals[name] = Total(value, stderr, higher_is_better=directions.get(name, True), **counts)
-    return totals
-
-
 def reading_order(run: Run) -> tuple[object, ...]:
     """The pack's tasks in their places, each followed by its variants, and then lm-eval's."""
     about = run.description
-    return about.corpus, about.per_annotation, about.place, bool(about.parent), run.task
+    name = about.parent or run.task
+    place = PACKS_TASKS.index(name) if name in PACKS_TASKS else -1
+    return about.corpus, about.per_annotation, place, bool(about.parent), run.task
 
 
 ABSTAINED = "abstained"
-_ALWAYS_MEANS = (ABSTAINED, "trimmed", "empty", "shots_shown", "answer_visible")
+_ALWAYS_MEANS = (ABSTAINED, "trimmed", "empty", "shots_shown", "answer_visible", "evidence_recall")
 
 
-class NotScoredError(SeekqaError):
-    """The run has no value of a metric, and none can be computed."""
+class IncomparableError(SeekqaError):
+    """A run has no value of a metric, or none that can stand beside another run's."""
 
 
 def metrics_of(run: Run) -> list[str]:
     """Those that it reports, and those that follow from its replies, as after --predict_only."""
-    return list(dict.fromkeys([*_computable(run), *run.totals, ABSTAINED]))
-
-
-def _computable(run: Run) -> list[str]:
     about = run.description
-    if about.per_annotation or not about.packs_scorer:
-        return []
-    return [
-        about.headline,
-        *about.averaged,
-        *filter(None, [about.lenient_metric]),
-        *about.scoring.per_cluster,
-    ]
+    own = [about.headline, *about.averaged, about.lenient_metric, *about.scoring.per_cluster]
+    computable = own if about.packs_scorer and not about.per_annotation else []
+    return list(dict.fromkeys(filter(None, [*computable, *run.totals, ABSTAINED])))
 
 
 def is_mean(run: Run, metric: str) -> bool:
     """Whether the run's total is the mean of its questions' values."""
-    if metric in run.description.scoring.per_cluster:
-        return False
-    is_counted = metric in run.totals and run.totals[metric].n is not None
-    return is_counted or metric in (
-        *run.description.averaged,
-        run.description.lenient_metric,
-        *_ALWAYS_MEANS,
-    )
+    about, is_counted = run.description, metric in run.totals and run.totals[metric].n is not None
+    is_known = metric in (*about.averaged, about.lenient_metric, *_ALWAYS_MEANS)
+    return (is_counted or is_known) and metric not in about.scoring.per_cluster
 
 
 def clustered_values(run: Run, questions: Sequence[Question], metric: str) -> Items | None:
     """The cluster and value of each question that counts. None if the metric is not a mean."""
-    if (per_cluster := run.description.scoring.per_cluster.get(metric)) and metric in questions[
-        0
-    ].values:
+    per_cluster = run.description.scoring.per_cluster.get(metric)
+    if per_cluster and metric in questions[0].values:
         return list(per_cluster(question.values[metric] for question in questions).items())
     if not is_mean(run, metric):
         return None
@@ -192,6 +163,13 @@ def total_of(run: Run, metric: str, values: Items | None) -> Total:
     return reported
 
 
+def current_total(run: Run, metric: str) -> Total:
+    is_reported = metric in run.totals and not run.totals[metric].is_outdated
+    is_needed = metric in metrics_of(run) and not is_reported
+    values = clustered_values(run, run.questions, metric) if is_needed else None
+    return total_of(run, metric, values)
+
+
 def value_of(run: Run, question: Question, metric: str) -> Any:
     """None if the question does not count."""
     if metric == ABSTAINED:
@@ -199,7 +177,7 @@ def value_of(run: Run, question: Question, metric: str) -> Any:
     # The commands never run code that a saved run names, so a user's scorer is not called again.
     is_scored = question.values.keys() & {metric, run.description.headline}
     if not is_scored and not run.description.per_annotation:
-        raise NotScoredError(
+        raise IncomparableError(
             f"{run.task} in {run.source.where} has a scorer of its own, and its samples hold no "
             "scores. Run it without --predict_only, or use `seekqa score --include_path`."
         )

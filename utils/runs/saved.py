@@ -1,7 +1,7 @@
 """Read lm-eval's results, from its files or as `simple_evaluate` returns them, into `Run`s."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -9,18 +9,18 @@ from typing import Any
 
 from ..data.corpora import CORPORA
 from ..messages import LeftOut, SeekqaError
-from ..records.description import RUN_FORMAT, Description, digest
-from ..records.setting import Content
-from ..records.setup import Setup, Share, parse_signature, signature
-from ..records.states import Finding, Question, find_in_totals
-from .files import NoSamplesError, one_results_path, read_results, results_paths
-from .models import model_of, task_metadata
-from .old_formats import format_1, format_2, format_3, stock
-from .run import Run, Source, Total, reading_order
-from .samples import has_todays_rules, read_questions
+from ..records.credentials import model_in, server_in, traits_in, without_credentials
+from ..records.description import Description
+from ..records.setting import UNKNOWN, Content
+from ..records.setup import Setup, parse_signature
+from ..records.states import REPLY_RULES, Finding, Question
+from .files import model_args, one_results_path, read_results, results_paths
+from .migration import todays_metadata, todays_samples
+from .run import Model, Run, Source, Total, reading_order
+from .samples import questions_in, sample_rows
 
 RunSource = str | Path | Mapping[str, Any]
-Results = dict[str, Any]
+Saved = Mapping[str, Any]
 
 
 def read_all(sources: Iterable[Any], notes: list[str]) -> list[Run]:
@@ -68,12 +68,11 @@ def read_runs(given: RunSource, keeps_text: bool = False) -> dict[str, Run]:
             "or its folder."
         )
     date = results.get("date")
-    source, runs = Source(where, date if isinstance(date, int | float) else 0.0, results), []
+    source = Source(where, date if isinstance(date, int | float) else 0.0, results)
+    runs: list[Run] = []
     for task in results["configs"]:
         try:
-            if described := _described(task, results, where):
-                reader = partial(read_questions, path, results, task, *described, keeps_text)
-                runs.append(_with_choice(_run(results, task, *described, source, reader), results))
+            runs += filter(None, [_run(task, source, path, keeps_text)])
         except SeekqaError:
             raise
         except (LookupError, TypeError, AttributeError, ValueError) as error:
@@ -89,35 +88,41 @@ def read_runs(given: RunSource, keeps_text: bool = False) -> dict[str, Run]:
     return {run.task: run for run in sorted(runs, key=reading_order)}
 
 
-def _described(task: str, results: Results, where: str) -> tuple[Description, Setup] | None:
-    """A run of an older format passes through the reader of each later one."""
-    metadata = task_metadata(results, task)
-    found = metadata.get("run_format")
-    if found is None and task not in stock.TASKS:
+def _run(task: str, source: Source, path: Path | None, keeps_text: bool) -> Run | None:
+    results, rows = source.results, partial(sample_rows, path, source.results, task)
+    if (metadata := todays_metadata(task, results, source.where, rows)) is None:
         return None
-    if found is None:
-        found, (description, setup) = 0, stock.read(task, results)
-    elif found not in range(1, RUN_FORMAT + 1):
-        raise SeekqaError(
-            f"{where} has run_format {found!r}, which this seekqa does not know. "
-            "Upgrade seekqa, or use the file as lm-eval wrote it."
-        )
-    elif found == 1:
-        description, setup = format_1.read(task, results)
-    else:
-        description = Description(**metadata["description"])
-        setup = parse_signature(metadata["signature"])
-    if description.corpus not in CORPORA:
-        raise ValueError(f"unknown corpus {description.corpus}")
-    if found <= 2:
-        description, setup = format_2.upgraded(task, description, setup, results)
-    if found <= 3:
-        setup = format_3.upgraded(task, setup, results)
-    return description, _with_unsigned(setup, description, metadata)
+    about = Description(**metadata["description"])
+    has_todays_rules = metadata.get("reply_rules") == REPLY_RULES
+    if about.corpus not in CORPORA:
+        raise ValueError(f"unknown corpus {about.corpus}")
+    setup = _setup(metadata, about)
+    outdated = metadata.get("outdated_metrics", []) + [about.lenient_metric] * (
+        not has_todays_rules
+    )
+
+    def read_questions() -> list[Question]:
+        samples = todays_samples(task, results, setup, rows())
+        return questions_in(samples, about, has_todays_rules, keeps_text)
+
+    return Run(
+        task=task,
+        description=about,
+        model=_model(results, metadata),
+        setup=setup,
+        totals=_totals(results, task, about, metadata.get("counts", {}), outdated),
+        signature_text=str(metadata.get("signed_as") or metadata["signature"]),
+        source=source,
+        read_questions=read_questions,
+        saved_findings=[Finding(**fields) for fields in metadata["findings"]],
+        has_current_findings=has_todays_rules and not metadata.get("are_findings_partial"),
+        may_be_partial=metadata.get("may_be_partial", False),
+    )
 
 
-def _with_unsigned(setup: Setup, description: Description, metadata: Results) -> Setup:
-    """Add what the saved metadata holds beside the signature."""
+def _setup(metadata: Saved, about: Description) -> Setup:
+    """The signature, and what the metadata holds beside it."""
+    setup = parse_signature(metadata["signature"])
     for split, file in metadata.get("data_files", {}).items():
         # The same records in another layout are the same data.
         content = Content(str(file["records_sha256"]), file["sha256"][:12])
@@ -128,63 +133,17 @@ def _with_unsigned(setup: Setup, description: Description, metadata: Results) ->
             setup = replace(setup, train=content)
     return replace(
         setup,
-        context=setup.context if description.takes_context else None,
-        own_history="own_history" in description.parts,
+        context=setup.context if about.takes_context else None,
+        own_history="own_history" in about.parts,
+        doc_choice=str(metadata["doc_choice"]),
         step=None if metadata.get("step") is None else str(metadata["step"]),
     )
 
 
-def _run(
-    results: Results,
-    task: str,
-    description: Description,
-    setup: Setup,
-    source: Source,
-    reader: Callable[[], list[Question]],
-) -> Run:
-    metadata = task_metadata(results, task)
-    totals = _totals(results, task, description)
-    figures = {name: total.value for name, total in totals.items()}
-    findings = find_in_totals(figures, description.headline, setup.docs.asked if setup.docs else 0)
-    is_current = has_todays_rules(metadata) and metadata.get("findings") is not None
-    return Run(
-        task=task,
-        description=description,
-        model=model_of(results, metadata),
-        setup=setup,
-        totals=totals,
-        signature_text=str(metadata.get("signature") or signature(task, setup)),
-        source=source,
-        read_questions=reader,
-        saved_findings=[Finding(**fields) for fields in metadata["findings"]]
-        if is_current
-        else format_3.findings(metadata, findings),
-        has_current_findings=is_current,
-    )
-
-
-def _with_choice(run: Run, results: Results) -> Run:
-    """Older runs do not record which docs they asked, but their flags or samples tell."""
-    setup, metadata = run.setup, task_metadata(results, run.task)
-    miscounts = re.match(r"0\.4\.(9|10|11)\b", str(results.get("lm_eval_version")))
-    if not setup.docs or not (setup.is_partial or miscounts):
-        return run
-    if setup.is_partial and (metadata.get("doc_choice") or results.get("config", {}).get("limit")):
-        choice = metadata.get("doc_choice") or digest([*range(run.asked)])
-        return replace(run, setup=replace(setup, doc_choice=str(choice)))
-    try:
-        numbers = sorted({question.number for question in run.read_questions()})
-    except NoSamplesError:
-        if setup.is_partial:
-            return replace(run, setup=replace(setup, doc_choice=f"unknown, in {run.source.where}"))
-        return replace(run, may_be_partial=True)
-    docs = Share(len(numbers), setup.docs.total)
-    choice = "all" if docs.asked == docs.total else str(digest(numbers))
-    return replace(run, setup=replace(setup, docs=docs, doc_choice=choice))
-
-
-def _totals(results: Results, task: str, description: Description) -> dict[str, Total]:
-    suffix = f",{description.filter}"
+def _totals(
+    results: Saved, task: str, about: Description, counts: Saved, outdated: list[Any]
+) -> dict[str, Total]:
+    suffix, directions = f",{about.filter}", results.get("higher_is_better", {}).get(task, {})
     figures = {
         key.removesuffix(suffix): float(value)
         if isinstance(value, int | float) and value == value  # not "N/A" or NaN
@@ -192,16 +151,11 @@ def _totals(results: Results, task: str, description: Description) -> dict[str, 
         for key, value in (results["results"].get(task) or {}).items()
         if key.endswith(suffix)
     }
-    metadata = task_metadata(results, task)
-    counts = metadata.get("counts", {})
-    outdated = [] if has_todays_rules(metadata) else [description.lenient_metric]
-    outdated += [format_3.RECALL] if format_3.has_earlier_recall(metadata) else []
-    directions = results.get("higher_is_better", {}).get(task, {})
     return {
         name: Total(
             value,
             # lm-eval's own tasks report an error that is not clustered.
-            stderr=None if description.per_annotation else figures.get(f"{name}_stderr"),
+            stderr=None if about.per_annotation else figures.get(f"{name}_stderr"),
             higher_is_better=directions.get(name) is not False,
             is_outdated=name in outdated,
             **counts.get(name, {}),
@@ -209,3 +163,31 @@ def _totals(results: Results, task: str, description: Description) -> dict[str, 
         for name, value in figures.items()
         if not name.endswith("_stderr") and name != "bypass"  # --predict_only's empty metric
     }
+
+
+def _model(results: Saved, metadata: Saved) -> Model:
+    flags, args = results.get("config") or {}, model_args(results)
+    backend = str(flags.get("model") or results.get("model_source") or "unknown")
+    # Given an `hf` model object, lm-eval records the model's name in place of the backend's.
+    is_hf_object = "model_sha" in flags and flags.get("model_args") is None
+    loaded = model_in(args | {"peft": None, "delta": None, "revision": None})
+    weights = metadata.get("backend_model") or model_in(args) or (backend if is_hf_object else None)
+    name = metadata.get("model") or weights
+    dtype = flags.get("model_dtype") or args.get("dtype")
+    revision = str(args.get("revision") or flags.get("model_revision") or "main")
+    # A cluster serves one model from many addresses, and the user's `model_name` says which it is.
+    server = None if metadata.get("model_name") else metadata.get("server") or server_in(args)
+    recorded = {
+        "backend": None if is_hf_object else backend,
+        "server": server,
+        "revision": revision,
+        "base": loaded if args.keys() & {"peft", "delta"} else None,
+        "dtype": None if dtype in (None, "auto") else str(dtype).removeprefix("torch."),
+        "commit": str(flags.get("model_sha") or "")[:12] or None,
+        "weights": weights and without_credentials(str(weights).removesuffix(f"@{revision}")),
+    }
+    return Model(
+        name=without_credentials(str(name)) if name else None,
+        backend=without_credentials(backend),
+        traits={key: value or UNKNOWN for key, value in recorded.items()} | traits_in(args),
+    )

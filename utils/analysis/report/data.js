@@ -1,7 +1,13 @@
 // Reads what page_data.py lays out. All its text goes into the page as text nodes.
 const parsed = (id) => JSON.parse(document.getElementById(id).textContent);
-const { flags, strings, replies, sections } = parsed("lists");
+const [{ flags, sections }, lists] = ["sections", "lists"].map(parsed);
 let details;
+
+function rowOf({ tables, texts, lines }, table, number) {
+  const unpacked = (value) => Array.isArray(value) ? value.map(unpacked)
+    : typeof value === "string" ? texts[value].map((line) => lines[line]).join("\n") : value;
+  return Object.fromEntries(Object.entries(tables[table]).map(([name, column]) => [name, unpacked(column[number])]));
+}
 
 // As `printable` in messages.py.
 const UNPRINTABLE = /[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]/gu;
@@ -21,38 +27,17 @@ function element(tag, properties, ...children) {
 const squeezed = (text) => text.replace(/\s+/g, " ").trim();
 const asScore = (score) => score?.toFixed(3) ?? "N/A";
 
-function replyOf(number) {
-  const [id, title, question, answer, reply] = replies[number].slice(0, 5).map((place) => strings[place]);
-  const own = flags.filter((_, bit) => replies[number][5] & (1 << bit));
-  return { number, id, title, question, answer, reply, flags: own };
-}
-
 // A section's questions are unpacked only when it is first shown.
 function entriesOf(section) {
-  return (section.unpacked ??= section.entries.map(([gold, sides, scores, groups, cluster, turn, lenientScores]) => ({
-    gold: gold.map((place) => strings[place]),
-    sides: sides.map(replyOf),
-    groups: groups.map((place) => section.groups[place]),
-    id: strings[replies[sides[0]][0]],
-    counts: !scores.includes(null),
-    scores, cluster, turn, lenientScores,
-  })));
+  return (section.entries ??= (lists.tables[section.key]?.sides ?? []).map((numbers, place) => {
+    const entry = rowOf(lists, section.key, place);
+    const sides = numbers.map((number) => ({ number, ...rowOf(lists, "replies", number) }));
+    return { ...entry, sides, id: sides[0].id, counts: !entry.scores.includes(null) };
+  }));
 }
 
 function detailOf(side) {
-  details ??= parsed("details");
-  const row = details.replies[side.number];
-  const joined = (lines) => lines.map((line) => details.lines[line]);
-  const whole = (text) => joined(details.texts[text]).join("\n");
-  const [context, before, after, history] = row.slice(0, 4).map(whole);
-  const [ending, reasoning, error] = row.slice(13).map(whole);
-  const [trimStart, trimEnd, isInPrompt, isShown] = row.slice(4, 8);
-  const [gold, evidence, chosen, explanations] = row.slice(8, 12).map(joined);
-  const shown = context.slice(0, trimStart) + context.slice(trimEnd);
-  const prompt = before + (isInPrompt ? shown : "") + after;
-  const marks = { gold, evidence, chosen };
-  return {
-    context, shown, isShown, isInPrompt, prompt, history, trimStart, trimEnd, marks, explanations,
-    lenient: row[12], ending, reasoning, error,
-  };
+  const row = rowOf((details ??= parsed("details")), "replies", side.number);
+  const shown = row.parts[0] + row.parts[2];
+  return { ...row, shown, context: row.parts.join(""), prompt: row.around.join(row.isInPrompt ? shown : "") };
 }

@@ -15,16 +15,17 @@ from ...data.files import write_output
 from ...messages import SeekqaError, printable
 from ...protocols.contexts import FIXED_TEXTS, RANKERS
 from ...records.credentials import SAVED_MODEL_ARGS, Secrets, printable_args
+from ...records.description import PACKS_TASKS
 from ...records.reply import token_totals, tokens_text
 from ...records.setup import NAMES_BY_KEY
-from ...runs.models import model_args, task_metadata
-from ...runs.run import Run, clustered_values, total_of
+from ...records.states import STATES
+from ...runs.files import model_args, task_metadata
+from ...runs.run import Run, current_total
 from .. import diff_text as wording
-from ..cautions import ANSWER_TYPE_NOTE, cautions_of
+from ..cautions import ANSWER_TYPE_NOTE
 from ..diff import Diff, Side, diff_runs
 from ..wording import figure, listed, model_names
-from . import sections as breakdown
-from .page_data import FILTERS, PageData
+from .page_data import PageData
 from .sections import Section
 
 _SEEDS = {"random_seed": 0, "numpy_seed": 1234, "torch_seed": 1234, "fewshot_seed": 1234}
@@ -53,7 +54,7 @@ def recipe_of(run: Run) -> Recipe | None:
     words += ["--tasks", "qasper_builtin" if is_builtin else run.task]
     if _is_users_yaml(run, saved):
         words += ["--include_path", str(PurePath(saved.get("config_source", "FOLDER/x")).parent)]
-    words += _pairs("--metadata", _settings(run, saved, args), is_json=True)
+    words += _pairs("--metadata", _settings(run, saved, args))
     if setup.shots or results["configs"][run.task].get("fewshot_split"):
         words += ["--num_fewshot", str(setup.shots or 0)]
     if setup.chat != "no":
@@ -69,9 +70,8 @@ def recipe_of(run: Run) -> Recipe | None:
     if setup.is_partial:
         rows = sorted({question.number for question in run.questions})
         is_start = rows == [*range(len(rows))]
-        words += (
-            ["--limit", str(len(rows))] if is_start else ["--samples", json.dumps({run.task: rows})]
-        )
+        chosen = ["--samples", json.dumps({run.task: rows})]
+        words += ["--limit", str(len(rows))] if is_start else chosen
     command = shlex.join(["seekqa", "run", *words, "--log_samples", "--output_path", "out/"])
     return Recipe(Secrets(given, generation).hidden(command), needs)
 
@@ -81,7 +81,7 @@ def _is_users_yaml(run: Run, saved: Mapping[str, Any]) -> bool:
     parent = run.description.parent
     if parent == run.task and "own_history" in saved:
         return False
-    return bool(parent) or not (run.description.place or run.description.per_annotation)
+    return bool(parent) or not (run.task in PACKS_TASKS or run.description.per_annotation)
 
 
 def _settings(run: Run, saved: Mapping[str, Any], args: Mapping[str, Any]) -> dict[str, Any]:
@@ -93,12 +93,9 @@ def _settings(run: Run, saved: Mapping[str, Any], args: Mapping[str, Any]) -> di
     # Data that is neither official nor named by a setting came from SEEKQA_DATA.
     if settings.get("data") is None and run.setup.origin in ("sample", "unofficial"):
         path = PurePath(run.setup.location or "")
-        is_usual = path.name in [
-            file.name for file in CORPORA[run.description.corpus].files.values()
-        ]
-        settings["data"] = (
-            "sample" if run.setup.origin == "sample" else str(path.parent if is_usual else path)
-        )
+        files = CORPORA[run.description.corpus].files.values()
+        path = path.parent if any(path.name == file.name for file in files) else path
+        settings["data"] = "sample" if run.setup.origin == "sample" else str(path)
     return settings
 
 
@@ -118,12 +115,10 @@ def _files(run: Run, saved: Mapping[str, Any]) -> list[str]:
     return needs
 
 
-def _pairs(flag: str, pairs: Mapping[str, Any], is_json: bool = False) -> list[str]:
-    """JSON holds any value. lm-eval 0.4.12 takes --metadata in no other form."""
+def _pairs(flag: str, pairs: Mapping[str, Any]) -> list[str]:
+    """As `key=value` where that is safe. JSON holds any value."""
     text = ",".join(f"{key}={value}" for key, value in pairs.items())
-    is_plain = not is_json and all(
-        re.fullmatch(r"[\w./:@-]+", str(value)) for value in pairs.values()
-    )
+    is_plain = all(re.fullmatch(r"[\w./:@-]+", str(value)) for value in pairs.values())
     return [flag, text if is_plain else json.dumps(pairs, default=str)] if pairs else []
 
 
@@ -135,12 +130,9 @@ def report_runs(first: Side, second: Side, tasks: str | None, path: Path) -> Non
         first = second = {names[0]: first[names[0]]}
         tasks = None
     result = diff_runs(first, second, tasks, may_be_empty=True)
-    whole = {
-        run
-        for pair in result.comparisons
-        for run, size in zip(pair.runs, (pair.n_a, pair.n_b), strict=True)
-        if pair.n_shared == size and first is not second
-    }
+    pairs = result.comparisons if first is not second else []
+    whole = {pair.runs[0] for pair in pairs if pair.n_shared == pair.n_a}
+    whole |= {pair.runs[1] for pair in pairs if pair.n_shared == pair.n_b}
     write_report(result, path, [item.run for item in result.headlines if item.run not in whole])
 
 
@@ -149,16 +141,20 @@ def write_report(result: Diff, path: Path, alone: list[Run]) -> None:
         loader=FileSystemLoader(Path(__file__).parent),
         autoescape=True,
         undefined=StrictUndefined,
-        finalize=_as_printable,
+        finalize=lambda value: printable(value) if type(value) is str else value,
         trim_blocks=True,
         lstrip_blocks=True,
     )
     names = model_names(alone, [])
-    sections = [
-        *map(Section.of_comparison, result.comparisons),
-        *(Section.of_task(run, names[run]) for run in alone),
-    ]
-    data = PageData(sections)
+    sections = [*map(Section.of_comparison, result.comparisons)]
+    sections += (Section.of_task(run, names[run]) for run in alone)
+    for number, section in enumerate(sections):  # two runs may each have a section on one task
+        section.key += "_" * sum(
+            other.key.rstrip("_") == section.key for other in sections[:number]
+        )
+    data, flags = PageData(sections), [state.name for state in STATES.values()]
+    scripts = {"lists": data.lists.as_json(), "details": data.details.as_json()}
+    scripts["sections"] = {"flags": flags, "sections": data.sections}
     ends = (end for pair in result.comparisons for end in pair.ci95 or [pair.delta or 0.0])
     page = environment.get_template("report.html").render(
         result=result,
@@ -168,37 +164,21 @@ def write_report(result: Diff, path: Path, alone: list[Run]) -> None:
             headline.run.setup.origin == "official" and not headline.run.setup.is_partial
             for headline in result.headlines
         ),
-        lists=_as_script(data.lists),
-        details=_as_script(data.details),
+        scripts={name: _as_script(value) for name, value in scripts.items()},
         answer_type_note=ANSWER_TYPE_NOTE,
-        cautions=_cautions,
-        filters=FILTERS,
+        states=STATES,
         recipe_of=recipe_of,
         totals=_totals,
         tokens=_tokens,
         figure=figure,
         wording=wording,
-        breakdown=breakdown,
     )
     write_output(path, [page.encode()])
 
 
-def _cautions(section: Section) -> list[str]:
-    return [
-        f"{name}: {caution.text}."
-        for run, name in zip(section.runs, section.short_names, strict=True)
-        for caution in cautions_of([(run, run.findings)])
-    ]
-
-
 def _totals(run: Run) -> dict[str, float | None]:
     """Each of its metrics, by today's rules."""
-    values = {
-        name: clustered_values(run, run.questions, name)
-        for name, total in run.totals.items()
-        if total.is_outdated
-    }
-    return {name: total_of(run, name, values.get(name)).value for name in run.totals}
+    return {name: current_total(run, name).value for name in run.totals}
 
 
 def _tokens(run: Run) -> str:
@@ -209,7 +189,3 @@ def _tokens(run: Run) -> str:
 def _as_script(data: object) -> Markup:
     """With no `<` in it, no text can end the element or open a comment."""
     return Markup(json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"))
-
-
-def _as_printable(value: Any) -> Any:
-    return printable(value) if type(value) is str else value

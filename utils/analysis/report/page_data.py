@@ -1,15 +1,13 @@
-"""A report's questions as compact JSON, which `data.js` reads.
+"""A report's questions as compact JSON, which `data.js` reads."""
 
-A long text is a list of numbered lines, so that each passage, paragraph and turn is stored once.
-"""
-
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
+from ...protocols.scoring import Metric
 from ...records.reply import Reply
-from ...records.states import Question, State
+from ...records.states import STATES, Question, trimmed_range
 from ...runs.run import Run, lenient_answer_of
-from ..cautions import cautions_of
 from .sections import Section, in_order
 
 _CONTEXTS = {
@@ -26,17 +24,11 @@ _ENDINGS: dict[str | None, str] = {
 }
 
 
-def is_context_known(run: Run, question: Question) -> bool:
+def _is_context_known(run: Run, question: Question) -> bool:
     return not run.is_outside or "evidence_recall" in question.values
 
 
-def is_left_whole(run: Run, question: Question) -> bool:
-    """Whether the model had the logged prompt. A server or a backend may have cut it afterwards."""
-    is_left_to_backend = run.setup.trim == "none" and question.values.get("trimmed")
-    return not (question.received.is_prompt_cut or is_left_to_backend)
-
-
-def about_reply(reply: Reply) -> str:
+def _about_reply(reply: Reply) -> str:
     """Why it ended, and its tokens, as far as they are known."""
     counts = {"prompt": reply.prompt_tokens, "reply": reply.reply_tokens}
     tokens = [f"{count:,} {kind} tokens" for kind, count in counts.items() if count is not None]
@@ -44,12 +36,12 @@ def about_reply(reply: Reply) -> str:
     return " ".join(filter(None, sentences))
 
 
-def explanations(run: Run, question: Question) -> Iterator[str]:
+def _explanations(run: Run, question: Question) -> Iterator[str]:
     setup = run.setup
     if run.is_outside:
         yield (
             "This run was made outside lm-eval. Below is the context that its row carried."
-            if is_context_known(run, question)
+            if _is_context_known(run, question)
             else "This run was made outside lm-eval, so what its model saw is not known. Below is "
             "the context that its task or its samples file gave."
         )
@@ -78,146 +70,101 @@ def explanations(run: Run, question: Question) -> Iterator[str]:
         yield f"The prompt was too long for the window of {setup.window} tokens, {result}."
 
 
-# The page's filter for each state. A reply has a bit for each, in this order.
-FILTERS: dict[State, str] = {
-    "empty": "empty",
-    "trimmed": "trimmed",
-    "format": "lost to format",
-    "failed": "failed",
-    "cut_off": "reasoning cut off",
-    "reasoning": "reasoning scored",
-    "end_token": "end token",
-    "answer_cut": "answer cut short",
-    "prompt_cut": "cut by the server",
-    "failed_history": "broken history",
-}
-
-
 class PageData:
+    """`lists` is what the page needs to open, and `details` what it parses for a first question."""
+
     def __init__(self, sections: list[Section]) -> None:
-        self._strings: dict[str, int] = {}
-        self._lines: dict[str, int] = {}
-        self._texts: dict[str, int] = {}
-        self._split_texts: list[list[int]] = []
+        self.lists, self.details = Packed(), Packed()
         self._numbers: dict[int, int] = {}  # of the replies, by their questions' identity
-        self._replies: list[list[Any]] = []
-        self._details: list[list[Any]] = []
-        self._keys: set[str] = set()
-        self._sections = [self._section(section) for section in sections]
-
-    @property
-    def lists(self) -> dict[str, Any]:
-        """What the page needs in order to open."""
-        return {
-            "flags": list(FILTERS.values()),
-            "strings": list(self._strings),
-            "replies": self._replies,
-            "sections": self._sections,
-        }
-
-    @property
-    def details(self) -> dict[str, Any]:
-        """What it parses only when a question is first opened."""
-        return {"lines": list(self._lines), "texts": self._split_texts, "replies": self._details}
+        self.sections = [*map(self._section, sections)]
 
     def _section(self, section: Section) -> dict[str, Any]:
         field = section.formula.references if section.formula else "answers"
-        groups = in_order({group for own in section.groups for group in own})
-        places = {group: place for place, group in enumerate(groups)}
-        entries = [
-            [
-                [*map(self._string, dict.fromkeys(entry.doc.get(field) or entry.doc["answers"]))],
-                [*map(self._reply, section.runs, entry.questions)],
-                [score and round(score, 6) for score in entry.scores],
-                [places[group] for group in own],
-                self._string(entry.cluster),
-                entry.doc.get("turn"),
-                section.lenient_scores(entry),
-            ]
-            for entry, own in zip(section.entries, section.groups, strict=True)
-        ]
-        sides = [
-            {
-                "name": name,
-                "shortName": short_name,
-                "cautions": [caution.text for caution in cautions_of([(run, run.findings)])],
-            }
-            for run, name, short_name in zip(
-                section.runs, section.names, section.short_names, strict=True
+        for entry, groups in zip(section.entries, section.groups, strict=True):
+            self.lists.add(
+                section.key,
+                gold=[*dict.fromkeys(entry.doc.get(field) or entry.doc["answers"])],
+                sides=[*map(self._reply, section.runs, entry.questions)],
+                scores=[score and round(score, 6) for score in entry.scores],
+                lenientScores=section.lenient_scores(entry),
+                groups=[*map(str, groups)],
+                cluster=entry.cluster,
+                turn=entry.doc.get("turn"),
             )
-        ]
         return {
-            "key": self._key(section),
+            "key": section.key,
             "metric": section.metric,
-            "whyUncounted": section.why_uncounted,
-            "sides": sides,
-            "groups": list(map(str, groups)),
-            "entries": entries,
+            "whyUncounted": (section.formula or Metric).why_uncounted,
+            "sides": section.sides,
+            "cautions": section.cautions,
+            "groups": [*map(str, in_order({group for own in section.groups for group in own}))],
         }
-
-    def _key(self, section: Section) -> str:
-        """Names the section in a link."""
-        key = ".".join(run.task for run in section.runs)
-        while key in self._keys:
-            key += "_"
-        self._keys.add(key)
-        return key
 
     def _reply(self, run: Run, question: Question) -> int:
         if id(question) not in self._numbers:
-            self._numbers[id(question)], doc = len(self._replies), question.doc
-            identifier = question.id or f"doc {question.number}"
-            texts = (identifier, doc["title"], doc["question"], question.answer, question.reply)
-            bits = sum(1 << bit for bit, state in enumerate(FILTERS) if state in question.states)
-            self._replies.append([*map(self._string, texts), bits])
-            self._details.append(self._detail(run, question))
+            self._numbers[id(question)] = len(self._numbers)
+            self.lists.add(
+                "replies",
+                id=question.id or f"doc {question.number}",
+                title=question.doc["title"],
+                question=question.doc["question"],
+                answer=question.answer,
+                reply=question.reply,
+                flags=[STATES[state].name for state in question.states],
+            )
+            self.details.add("replies", **_details(run, question))
         return self._numbers[id(question)]
 
-    def _detail(self, run: Run, question: Question) -> list[Any]:
-        context, doc, scoring = question.context, question.doc, run.description.scoring
-        start, end = question.trimmed_range(run.setup.trim)
-        before, found, after = question.prompt.rpartition(context[:start] + context[end:] or "\0")
-        pairs, received = doc.get("history") or [], question.received
-        history = "\n".join(f"Q: {pair['question']}\nA: {pair['answer']}" for pair in pairs)
-        lenient = lenient_answer_of(run, question)
-        return [
-            *map(self._text, (context, before, after, history)),
-            _utf16_length(context[:start]),
-            _utf16_length(context[:end]),
-            # Whether the prompt holds the context, and whether the model is known to have had it.
-            int(bool(found)),
-            int(
-                bool(found or not question.prompt or not context[:start])
-                and is_context_known(run, question)
-                and is_left_whole(run, question)
-            ),
-            self._line_numbers(scoring.gold_spans(doc)),
-            self._line_numbers(scoring.evidence(doc)),
-            self._line_numbers(scoring.chosen_spans(doc, question.answer)),
-            self._line_numbers(explanations(run, question)),
-            0 if lenient == question.answer else [lenient],
-            *map(
-                self._text, (about_reply(received), received.reasoning or "", received.error or "")
-            ),
+
+class Packed:
+    """Tables by column. A text is replaced by its number, and each of its lines is stored once."""
+
+    def __init__(self) -> None:
+        self._tables: dict[str, dict[str, list[Any]]] = defaultdict(lambda: defaultdict(list))
+        self._texts: dict[str, str] = {}
+
+    def add(self, table: str, **row: Any) -> None:
+        for column, value in row.items():
+            self._tables[table][column].append(self._packed(value))
+
+    def _packed(self, value: Any) -> Any:
+        if isinstance(value, str):
+            return self._texts.setdefault(value, str(len(self._texts)))
+        return [*map(self._packed, value)] if isinstance(value, list) else value
+
+    def as_json(self) -> dict[str, Any]:
+        lines: dict[str, int] = {}
+        texts = [
+            [lines.setdefault(line, len(lines)) for line in text.split("\n")]
+            for text in self._texts
         ]
-
-    def _string(self, text: object) -> int:
-        return self._strings.setdefault(str(text), len(self._strings))
-
-    def _line_numbers(self, lines: Iterable[object]) -> list[int]:
-        return [
-            self._lines.setdefault(str(line), len(self._lines)) for line in dict.fromkeys(lines)
-        ]
-
-    def _text(self, text: str) -> int:
-        if text not in self._texts:
-            self._texts[text], lines = len(self._texts), self._lines
-            self._split_texts.append(
-                [lines.setdefault(line, len(lines)) for line in text.split("\n")]
-            )
-        return self._texts[text]
+        return {"tables": self._tables, "texts": texts, "lines": list(lines)}
 
 
-def _utf16_length(text: str) -> int:
-    """As JavaScript counts."""
-    return len(text) if text.isascii() else len(text.encode("utf-16-le", "surrogatepass")) // 2
+def _details(run: Run, question: Question) -> dict[str, Any]:
+    context, prompt, doc = question.context, question.prompt, question.doc
+    start = end = len(context)
+    if question.values.get("trimmed") and context not in prompt:
+        start, end = trimmed_range(context, prompt, run.setup.trim)
+    before, found, after = prompt.rpartition(context[:start] + context[end:] or "\0")
+    # A server or a backend may have cut the prompt after it was logged.
+    is_left_to_backend = run.setup.trim == "none" and question.values.get("trimmed")
+    is_whole = not (question.received.is_prompt_cut or is_left_to_backend)
+    is_known = _is_context_known(run, question) and (found or not prompt or not start)
+    scoring, lenient = run.description.scoring, lenient_answer_of(run, question)
+    turns = (f"Q: {pair['question']}\nA: {pair['answer']}" for pair in doc.get("history") or [])
+    return {
+        "parts": [context[:start], context[start:end], context[end:]],  # the second was trimmed
+        "around": [before, after],
+        "isInPrompt": int(bool(found)),
+        "isShown": int(bool(is_whole and is_known)),
+        "history": "\n".join(turns),
+        "gold": [*map(str, scoring.gold_spans(doc))],
+        "evidence": [*dict.fromkeys(scoring.evidence(doc))],
+        "chosen": scoring.chosen_spans(doc, question.answer),
+        "explanations": [*_explanations(run, question)],
+        "lenient": None if lenient == question.answer else lenient,
+        "ending": _about_reply(question.received),
+        "reasoning": question.received.reasoning,
+        "error": question.received.error,
+    }

@@ -26,17 +26,17 @@ function placesOf(span, context) {
 }
 
 // For each character of the context, a bit for each kind of mark that it is in.
-function markBits({ context, marks, trimStart, trimEnd }) {
+function markBits({ context, parts, gold, evidence, chosen }) {
   const bits = new Uint8Array(context.length);
   const set = (kind, from, to) => {
     for (let at = from; at < to; at++) bits[at] |= 1 << KINDS.indexOf(kind);
   };
-  for (const [kind, spans] of Object.entries(marks)) {
+  for (const [kind, spans] of Object.entries({ gold, evidence, chosen })) {
     for (const span of spans.filter((text) => text.trim())) {
       for (const [from, to] of placesOf(span, context)) set(kind, from, to);
     }
   }
-  set("unseen", trimStart, trimEnd);
+  set("unseen", parts[0].length, context.length - parts[2].length);
   return bits;
 }
 
@@ -74,28 +74,28 @@ function passage(detail) {
   return [key.length && hint(key), element("div", { className: "text context" }, parts)];
 }
 
-function lackedEvidence({ shown, isShown, marks }) {
-  if (!isShown || !marks.evidence.length) return [];
+function lackedEvidence({ shown, isShown, evidence }) {
+  if (!isShown || !evidence.length) return [];
   const seen = squeezed(shown);
-  const lacked = marks.evidence.filter((evidence) => !seen.includes(squeezed(evidence)));
+  const lacked = evidence.filter((passage) => !seen.includes(squeezed(passage)));
   if (!lacked.length) return [hint("The model was shown every passage that the annotators gave as evidence.")];
-  return titled("Evidence that the model was not shown whole", lacked.map((evidence) =>
-    text(evidence.replace(/^FLOAT SELECTED: /, "A table or figure: "))));
+  return titled("Evidence that the model was not shown whole", lacked.map((passage) =>
+    text(passage.replace(/^FLOAT SELECTED: /, "A table or figure: "))));
 }
 
 function replyView(section, entry, place) {
-  const [side, about] = [entry.sides[place], section.sides[place]];
+  const [side, cautions] = [entry.sides[place], section.cautions[place]];
   const { lenient, ending, reasoning, error } = detailOf(side);
   const lenientScore = entry.lenientScores[place] === null ? "" : ` (${section.metric}_lenient: ${asScore(entry.lenientScores[place])})`;
   const score = entry.counts ? asScore(entry.scores[place]) : `not counted, since ${section.whyUncounted}`;
   return element("article", {},
-    element("h3", {}, about.name, badges(side.flags)),
+    element("h3", {}, section.sides[place], badges(side.flags)),
     element("p", {}, `${section.metric}: `, element("strong", {}, score)),
-    about.cautions.length && element("ul", { className: "cautions" },
-      about.cautions.map((caution) => element("li", {}, `This run: ${caution}.`))),
+    cautions.length && element("ul", { className: "cautions" },
+      cautions.map((caution) => element("li", {}, `This run: ${caution}.`))),
     error && titled("The request failed", text(error)),
     titled("Answer that was scored", text(side.answer)),
-    lenient && titled(`Lenient answer${lenientScore}`, text(lenient[0])),
+    lenient !== null && titled(`Lenient answer${lenientScore}`, text(lenient)),
     side.reply.trim() !== side.answer && titled("Whole reply", text(side.reply)),
     reasoning && folded("Reasoning", text(reasoning)),
     ending && hint(ending));
@@ -104,7 +104,7 @@ function replyView(section, entry, place) {
 function inputView(section, entry, place) {
   const detail = detailOf(entry.sides[place]);
   return element("article", {},
-    element("h3", {}, `What ${section.sides[place].name} was given`),
+    element("h3", {}, `What ${section.sides[place]} was given`),
     detail.explanations.map((words) => element("p", {}, words)),
     detail.prompt && detail.shown && !detail.isInPrompt && element("p", {}, "The prompt does not hold this context whole."),
     lackedEvidence(detail),
@@ -118,7 +118,7 @@ function dialogueView(section, entry, linkTo) {
   if (turns.length < 2) return [];
   const items = turns.sort((x, y) => x.turn - y.turn).map((turn) => {
     const answers = turn.sides.map((side, place) => element("div", {},
-      element("small", {}, `${section.sides[place].shortName}, ${turn.counts ? asScore(turn.scores[place]) : "not counted"}: `),
+      element("small", {}, `${section.sides[place]}, ${turn.counts ? asScore(turn.scores[place]) : "not counted"}: `),
       side.reply.trim()));
     const link = element("a", { href: linkTo(turn) }, `Turn ${turn.turn}: ${turn.sides[0].question}`);
     return element("li", turn === entry ? { ariaCurrent: "true" } : {}, link, answers);

@@ -28,10 +28,10 @@ function sortsOf({ sides }) {
   ];
   return new Map([
     ["", ["data order"]],
-    ...sides.flatMap(({ shortName }, place) =>
-      by(`score${place + 1}`, sides.length > 1 ? shortName : "score", (entry) => entry.scores[place])),
+    ...sides.flatMap((name, place) =>
+      by(`score${place + 1}`, sides.length > 1 ? name : "score", (entry) => entry.scores[place])),
     ...(sides.length > 1
-      ? by("difference", `${sides[0].shortName} minus ${sides[1].shortName}`, ({ scores }) => scores[0] - scores[1])
+      ? by("difference", "A minus B", ({ scores }) => scores[0] - scores[1])
       : []),
   ]);
 }
@@ -78,7 +78,7 @@ function drawControls(ticked) {
 function listItem(entry) {
   const lines = entry.sides.map((side, place) => element("span", { className: "line" },
     element("span", { className: "score" }, asScore(entry.scores[place])),
-    entry.sides.length > 1 && element("span", { className: "name" }, section.sides[place].shortName),
+    entry.sides.length > 1 && element("span", { className: "name" }, section.sides[place]),
     element("span", {}, side.answer)));
   const marks = badges([...(entry.counts ? [] : ["not counted"]), ...entry.sides.flatMap((side) => side.flags)]);
   const place = element("span", { className: "line place" },

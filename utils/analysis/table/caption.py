@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import count, product
+from itertools import product
 from string import ascii_lowercase
 
 from ...records.setup import ORACLE
@@ -10,6 +10,8 @@ from ..cautions import ANSWER_TYPE_NOTE, Caution, summed_up
 from ..wording import phrases, spellings
 from .cells import Cell
 from .study import Study
+
+_LETTERS = [*ascii_lowercase, *map("".join, product(ascii_lowercase, repeat=2))]
 
 
 class Caption:
@@ -19,7 +21,7 @@ class Caption:
         self._texts = summed_up(item for cell in cells for item in self._remarks(cell))
         self._of_all = self._common_texts(cells)
         marked = dict.fromkeys(text for text in self._texts.values() if text not in self._of_all)
-        self._letters = dict(zip(marked, _letters(), strict=False))
+        self._letters = dict(zip(marked, _LETTERS, strict=False))
 
     def marks(self, cells: Iterable[Cell | None], said: Iterable[str] = ()) -> list[str]:
         """The letters of what holds for all these cells, but for those that are `said` already."""
@@ -52,11 +54,8 @@ class Caption:
     def size(self, cells: list[Cell]) -> str:
         """The number of questions, if these cells have one."""
         sizes = {cell.n for cell in cells}
-        return (
-            f" ({sizes.pop():,} questions)"
-            if len(sizes) == 1 and not self._study.is_by_group
-            else ""
-        )
+        is_one = len(sizes) == 1 and not self._study.is_by_group
+        return f" ({sizes.pop():,} questions)" if is_one else ""
 
     def intervals(self, form: str) -> str:
         units = " or ".join(dict.fromkeys(cell.run.unit for cell in self._study.cells))
@@ -81,9 +80,8 @@ class Caption:
         for model, window in self._study.windows.items():
             yield f"{self._study.label('model', model)} has a window of {window:,} tokens."
         if oracles := [cell for cell in cells if cell.run.setup.context == ORACLE]:
-            name = (
-                self._study.label("context", ORACLE) if "context" in oracles[0].levels else ORACLE
-            )
+            is_named = "context" in oracles[0].levels
+            name = self._study.label("context", ORACLE) if is_named else ORACLE
             yield f"The context {name} is an oracle: it uses gold evidence."
         is_answer_f1 = any(cell.metric.startswith("answer_f1") for cell in cells)
         if self._study.by == "answer_type" and is_answer_f1:
@@ -121,8 +119,3 @@ def _unnamed_settings(cell: Cell) -> list[str]:
     return phrases(
         {name: spellings(name, labelled[name])[0] for name in labelled if name not in cell.levels}
     )
-
-
-def _letters() -> Iterator[str]:
-    for length in count(1):
-        yield from map("".join, product(ascii_lowercase, repeat=length))

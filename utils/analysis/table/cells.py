@@ -5,24 +5,18 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
+from functools import cache
 from statistics import fmean, stdev
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from ...messages import SeekqaError
-from ...metrics.statistics import (
-    UNBOUNDED,
-    Items,
-    clustered_stderr,
-    holm_rejected,
-    interval,
-    paired_p_value,
-    varies,
-)
+from ...metrics import statistics
+from ...metrics.statistics import Items, varies
 from ...records.states import Finding, Question, count_states
 from ...runs.comparing import Values
 from ...runs.files import NoSamplesError
 from ...runs.groups import groups_of
-from ...runs.run import NotScoredError, Run, Total, clustered_values
+from ...runs.run import IncomparableError, Run, Total, clustered_values
 from ..cautions import Caution, as_text
 
 if TYPE_CHECKING:
@@ -109,7 +103,7 @@ def estimate(totals: Sequence[Total], values: Items | None, asked: int) -> Estim
     stderr: float | str | None = None
     clusters = len(dict(values)) if values else totals[0].clusters
     if values is not None:
-        stderr, n = clustered_stderr(values), round(len(values) / len(totals))
+        stderr, n = statistics.clustered_stderr(values), round(len(values) / len(totals))
     else:
         n = asked if totals[0].n is None else totals[0].n
         if None not in errors:
@@ -117,8 +111,8 @@ def estimate(totals: Sequence[Total], values: Items | None, asked: int) -> Estim
     low = high = None
     if score is not None and isinstance(stderr, float) and varies(stderr):
         figures = [value for _, value in values] if values else [score]
-        bounds = (0.0, 1.0) if all(0 <= figure <= 1 for figure in figures) else UNBOUNDED
-        low, high = interval(score, stderr, clusters, bounds)
+        bounds = (0.0, 1.0) if all(0 <= figure <= 1 for figure in figures) else statistics.UNBOUNDED
+        low, high = statistics.interval(score, stderr, clusters, bounds)
     return Estimate(score, low, high, varies(stderr), n, stdev(scores) if len(scores) > 1 else None)
 
 
@@ -131,16 +125,11 @@ def ranks(
     if len(leaders) == len(scores):
         return {}
     best = next(filter(None, map(values.get, leaders)), None)
-    p_values = {
-        row: p
-        for row in scores
-        if row not in leaders
-        and best
-        and (own := values[row])
-        and (p := paired_p_value(best, own)) is not None
-    }
+    others = {row: own for row in scores if row not in leaders and (own := values[row])}
+    tests = {row: statistics.paired_p_value(best, own) for row, own in others.items() if best}
+    p_values = {row: p for row, p in tests.items() if p is not None}
     # The data chose the best row, so any pair of rows might have been the one that is tested.
-    worse = holm_rejected(p_values, family=math.comb(len(scores), 2))
+    worse = statistics.holm_rejected(p_values, family=math.comb(len(scores), 2))
     tested = {row: "worse" if row in worse else "tied" for row in p_values}
     return dict.fromkeys(scores, "untested") | tested | dict.fromkeys(leaders, "best")
 
@@ -153,12 +142,10 @@ class _Extract:
 
 
 class Extracts:
-    def __init__(
-        self, metrics: Sequence[str | None], grouping: str | None, notes: list[str]
-    ) -> None:
+    def __init__(self, metrics: Sequence[str | None], by: str | None, notes: list[str]) -> None:
         """A metric of None stands for each run's headline."""
-        self._metrics, self._grouping, self._notes = metrics, grouping, notes
-        self._extracts: dict[Run, _Extract] = {}
+        self._metrics, self._grouping, self._notes = metrics, by, notes
+        self._extract = cache(self._read)
 
     def values(self, run: Run, metric: str, group: str | None) -> Items | None:
         """None if the run has no samples, or the metric is not a mean."""
@@ -169,11 +156,6 @@ class Extracts:
 
     def findings(self, run: Run) -> list[Finding]:
         return run.saved_findings if run.has_current_findings else self._extract(run).findings
-
-    def _extract(self, run: Run) -> _Extract:
-        if run not in self._extracts:
-            self._extracts[run] = self._read(run)
-        return self._extracts[run]
 
     def _read(self, run: Run) -> _Extract:
         try:
@@ -186,13 +168,12 @@ class Extracts:
         members: dict[str | None, list[Question]] = {None: questions}
         if self._grouping:
             members = defaultdict(list)
-            for group, question in zip(
-                groups_of(run, questions, self._grouping) or [], questions, strict=False
-            ):
+            groups = groups_of(run, questions, self._grouping) or []
+            for group, question in zip(groups, questions, strict=False):
                 members[group].append(question)
             extract.groups = [group for group in members if group]
         for metric in (name or run.description.headline for name in self._metrics):
             for key, own in members.items():
-                with suppress(NotScoredError):
+                with suppress(IncomparableError):
                     extract.values[metric, key] = clustered_values(run, own, metric)
         return extract

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +10,7 @@ from ...messages import LeftOut, SeekqaError
 from ...metrics.statistics import Items
 from ...records.setting import as_word
 from ...records.setup import joined_words, signature
-from ...runs.comparing import pooled
+from ...runs.comparing import Values, pooled
 from ...runs.groups import GROUPINGS
 from ...runs.run import ABSTAINED, Run, Total, metrics_of, reading_order, total_of
 from ...runs.saved import RunSource, read_all
@@ -54,15 +55,12 @@ def build_table(
     grouping, swept = (by, None) if by in GROUPINGS else (None, by)
     extracts, names = Extracts(wanted, grouping, notes), model_names(runs, notes, swept)
     cells_of = _Cells(extracts, by, notes)
+    columns_of = layout.by_setup if rows == "setup" else layout.by_model
     columns: list[tuple[Run, list[Cell]]] = []
     row_settings: list[str] = []
     for metric in wanted:
         for name, having in cells_of.runs_by_metric(runs, metric).items():
-            if rows == "setup":
-                laid_out = layout.by_setup(having, names, swept)
-            else:
-                laid_out = layout.by_model(having, names, swept)
-            for column in laid_out:
+            for column in columns_of(having, names, swept):
                 row_settings += (name for row in column.rows for name, _ in row.setup)
                 first = min((own[0] for own in column.rows.values()), key=reading_order)
                 columns += ((first, scored) for scored in cells_of.scored(column, name))
@@ -116,8 +114,8 @@ class _Cells:
             groups = self._extracts.groups(run)
             if not groups or self._extracts.values(run, metric, groups[0]) is None:
                 return (
-                    f"{where} is left out: --by {self._by} needs its samples and a metric that is "
-                    "a mean, and for a run of an older release also the data file that it read."
+                    f"{where} is left out: --by {self._by} needs a metric that is a mean, and "
+                    "samples that say which group each question is in."
                 )
         elif metric not in run.totals and self._extracts.values(run, metric, None) is None:
             return f"{where} is left out: its {metric} needs samples (--log_samples)."
@@ -126,33 +124,21 @@ class _Cells:
     def scored(self, column: Column, metric: str) -> Iterator[list[Cell]]:
         """The column, or under a grouping of questions one for each group."""
         if split_by := [name for name in column.levels if name != self._by]:
-            self._notes.append(
-                Split(
-                    f"{column.task} is split by {', '.join(split_by)}: "
-                    "those columns are not comparable."
-                )
-            )
+            note = f"is split by {', '.join(split_by)}: those columns are not comparable."
+            self._notes.append(Split(f"{column.task} {note}"))
         rows = {}
         for row in sorted(column.rows, key=lambda row: natural_order(row.name)):
             rows[row], repeats = pooled(column.rows[row])
-            self._notes += (
-                LeftOut(
-                    f"{row.name} repeated a run: {later.source.where} counts, "
-                    f"not {earlier.source.where}."
-                )
-                for earlier, later in repeats
-            )
+            for earlier, later in repeats:
+                counted = f"{later.source.where} counts, not {earlier.source.where}"
+                self._notes.append(LeftOut(f"{row.name} repeated a run: {counted}."))
         column = replace(column, rows=rows)
         if self._by not in GROUPINGS:
             yield self._scored(column, metric, None)
-            return
-        groups = {
-            group for runs in rows.values() for run in runs for group in self._extracts.groups(run)
-        }
-        for group in sorted(groups, key=natural_order):
-            yield self._scored(
-                replace(column, levels=column.levels | {self._by: group}), metric, group
-            )
+        runs = (run for own in rows.values() for run in own if self._by in GROUPINGS)
+        for group in sorted({*chain(*map(self._extracts.groups, runs))}, key=natural_order):
+            levels = column.levels | {str(self._by): group}
+            yield self._scored(replace(column, levels=levels), metric, group)
 
     def _scored(self, column: Column, metric: str, group: str | None) -> list[Cell]:
         cells, values = {}, {}
@@ -165,13 +151,10 @@ class _Cells:
             for row, cell in cells.items()
             if cell.score is not None and EARLIER_RULE not in cell.cautions
         }
-        directions = (
-            run.totals[metric]
-            for runs in column.rows.values()
-            for run in runs
-            if metric in run.totals
-        )
-        higher = next(directions, Total(None)).higher_is_better
+        totals = [
+            run.totals[metric] for run in chain(*column.rows.values()) if metric in run.totals
+        ]
+        higher = all(total.higher_is_better for total in totals)
         # To abstain is right on some questions and wrong on others.
         found = {} if metric == ABSTAINED else ranks(scores, values, higher)
         return [replace(cell, rank=found.get(row, "")) for row, cell in cells.items()]
@@ -181,12 +164,8 @@ class _Cells:
     ) -> tuple[list[Total], Items | None]:
         """Each draw's total, and the questions of all draws if every one has its samples."""
         reported = total_of(runs[0], metric, None)
-        if (
-            group is None
-            and len(runs) == 1
-            and reported.n
-            and not (has_rival or reported.is_outdated)
-        ):
+        is_enough = reported.n and not (has_rival or reported.is_outdated)
+        if group is None and len(runs) == 1 and is_enough:
             return [reported], None  # samples are slow to read, and would add nothing
         draws = [self._extracts.values(run, metric, group) for run in runs]
         if group is None:
@@ -196,28 +175,18 @@ class _Cells:
             totals = [Total(fmean(value for _, value in own) if own else None) for own in draws]
         if None not in draws:
             return totals, [item for own in draws for item in own or []]
-        self._note_missing_samples(runs[0].task, metric, totals)
+        if totals[0].stderr is not None and (len(totals) > 1 or totals[0].clusters is None):
+            self._notes.append(
+                f"{runs[0].task} {metric}: without samples, an interval is a rough one. A mean "
+                "over seeds has one run's. Without a number of clusters, it takes the normal law."
+            )
         return totals, None
-
-    def _note_missing_samples(self, task: str, metric: str, totals: list[Total]) -> None:
-        if any(total.stderr is None for total in totals):
-            return
-        if len(totals) > 1:
-            self._notes.append(
-                "Without samples, a mean over seeds has one run's interval, which is wider."
-            )
-        if totals[0].clusters is None:
-            self._notes.append(
-                f"{task} {metric}: a run does not record its number of clusters, so its interval "
-                "takes the normal law. With few clusters that is too narrow."
-            )
 
     def _cell(
         self, column: Column, metric: str, row: Row, totals: list[Total], values: Items | None
     ) -> Cell:
-        runs = column.rows[row]
-        first = runs[0]
-        setups = [run.setup for run in runs]
+        runs, levels = column.rows[row], Values(task=column.task, metric=metric, model=row.model)
+        first, setups = runs[0], [run.setup for run in runs]
         named = ("window", "shots", "split", "docs", "origin", "context", "budget", "step")
         settings: dict[str, Any] = {name: joined_words(name, setups) for name in named}
         return Cell(
@@ -236,11 +205,5 @@ class _Cells:
             cautions=cautions_of([(run, self._extracts.findings(run)) for run in runs])
             + [EARLIER_RULE] * any(total.is_outdated for total in totals),
             run=first,
-            levels={
-                "task": column.task,
-                "metric": metric,
-                "model": row.model,
-                **dict(row.setup),
-                **column.levels,
-            },
+            levels=levels | dict(row.setup) | column.levels,
         )

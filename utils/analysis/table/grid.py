@@ -39,9 +39,8 @@ def blocks_of(study: Study, caption: Caption, fits: Callable[[Block], bool]) -> 
         for size in range(len(layout.keys), 0, -1):
             count = -(-len(layout.keys) // size)
             size = -(-len(layout.keys) // count)  # parts of about one size
-            parts = [
-                layout.block(layout.keys[at : at + size]) for at in range(0, len(layout.keys), size)
-            ]
+            starts = range(0, len(layout.keys), size)
+            parts = [layout.block(layout.keys[start : start + size]) for start in starts]
             if size == 1 or all(map(fits, parts)):
                 yield from parts
                 break
@@ -51,6 +50,7 @@ class _Layout:
     def __init__(self, study: Study, caption: Caption, cells: list[Cell], title: str) -> None:
         self._study, self._caption, self._title = study, caption, title
         self._down, self._across = study.row_factors, study.column_factors
+        self._swept = [cell for cell in study.cells if not study.is_control(cell)]
         self._methods, self._controls, self._spans = cells, list[Cell](), False
         if study.by and study.is_by_group:  # there are many groups, with long names and an n each
             self._down, self._across = [study.by], study.row_factors
@@ -63,19 +63,13 @@ class _Layout:
         self.keys = list(self._columns)
         self._said = caption.marks(cells) if title else []
 
-    @property
-    def _swept(self) -> list[Cell]:
-        return [cell for cell in self._study.cells if not self._study.is_control(cell)]
-
     def _part_controls(self, cells: list[Cell]) -> None:
         study = self._study
         controls = [cell for cell in cells if study.is_control(cell)]
         methods = [cell for cell in cells if not study.is_control(cell)]
         # Where every row has a control of its own, such as its whole history, that is a column.
-        is_a_column = (
-            study.grouped(controls, self._down).keys() == study.grouped(methods, self._down).keys()
-        )
-        if self._swept and not (study.by and is_a_column):
+        rows = [study.grouped(own, self._down).keys() for own in (controls, methods)]
+        if self._swept and not (study.by and rows[0] == rows[1]):
             self._methods, self._controls, self._spans = methods, controls, bool(study.by)
 
     def block(self, keys: list[Key]) -> Block:
@@ -140,26 +134,20 @@ class _Layout:
                 continue
             # A name is written where it changes.
             stubs = [
-                Entry(
-                    "" if previous[:depth] == row[:depth] else study.label(factor, row[depth - 1])
-                )
-                for depth, factor in enumerate(self._down, 1)
+                Entry("" if previous[: at + 1] == row[: at + 1] else study.label(factor, row[at]))
+                for at, factor in enumerate(self._down)
             ]
             of_columns = [marks[key] for key in keys] or [[]]
-            of_row = self._shared(
-                found, [*self._said, *set(of_columns[0]).intersection(*of_columns)]
-            )
+            above = [*self._said, *set(of_columns[0]).intersection(*of_columns)]
+            of_row = self._shared(found, above)
             stubs[-1] = stubs[-1]._replace(marks=of_row)
             if study.is_by_group:
                 sizes = [cell.n for cell in own]
                 stubs.append(Entry("-".join(dict.fromkeys(map(str, (min(sizes), max(sizes)))))))
+            said = [*self._said, *of_row]
             entries = [
-                Entry(
-                    cell,
-                    1 if keys else span,
-                    self._caption.marks([cell], [*self._said, *of_row, *said]),
-                )
-                for cell, said in zip(found, of_columns, strict=True)
+                Entry(cell, 1 if keys else span, self._caption.marks([cell], [*said, *of_column]))
+                for cell, of_column in zip(found, of_columns, strict=True)
             ]
             yield Line("body", stubs + entries)
             previous = row

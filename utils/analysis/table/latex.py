@@ -51,7 +51,7 @@ def latex_table(study: Study) -> str:
             "them, or rename with --names."
         )
     comments = dict.fromkeys(
-        f"% {one_line(cell.model)}: {one_line(cell.signature)}" for cell in study.all_cells
+        one_line(f"% {cell.model}: {cell.signature}") for cell in study.all_cells
     )
     return "\n".join([r"% Needs \usepackage{booktabs}.", text, *comments])
 
@@ -59,7 +59,7 @@ def latex_table(study: Study) -> str:
 def _fitted_blocks(study: Study, caption: Caption) -> list[Block]:
     """Blocks share their columns, so together they can be wider than any one of them."""
     for share in (1, 0.85, 0.7):
-        blocks = list(blocks_of(study, caption, partial(_fits, study, share * _PAGE)))
+        blocks = [*blocks_of(study, caption, lambda one: _width(study, [one]) <= share * _PAGE)]  # noqa: B023
         if _width(study, blocks) <= _PAGE:
             break
     lines = sum(line.kind != "head" for block in blocks for line in block.lines)
@@ -68,22 +68,11 @@ def _fitted_blocks(study: Study, caption: Caption) -> list[Block]:
     return blocks
 
 
-def _fits(study: Study, width: float, block: Block) -> bool:
-    return _width(study, [block]) <= width
-
-
 def latex_caption(study: Study, caption: Caption, sentences: Iterable[str], kind: str) -> str:
     """With its `\\label`, which starts with `kind`."""
-    parts = [
-        *map(_escaped, [caption.subject(), *sentences]),
-        *(_marks([letter]) + _escaped(text) for letter, text in caption.footnotes().items()),
-        *(
-            _escaped(text).replace("/", r"/\allowbreak{}")
-            if text in study.notes
-            else _escaped(text)
-            for text in caption.caveats()
-        ),
-    ]
+    parts = [*map(_escaped, [caption.subject(), *sentences])]
+    parts += (_marks([letter]) + _escaped(text) for letter, text in caption.footnotes().items())
+    parts += (_escaped(text).replace("/", r"/\allowbreak{}") for text in caption.caveats())
     first = study.cells[0]
     name = re.sub(r"[^A-Za-z0-9]+", "-", f"{first.task} {first.metric} {study.by or ''}").strip("-")
     return f"\\caption{{{' '.join(parts)}}}\n\\label{{{kind}:{name}}}"
@@ -141,23 +130,11 @@ def _text(study: Study, entry: Entry) -> str:
     score, rest = _figures(study, cell)
     # Padded, so that the decimal points of one metric stand in line.
     peers = (other for other in study.cells if other.metric == cell.metric)
-    longest = max(
-        len(_figures(study, other)[0])
-        for other in peers
-        if other is cell or not study.is_control(other)
-    )
-    padding = (
-        rf"\phantom{{{'0' * (longest - len(score))}}}"
-        if longest > len(score) and entry.span == 1
-        else ""
-    )
+    missing = max(len(_figures(study, other)[0]) for other in peers) - len(score)
+    padding = rf"\phantom{{{'0' * missing}}}" if missing and entry.span == 1 else ""
     score = _RANKS.get(shown_rank(study, cell, entry.span), "%s") % score
-    return (
-        padding
-        + score
-        + (rf"\,{{\scriptsize {_escaped(rest)}}}" if rest else "")
-        + _marks(entry.marks)
-    )
+    rest = rest and rf"\,{{\scriptsize {_escaped(rest)}}}"
+    return padding + score + rest + _marks(entry.marks)
 
 
 def _figures(study: Study, cell: Cell) -> tuple[str, str]:
@@ -173,19 +150,13 @@ def _figures(study: Study, cell: Cell) -> tuple[str, str]:
 def _width(study: Study, blocks: list[Block]) -> float:
     """An estimate, in points. Text that spans columns is spread over them."""
     widths: dict[int, float] = defaultdict(float)
-    for line in (line for block in blocks for line in block.lines):
+    for line in (line for block in blocks for line in block.lines if line.kind in ("head", "body")):
         start = 0
-        for content, span, marks in line.entries:
-            score, rest = (
-                _figures(study, content) if isinstance(content, Cell) else (content or "", "")
-            )
-            size = (
-                len(score) + _SMALLER * (len(rest) + len(",".join(marks)) + bool(rest))
-            ) * _CHARACTER
+        for cell, span, marks in line.entries:
+            text, rest = _figures(study, cell) if isinstance(cell, Cell) else (cell or "", "")
+            size = len(text) + _SMALLER * (len(rest) + len(",".join(marks)) + bool(rest))
             for place in range(start, start := start + span):
-                widths[place] = max(
-                    widths[place], (size + _GAP) / span if line.kind in ("head", "body") else 0
-                )
+                widths[place] = max(widths[place], (size * _CHARACTER + _GAP) / span)
     return sum(widths.values()) - _GAP
 
 

@@ -1,26 +1,17 @@
 """Choose a table's runs, and sort them so that no column mixes what cannot be ranked."""
 
+import fnmatch
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 from ...messages import SeekqaError
 from ...records.setting import UNKNOWN, Role
 from ...records.setup import SETTINGS, names_of
-from ...runs.comparing import (
-    NOTHING_TRIMMED,
-    WINDOW,
-    Values,
-    factors,
-    ranking_keys,
-    setups_of,
-    study_keys,
-    with_outside_runs_placed,
-    without_idle_windows,
-)
+from ...runs import comparing
+from ...runs.comparing import NOTHING_TRIMMED, WINDOW, Values
 from ...runs.run import Run, reading_order
 from ..wording import listed, natural_order, phrases, spellings
 
@@ -41,9 +32,7 @@ def runs_where(runs: list[Run], conditions: str | Sequence[str] | None) -> list[
         matching = set()
         for pattern in listed(found[3]):
             own = {
-                run
-                for run in runs
-                if any(word == pattern or fnmatchcase(word, pattern) for word in words[run])
+                run for run in runs if pattern in words[run] or fnmatch.filter(words[run], pattern)
             }
             if not own:
                 held = ", ".join(dict.fromkeys(spelled[0] for spelled in words.values()))
@@ -81,13 +70,13 @@ def by_model(runs: Sequence[Run], names: Mapping[Run, str], by: str | None) -> I
     """A row for each model, and a column for each task and setup."""
     for task, alike in _grouped(runs, lambda run: run.task):
         rows = {run: Row(names[run], names[run]) for run in alike}
-        yield from _columns(task, ranking_keys(alike, by), rows, by)
+        yield from _columns(task, comparing.ranking_keys(alike, by), rows, by)
 
 
 def by_setup(runs: Sequence[Run], names: Mapping[Run, str], by: str | None) -> Iterator[Column]:
     """A row for each setup of a model, and a column for each task together with its variants."""
     for task, alike in _grouped(runs, lambda run: run.description.parent or run.task):
-        yield from _columns(task, study_keys(alike), _setup_rows(alike, names, by), by)
+        yield from _columns(task, comparing.study_keys(alike), _setup_rows(alike, names, by), by)
 
 
 def _grouped(runs: Sequence[Run], key: Callable[[Run], str]) -> list[tuple[str, list[Run]]]:
@@ -98,22 +87,20 @@ def _grouped(runs: Sequence[Run], key: Callable[[Run], str]) -> list[tuple[str, 
 
 
 def _setup_rows(runs: Sequence[Run], names: Mapping[Run, str], by: str | None) -> dict[Run, Row]:
-    setups = setups_of(runs, Role.ASKED, Role.MEASURED)
+    setups = comparing.setups_of(runs, Role.ASKED, Role.MEASURED)
     # A window is named only if it cut something in some setup.
     free = [name for name in names_of(Role.ASKED) if name not in WINDOW or name == by]
-    setups = with_outside_runs_placed(without_idle_windows(setups, free), by)
+    setups = comparing.with_outside_runs_placed(comparing.without_idle_windows(setups, free), by)
     # The split parts columns here, and not rows.
     setups = {run: {"variant": run.task} | setup | {"split": None} for run, setup in setups.items()}
-    varied = factors(list(setups.values()), by)
+    varied = comparing.factors(list(setups.values()), by)
     levels = {run: tuple((name, setups[run][name]) for name in varied) for run in runs}
 
     def row(run: Run) -> Row:
         is_alone = all(levels[other] == levels[run] for other in runs if names[other] == names[run])
         unsaid = [None, NOTHING_TRIMMED, *([UNKNOWN] if is_alone else [])]
         said = {name: value for name, value in levels[run] if value not in unsaid}
-        words = ", ".join(
-            [said.pop("variant"), *phrases(said)] if "variant" in said else phrases(said)
-        )
+        words = ", ".join(filter(None, [said.pop("variant", None), *phrases(said)]))
         return Row(f"{names[run]} ({words})" if words else names[run], names[run], levels[run])
 
     return {run: row(run) for run in runs}
@@ -126,7 +113,7 @@ def _columns(
     for run, key in keys.items():
         key = key | ({by: run.setup[by]} if by else {})
         groups[tuple(key.items())].setdefault(rows[run], []).append(run)
-    shown = [*factors([dict(key) for key in groups], by), *filter(None, [by])]
+    shown = [*comparing.factors([dict(key) for key in groups], by), *filter(None, [by])]
     columns = [
         Column(task, {name: dict(key)[name] for name in shown}, own) for key, own in groups.items()
     ]

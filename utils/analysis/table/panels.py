@@ -3,24 +3,16 @@
 A colour means one value of one factor everywhere. Models get panels, and other factors line styles.
 """
 
-import io
 import math
 import textwrap
-import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from itertools import cycle
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import matplotlib
-from matplotlib.figure import Figure
-from matplotlib.font_manager import fontManager, get_font
-from matplotlib.text import Text
 from matplotlib.transforms import ScaledTranslation
 
-from ...data.files import write_output
-from ...messages import SeekqaError, log
 from ..wording import one_line
 from .caption import Caption
 from .cells import Cell
@@ -142,12 +134,8 @@ class Plan:
         """One scale for all panels of a metric, which no faint point stretches."""
         cells = [cell for cell in self.cells if cell.metric == metric]
         solid = [cell for cell in cells if not self.is_faint(cell)] or cells
-        ends = [
-            self._scaled(end, cell)
-            for cell in solid
-            for end in (cell.score, cell.low, cell.high)
-            if end is not None
-        ]
+        found = (end for cell in solid for end in (cell.score, cell.low, cell.high))
+        ends = [end * self.study.scale(metric) for end in found if end is not None]
         low, high = min(ends, default=0.0), max(ends, default=1.0)
         margin = 0.05 * (high - low or self.study.scale(metric))
         return low - margin, high + margin
@@ -162,34 +150,10 @@ def write_marks(axes: Any, marks: list[str], point: tuple[float, float], transfo
         axes.annotate(",".join(marks), point, (2, 2), xycoords=transform, **options)
 
 
-# In inches: a column and a page of the ACL style, and a line and a character of the figure's text.
-COLUMN_WIDTH, PAGE_WIDTH, LINE_HEIGHT, CHARACTER_WIDTH = 3.0, 6.25, 0.15, 0.062
+LINE_HEIGHT, CHARACTER_WIDTH = 0.15, 0.062  # of the figure's text, in inches
 
-_FONT = "DejaVu Sans"
-_STYLE: dict[Any, Any] = {
-    "font.family": _FONT,
-    "font.size": 7.5,
-    "axes.titlesize": 7.5,
-    "axes.linewidth": 0.6,
-    "axes.axisbelow": True,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "lines.linewidth": 1,
-    "lines.markersize": 3.5,
-    "legend.frameon": False,
-    "legend.columnspacing": 1.2,
-    "legend.handletextpad": 0.5,
-    "grid.color": "0.9",
-    "grid.linewidth": 0.5,
-    "text.parse_math": False,  # a name may hold a dollar sign
-    "pdf.fonttype": 42,  # publishers refuse Type 3
-    "svg.fonttype": "none",
-    "svg.hashsalt": "seekqa",
-}
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#000000", "#56B4E9"]
-# By format, the metadata that would make two files of one figure differ.
-_UNDATED = {"pdf": ["CreationDate"], "svg": ["Creator", "Date", "Format", "Type"], "png": []}
 
 
 def colours(count: int) -> list[Any]:
@@ -208,40 +172,6 @@ def size_of(labels: list[str]) -> tuple[float, float]:
     lines = [label.split("\n") for label in labels]
     longest = max(len(line) for own in lines for line in own)
     return longest * CHARACTER_WIDTH, max(map(len, lines)) * LINE_HEIGHT
-
-
-def write_figure(draw: Callable[[], Figure], path: Path) -> None:
-    kind, output = path.suffix.lower().removeprefix("."), io.BytesIO()
-    if kind not in _UNDATED:
-        raise SeekqaError(f"--plot {path}: the name must end in one of .{', .'.join(_UNDATED)}.")
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure = draw()
-        _find_fonts(figure)
-        figure.savefig(output, format=kind, dpi=300, metadata=dict.fromkeys(_UNDATED[kind]))
-    write_output(path, [output.getvalue()])
-
-
-def _find_fonts(figure: Figure) -> None:
-    """For names in a script that the usual font lacks."""
-    texts = figure.findobj(Text)
-    missing, families = {ord(char) for text in texts for char in text.get_text()} - {ord("\n")}, []
-    for font in sorted(fontManager.ttflist, key=lambda font: (font.name != _FONT, font.name)):
-        # The last-resort font has a placeholder for every character.
-        if (
-            missing
-            and "Last Resort" not in font.name
-            and (has := missing & get_font(font.fname).get_charmap().keys())
-        ):
-            missing -= has
-            families.append(font.name)
-    for text in texts:
-        text.set_fontfamily(list(dict.fromkeys(families)))
-    if missing:
-        log.warning(
-            f"No installed font has {''.join(map(chr, sorted(missing)))!r}, so the figure shows "
-            "boxes. Install one that does, such as Noto Sans CJK, or rename with --names."
-        )
 
 
 _UNJOINED = ("answer_type", "context", "chat", "trim", "split")  # their values have no order
@@ -290,11 +220,8 @@ def _draw_series(
 def _set_axis(axes: Any, plan: Plan, panel: Panel, by: str, width: float) -> dict[Any, float]:
     """Each value's place. Controls stand at the right, apart from the swept values."""
     study, task = plan.study, panel.cells[0].levels["task"]
-    cells = (
-        panel.cells
-        if study.is_by_group
-        else [cell for cell in plan.cells if cell.levels["task"] == task]
-    )
+    of_task = [cell for cell in plan.cells if cell.levels["task"] == task]
+    cells = panel.cells if study.is_by_group else of_task
     groups = {value: own for (value,), own in study.grouped(cells, [by]).items()}
     swept = [value for value in groups if not plan.is_reference(groups[value][0])]
     places, gaps = dict(zip(swept, _spaced(swept), strict=True)), max(1, len(swept) - 1)

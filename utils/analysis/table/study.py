@@ -30,9 +30,8 @@ class Study:
         """`names` are the user's for values and factors, in the user's order."""
         self.by, self.notes = table.by, table.notes
         unbounded = {cell.metric for cell in table.cells if not 0 <= (cell.score or 0) <= 1}
-        self._in_percent = (
-            {cell.metric for cell in table.cells if as_percent} - unbounded - {*_COUNTS}
-        )
+        metrics = {cell.metric for cell in table.cells if as_percent}
+        self._in_percent = metrics - unbounded - {*_COUNTS}
         self.all_cells = table.cells  # also those that are shown as one
         self.is_by_group = table.by in GROUPINGS
         self.cells = [_without_idle_cautions(cell) for cell in table.cells]
@@ -73,11 +72,8 @@ class Study:
         return {model: window for model, window in windows if isinstance(window, int)}
 
     def varying(self, factors: Iterable[str], cells: Sequence[Cell] = ()) -> list[str]:
-        return [
-            factor
-            for factor in factors
-            if len({cell.levels.get(factor) for cell in cells or self.cells}) > 1
-        ]
+        levels = [cell.levels for cell in cells or self.cells]
+        return [factor for factor in factors if len({own.get(factor) for own in levels}) > 1]
 
     def grouped(self, cells: Iterable[Cell], factors: Sequence[str]) -> dict[Key, list[Cell]]:
         """By the values of these factors, in their order."""
@@ -96,26 +92,22 @@ class Study:
     def label(self, factor: str, value: Any) -> str:
         return self._labels[factor].get(value, str(value))
 
-    def phrase(self, factor: str, value: Any) -> str:
-        """The value, after its factor's name unless it speaks for itself."""
-        label = self.label(factor, value)
-        return label if value and speaks_for_itself(factor) else f"{self.name(factor)} {label}"
-
     def title(self, cell: Cell, factors: Iterable[str]) -> str:
-        return ", ".join(
-            self.phrase(name, cell.levels[name]) for name in factors if name in cell.levels
-        )
+        """The cell's values, each after its factor's name unless it speaks for itself."""
+        words = []
+        for factor in filter(cell.levels.__contains__, factors):
+            is_plain = cell.levels[factor] and speaks_for_itself(factor)
+            label = self.label(factor, cell.levels[factor])
+            words.append(label if is_plain else f"{self.name(factor)} {label}")
+        return ", ".join(words)
 
     def is_control(self, cell: Cell) -> bool:
         """In a sweep, a run without the swept setting. Otherwise, a built-in context alone."""
         if self.by and not self.is_by_group:
             return cell.levels[self.by] in (None, UNKNOWN)
         labelled = cell.run.setup.labelled.keys() - {"context"}
-        return (
-            "context" in self.row_factors
-            and str(cell.levels.get("context")) in _CONTROLS
-            and not labelled
-        )
+        is_plain = str(cell.levels.get("context")) in _CONTROLS and not labelled
+        return "context" in self.row_factors and is_plain
 
     def scale(self, metric: str) -> int:
         return 100 if metric in self._in_percent else 1
@@ -138,14 +130,9 @@ class Study:
                 chosen[value] = keys[0]
         if factor not in ("task", "metric"):  # those come in the order that was asked for
             controls = ["", *_CONTROLS] if factor == "context" else []
-            values.sort(
-                key=lambda value: (
-                    value is None,
-                    value is UNKNOWN,
-                    _place(controls, str(value), 0),
-                    natural_order(labels[value]),
-                )
-            )
+            values.sort(key=lambda value: natural_order(labels[value]))
+            values.sort(key=lambda value: _place(controls, str(value), 0))
+            values.sort(key=lambda value: (value is None, value is UNKNOWN))
         values.sort(key=lambda value: _place([*self._names], chosen.get(value), len(self._names)))
         return {value: self._names.get(chosen.get(value, "")) or labels[value] for value in values}
 
@@ -181,12 +168,8 @@ def _with_shared_curves_once(cells: list[Cell], by: str, ranks_setups: bool) -> 
             tuple((cell.by, cell.score, cell.low, *cell.cautions) for cell in own)
             for own in by_model.values()
         }
-        if (
-            first[0].metric in _OF_THE_PROMPT
-            and rest
-            and len(points) == 1
-            and by_model.keys() >= models
-        ):
+        is_alike = rest and len(points) == 1 and by_model.keys() >= models
+        if first[0].metric in _OF_THE_PROMPT and is_alike:
             shared = (replace(cell, levels=cell.levels | {"model": EVERY_MODEL}) for cell in first)
             kept += (cell if ranks_setups else replace(cell, rank="") for cell in shared)
         else:

@@ -1,3 +1,0 @@
-include: ../qaspercut.yaml
-task: qaspercut
-tag: qaspercut_family

@@ -1,3 +1,0 @@
-include: ../qaspercut_uncut.yaml
-task: qaspercut_uncut
-tag: qaspercut_family

@@ -1,3 +1,0 @@
-include: ../quac.yaml
-task: quac
-tag: quac_family

@@ -1,3 +1,0 @@
-include: ../quac_all_turns.yaml
-task: quac_all_turns
-tag: quac_family
