@@ -1,3 +1,4 @@
+import copy
 import dataclasses
 import functools
 import logging
@@ -8,6 +9,7 @@ import pytest
 from hypothesis import settings
 
 from seekqa.data.official import OFFICIAL_FILES
+from support.running import DISTILGPT2, SMOLLM2
 from support.servers import free_port
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
@@ -26,6 +28,26 @@ def describe_the_machine_once():
         patch.setattr(
             collect_env, "get_pretty_env_info", functools.cache(collect_env.get_pretty_env_info)
         )
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def load_from_the_hub_once():
+    """Each look at the Hub takes most of a second. To add tokens, make a deep copy."""
+    from transformers import AutoConfig, AutoTokenizer
+
+    def once(load):
+        cached = functools.cache(load)
+
+        def from_pretrained(name, **options):
+            is_plain = name in (SMOLLM2, DISTILGPT2) and not options
+            return copy.copy(cached(name)) if is_plain else load(name, **options)
+
+        return from_pretrained
+
+    with pytest.MonkeyPatch.context() as patch:
+        for auto_class in (AutoConfig, AutoTokenizer):
+            patch.setattr(auto_class, "from_pretrained", once(auto_class.from_pretrained))
         yield
 
 
