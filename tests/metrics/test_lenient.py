@@ -160,3 +160,11 @@ def test_a_run_and_score_say_what_the_format_costs(tmp_path, logged, task, headl
     assert "One reads 'Of course!\\n\\n " in warning and advice in warning
     result = seekqa.score(samples_file(tmp_path, task), task, "sample")
     assert [f"{task}: {words}" for words in result["warnings"]] == [warning]
+
+
+@pytest.mark.parametrize("swap", [False, True])
+def test_typographic_characters_count_as_plain_only_in_the_lenient_score(swap):
+    texts = ["state-of-the-art Ann's", "state\u2011of\u2011the\u2011art\u202fAnn\u2019s"]
+    reference, reply = texts[::-1] if swap else texts
+    found = seekqa.quac.score_quac({"answers": [reference]}, [reply])
+    assert (found["f1"], found["f1_lenient"]) == (0, 1)

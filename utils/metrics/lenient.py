@@ -127,12 +127,28 @@ _WRAPPERS = (
     re.compile(r"\\boxed\{((?:[^{}]|\{[^{}]*\})*)\}"),
     re.compile(r"^\\text\w*\{(.*)\}$"),
 )
+_TYPOGRAPHIC = {
+    ord(character): plain
+    for plain, alike in {
+        "-": "\u2010\u2011\u2012\u2013\u2014\u2212",
+        "'": "\u2018\u2019\u02bc\u2032",
+        '"': "\u201c\u201d\u201e\u2033",
+        " ": "\u00a0\u2009\u202f",
+        "...": "\u2026",
+        "": "\u00ad\u200b\u2060",
+    }.items()
+    for character in alike
+}
 _JSON_ANSWER = re.compile(r'"(?:final_)?answer"\s*:\s*', re.IGNORECASE)
 
 
 def lenient_answer(reply: str, abstention: str, stop: str | None = None) -> str:
-    answer, _ = _read(lenient_lines(reply, stop))
+    answer = plain_characters(_read(lenient_lines(reply, stop))[0])
     return abstention if abstains(answer) else answer
+
+
+def plain_characters(text: str) -> str:
+    return text if text.isascii() else text.translate(_TYPOGRAPHIC)
 
 
 def is_settled(partial_reply: str) -> bool:

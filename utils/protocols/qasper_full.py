@@ -46,7 +46,7 @@ def _scores(doc: Doc, answer: str, reply: str) -> Scores:
     return {
         "answer_f1": best,
         **{f"answer_f1_{kind}": best if kind == best_type else None for kind in _TYPES},
-        "answer_f1_lenient": ANSWER_F1.score(doc, _lenient_answer(reply)),
+        "answer_f1_lenient": ANSWER_F1.lenient_value(doc, _lenient_answer(reply)),
     }
 
 

@@ -107,5 +107,5 @@ def score_qasper(doc: Doc, replies: Sequence[str]) -> Scores:
         "f1": _F1.score(doc, answer),
         "em": exact_match(answer, doc["answers"], triviaqa_tokens),
         "opencompass_acc": opencompass_acc(replies[0], doc["answers"]),
-        "f1_lenient": _F1.score(doc, _lenient_answer(replies[0])),
+        "f1_lenient": _F1.lenient_value(doc, _lenient_answer(replies[0])),
     }

@@ -110,7 +110,7 @@ def score_quac(doc: Doc, replies: Sequence[str]) -> Scores:
     return {
         "f1": F1.score(doc, answer),
         "em": formulas.exact_match(answer, doc["answers"], formulas.squad_tokens),
-        "f1_lenient": F1.score(doc, _lenient_answer(replies[0])),
+        "f1_lenient": F1.lenient_value(doc, _lenient_answer(replies[0])),
     }
 
 
@@ -121,9 +121,8 @@ def score_quac(doc: Doc, replies: Sequence[str]) -> Scores:
 )
 def score_quac_official(doc: Doc, replies: Sequence[str]) -> Scores:
     """None marks a question that does not count, because the annotators disagree on it."""
-    answer, lenient, references = _answer(replies[0]), _lenient_answer(replies[0]), doc["answers"]
+    answer, references = _answer(replies[0]), doc["answers"]
     system, human = system_f1(answer, references), human_f1(references)
-    kinder = system if lenient == answer else system_f1(lenient, references)
     counted, equals_human = human >= MIN_HUMAN_F1, system >= human
     return {
         "official_f1": system if counted else None,
@@ -131,5 +130,5 @@ def score_quac_official(doc: Doc, replies: Sequence[str]) -> Scores:
         "heq_d": (doc["dialogue_id"], doc["num_turns"], equals_human or not counted),
         "unfiltered_f1": system,
         "f1": F1.score(doc, answer),
-        "official_f1_lenient": kinder if counted else None,
+        "official_f1_lenient": _OFFICIAL_F1.lenient_value(doc, _lenient_answer(replies[0])),
     }

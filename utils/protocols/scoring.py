@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from ..data.fields import Record
+from ..metrics.lenient import plain_characters
 
 Doc = dict[str, Any]
 Scores = dict[str, Any]
@@ -27,6 +28,11 @@ class Metric:
 
     def value(self, doc: Doc, answer: str) -> float | None:
         return self.score(doc, answer) if self.counts(doc) else None
+
+    def lenient_value(self, doc: Doc, answer: str) -> float | None:
+        """A lenient answer has plain hyphens and quotes, so the references get them too."""
+        references = {self.references: [*map(plain_characters, doc[self.references])]}
+        return self.score(doc | references, answer) if self.counts(doc) else None
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ from .reply import Reply
 
 # Raise it when the rules for lenient answers or for states change. The commands then apply the
 # new rules to the samples of earlier runs.
-REPLY_RULES = 3
+REPLY_RULES = 4
 CUT_OFF = "reasoning_cut_off"  # a metric of runs that know where reasoning must end
 THINK_END = "</think>"
 

@@ -112,9 +112,7 @@ def _unlogged_scores(
         return {}
     assert scoring.metric and scoring.lenient_answer
     answer = scoring.lenient_answer(question.reply)
-    if answer == question.answer and values.get(lenient, ...) == values.get(scoring.metric.name):
-        return {}  # as for most answers, which are plain under any rule
-    return {lenient: scoring.metric.value(question.doc, answer)}
+    return {lenient: scoring.metric.lenient_value(question.doc, answer)}
 
 
 def logged_record(doc: Record, text: str) -> Reply:

@@ -77,7 +77,7 @@ class Section:
         for run, question, strict in zip(self.runs, entry.questions, entry.scores, strict=True):
             answer = lenient_answer_of(run, question)
             formula = self.formula if strict is not None and answer != question.answer else None
-            scores.append(formula.value(entry.doc, answer) if formula else None)
+            scores.append(formula.lenient_value(entry.doc, answer) if formula else None)
         return scores
 
     @cached_property
