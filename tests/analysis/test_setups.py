@@ -160,7 +160,6 @@ def test_a_name_that_is_ours_points_to_those_that_never_will_be(logged, taken):
     with pytest.raises(seekqa.SeekqaError, match="start the name with `user_`"):
         run(**taken)
     run(**{f"user_{key}": value for key, value in taken.items()})
-    assert not logged.having("Did you mean")
     assert not any(key.startswith("user_") for key in NAMES_BY_KEY)
 
 

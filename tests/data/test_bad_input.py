@@ -19,7 +19,7 @@ from support.records import (
     sample,
     tgz,
 )
-from support.running import Scripted, evaluate, manager
+from support.running import Scripted, evaluate, fields, manager
 
 PAPERS, DIALOGUES = (SAMPLE_FOLDER / DEV).read_bytes(), (SAMPLE_FOLDER / VAL).read_bytes()
 MISSING = object()
@@ -145,11 +145,24 @@ def test_bad_setting(setting, value, expected):
         manager(**{setting: value}).load(["quac"])
 
 
-def test_misspelt_setting_is_pointed_out(logged):
-    manager(stopseed=3, dtype="float32").load(["quac"])
-    assert logged.having("Did you mean") == [
-        "The setting 'stopseed' is not used. Did you mean 'stop_seed'?"
-    ]
+@pytest.mark.parametrize(
+    "slip", ["contxt", "Context", "stopseed", "stop-seed", "budgte", "windows"]
+)
+def test_a_key_that_is_one_slip_from_a_setting_stops_the_run(slip):
+    with pytest.raises(SeekqaError, match=f"{slip} is not a setting. Did you mean"):
+        manager(**{slip: 3}).load(["quac"])
+
+
+def test_model_args_are_not_taken_for_slips():
+    keys = "dtype seed stop context_length model model_base max_model_len tokenizer_mode device"
+    assert manager(**dict.fromkeys(keys.split(), 1)).load(["quac"])["tasks"]
+
+
+def test_a_lone_test_file_is_signed_as_the_test_split(tmp_path):
+    settings = {"data": data_folder(tmp_path / "data") / "qasper-test-v0.3.json"}
+    assert fields(evaluate("qasper_full", settings=settings), "qasper_full")["split"] == "test"
+    with pytest.raises(SeekqaError, match="is the test file"):
+        evaluate("qasper_full", settings=settings | {"split": "validation"})
 
 
 def test_the_setting_beats_the_environment(tmp_path, monkeypatch):

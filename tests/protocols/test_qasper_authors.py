@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 import seekqa
 from seekqa import SeekqaError
 from seekqa.cli import main
+from seekqa.data.sources import SAMPLE_FOLDER
 from seekqa.protocols.qasper_evidence import score_qasper_evidence
 from support.records import DEV, SAMPLE_FOLDER, data_folder, sample
 from support.running import DISTILGPT2, Scripted, evaluate, fields, prompts, scores, write_lines
@@ -101,16 +102,11 @@ def test_the_test_split_is_signed_and_quac_has_none():
         evaluate("quac", settings=TEST)
 
 
-def test_a_lone_file_is_not_taken_for_another_split(logged):
-    test_file = SAMPLE_FOLDER / "qasper-test-v0.3.json"
-    assert (
-        len(prompts(evaluate("qasper_full", settings=TEST | {"data": test_file}), "qasper_full"))
-        == 4
-    )
-    with pytest.raises(SeekqaError, match="is the validation file"):
-        evaluate("qasper_full", settings=TEST | {"data": SAMPLE_FOLDER / DEV})
-    evaluate("qasper_full", settings={"data": test_file})
-    assert logged.having("Set split=test")
+def test_a_lone_file_is_not_taken_for_another_split():
+    with pytest.raises(
+        SeekqaError, match="is the validation file, but the run asks for split=test"
+    ):
+        evaluate("qasper_full", settings={"data": SAMPLE_FOLDER / DEV, "split": "test"})
 
 
 def test_an_annotation_without_an_answer_is_named(tmp_path):

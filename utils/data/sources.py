@@ -145,13 +145,26 @@ def _check_lone_file(corpus: Corpus, split: str, evaluated: str, file: DataFile)
             f"{file.path} holds one split, and this run also needs the {split} split (for shots, "
             f"or for HELM's draw). Set data to a folder that also holds {corpus.file(split).name}."
         )
-    for other, official in corpus.files.items():
-        is_it = file.sha256 == official.sha256 or Path(file.path).name == official.name
-        if is_it and other != split:
-            problem = f"{file.path} is the {other} file, but this run is signed split:{split}."
-            if split != "validation":
-                raise SeekqaError(f"{problem} Give {corpus.file(split).name}, or its folder.")
-            log.warning(f"{problem} Set split={other}.")
+    if (other := _split_known_by(corpus, file)) not in (None, split):
+        raise SeekqaError(
+            f"{file.path} is the {other} file, but the run asks for split={split}. Give "
+            f"{corpus.file(split).name}, or its folder."
+        )
+
+
+def split_of_lone_file(corpus: Corpus, data: str | None) -> str | None:
+    """The official split that `data` is, by its hash or its name."""
+    if not (data and given_path(data).is_file()):
+        return None
+    return _split_known_by(corpus, read_split(corpus, "validation", data).file)
+
+
+def _split_known_by(corpus: Corpus, file: DataFile) -> str | None:
+    for split, official in corpus.files.items():
+        is_named = Path(file.path).name.startswith(official.name.removesuffix("json"))
+        if is_named or file.sha256 == official.sha256:
+            return split
+    return None
 
 
 def _parse(corpus: Corpus, content: Parsed) -> list[Any]:

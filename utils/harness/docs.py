@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import wraps
 from itertools import count
 from typing import Any, NamedTuple
@@ -13,7 +14,7 @@ from datasets import Dataset
 from ..data.corpora import CAPTIONED_QASPER, QASPER, QUAC, Corpus, Paper
 from ..data.files import full_path
 from ..data.rankings import Context, read_contexts
-from ..data.sources import DataFile, Loaded, load
+from ..data.sources import DataFile, Loaded, load, split_of_lone_file
 from ..messages import SeekqaError, log
 from ..protocols.contexts import FIXED_TEXTS, RANKERS, under_title
 from ..protocols.qasper import passages_by_id
@@ -104,8 +105,9 @@ def to_dataset(rows: Sequence[Mapping[str, Any]]) -> Dataset:
     return Dataset(pyarrow.Table.from_pylist(rows), fingerprint=uuid4().hex)
 
 
-def load_splits(config: Config, split: str, named_by: str) -> Splits:
-    """`named_by` is the setting or the YAML's key that chose the split."""
+def load_splits(config: Config, chosen: str | None, key: str) -> Splits:
+    """`chosen` is the `split` setting, and `key` the YAML's key that names its own split."""
+    split, named_by = (chosen, "split") if chosen else (str(config.get(key)), key)
     name, splits = config["task"], config["custom_dataset"](**config["metadata"] | {"split": split})
     if not isinstance(splits, Splits):
         raise SeekqaError(
@@ -113,11 +115,14 @@ def load_splits(config: Config, split: str, named_by: str) -> Splits:
             "data cannot be signed. Choose a file with the `data` setting."
         )
     splits.corpus.file(split, f"{name}: {named_by}")
-    for key in ("fewshot_split", "training_split"):
-        if config.get(key) and config[key] not in splits.corpus.files:
+    if not chosen and split == "validation":
+        split = split_of_lone_file(splits.corpus, splits.setup.location) or split
+    splits.setup = replace(splits.setup, split=split)
+    for shots in ("fewshot_split", "training_split"):
+        if config.get(shots) and config[shots] not in splits.corpus.files:
             log.warning(
-                f"{name}: `{key}` has no effect without shots, and fails with them: "
-                f"{splits.corpus.title} has no split {config[key]!r}."
+                f"{name}: `{shots}` has no effect without shots, and fails with them: "
+                f"{splits.corpus.title} has no split {config[shots]!r}."
             )
     return splits
 

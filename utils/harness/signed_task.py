@@ -23,7 +23,7 @@ from ..protocols.scoring import Doc, Scores, Scoring
 from ..records.description import RUN_FORMAT, Description, digest
 from ..records.reply import DOC_KEY, Reply, token_totals, tokens_text
 from ..records.setting import Content
-from ..records.setup import Setup, Share, chat_mode, likely_typos, signature
+from ..records.setup import Setup, Share, chat_mode, refuse_slips, signature
 from ..records.states import REPLY_RULES, Question, count_states, review, warnings_of
 from .asking import Exchange
 from .definition import Config, lm_eval_config, with_inherited_metadata
@@ -37,12 +37,11 @@ class SignedTask(ConfigurableTask):
 
     def __init__(self, config: Config) -> None:
         self.yaml = with_inherited_metadata(config)
-        for warning in likely_typos(self.yaml["metadata"]):
-            log.warning(warning)
+        refuse_slips(self.yaml["metadata"])
         self.setup = Setup.from_metadata(self.yaml["metadata"])  # as the user asked for it
         key = "test_split" if config.get("test_split") else "validation_split"
-        self.split = str(self.setup.split or config.get(key))
-        self._splits = load_splits(self.yaml, self.split, "split" if self.setup.split else key)
+        self._splits = load_splits(self.yaml, self.setup.split, key)
+        self.split = str(self._splits.setup.split)
         self.shot_seed: int | None = DEFAULT_OTHER_SEED
         self._running: tuple[Exchange, Setup, list[Instance]] | None = None
         self._asked: dict[int, Doc] = {}  # after a run, by lm-eval's number

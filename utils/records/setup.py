@@ -4,9 +4,8 @@ The `--metadata` keys, the commands' flags, the signature, the label, `--by` and
 `seekqa.questions` all follow from these declarations.
 """
 
-import difflib
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from functools import partial
 from typing import Any, NamedTuple
@@ -174,12 +173,17 @@ def names_of(*roles: Role) -> list[str]:
 UNKNOWN_OUTSIDE = set(names_of(Role.ASKED, Role.DRAW)) - {"made_by", "stop_seed"}
 
 
-def likely_typos(metadata: Mapping[str, Any]) -> Iterator[str]:
-    """lm-eval mixes the model args into the metadata, so other keys are no error."""
-    for key in map(str, metadata.keys() - NAMES_BY_KEY.keys()):
-        for meant in difflib.get_close_matches(key.lower(), NAMES_BY_KEY, n=1, cutoff=0.76):
-            if not key.startswith("user_"):
-                yield f"The setting {key!r} is not used. Did you mean {meant!r}?"
+def refuse_slips(metadata: Mapping[str, Any]) -> None:
+    """lm-eval mixes the model args into the metadata, so only a near miss of a setting is wrong."""
+
+    def without_one_letter(word: str) -> set[str]:
+        return {word[:at] + word[at + 1 :] for at in range(len(word) + 1)}
+
+    known = [*NAMES_BY_KEY, "tokenizer", "max_length", "think_end_token"]
+    for key in map(str, metadata.keys() - {*known, "stop", "date", "temp"}):
+        for name in known:
+            if without_one_letter(key.lower()) & without_one_letter(name):
+                raise SeekqaError(f"{key} is not a setting. Did you mean {name}? {OWN_NAMES}")
 
 
 def chat_mode(has_template: object, is_multiturn: object, shots: int | None) -> str:
