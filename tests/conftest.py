@@ -5,6 +5,7 @@ import logging
 import os
 from pathlib import Path
 
+import huggingface_hub.constants
 import pytest
 from hypothesis import settings
 
@@ -49,6 +50,12 @@ def load_from_the_hub_once():
         for auto_class in (AutoConfig, AutoTokenizer):
             patch.setattr(auto_class, "from_pretrained", once(auto_class.from_pretrained))
         yield
+
+
+@pytest.fixture(autouse=True)
+def own_folder_for_unfinished_runs(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("HF_HOME", huggingface_hub.constants.HF_HOME)  # which would move with it
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
 
 
 @pytest.fixture(autouse=True)

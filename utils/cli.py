@@ -53,9 +53,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             output = arguments.act(arguments)
             for text in [output] if isinstance(output, str) else output:
                 print(text, flush=True)
-    except SeekqaError as error:
+    except (SeekqaError, KeyboardInterrupt) as error:
         print(error_line(error), file=sys.stderr)
-        return 1
+        return 1 if isinstance(error, SeekqaError) else 130
     except OSError as error:
         if error.errno not in (errno.EPIPE, errno.ENOSPC):  # the first as after `| head`
             raise

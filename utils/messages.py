@@ -23,7 +23,9 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
-def error_line(error: SeekqaError) -> str:
+def error_line(error: BaseException) -> str:
+    if isinstance(error, KeyboardInterrupt):
+        return "seekqa: interrupted. Repeat the command to go on."
     return f"seekqa: error: {printable(str(error))}"
 
 

@@ -10,20 +10,20 @@ import pytest
 import seekqa
 from seekqa.analysis.cautions import percent
 from seekqa.cli import main
-from support.running import DISTILGPT2, Scripted, gold, load_task, save_run
+from support.running import DISTILGPT2, LAX, Scripted, gold, load_task, save_run
 
 TASK = "quac_all_turns"
 FAULTS = {
     "26% of requests failed": lambda doc: None if doc["turn"] == 0 else gold(doc),
     "26% of answers are empty": lambda doc: " " if doc["turn"] == 0 else gold(doc),
     "100% of replies were cut off": lambda doc: "<think>So",
-    "100% of replies had their reasoning scored": lambda doc: f"<plan>So\n</plan>{gold(doc)}",
+    "100% of replies had their reasoning scored": lambda doc: f"<plan>So.</plan>{gold(doc)}",
     "their format (the lenient score is 0.": lambda doc: f"### Answer\n**{gold(doc).strip()}**",
 }
 
 
 def run(folder, name, reply=gold, settings=None, **flags):
-    settings = {"model_name": name, "tokenizer": DISTILGPT2} | (settings or {})
+    settings = {"model_name": name, "tokenizer": DISTILGPT2} | LAX | (settings or {})
     return save_run(folder, TASK, Scripted(reply), settings, **flags)
 
 

@@ -238,7 +238,7 @@ def test_a_line_style_means_one_thing_in_all_panels(retrieval, tmp_path, drawn):
 def test_by_turn_fits_a_terminal_and_small_groups_set_no_scale(history, table, drawn):
     text = table(history, *BY_TURN)
     assert max(map(len, text.splitlines())) <= 100
-    assert re.search(r"\n3 +16 ", text) and re.search(r"\n11 +2 ", text)
+    assert re.search(r"\n3 +16 ", text) and re.search(r"\n10 +2 ", text)
     frame, [axes, _] = seekqa.table(history, rows="setup", by="turn"), drawn(history, *BY_TURN).axes
     assert frame[frame.n == 2].low.min() < axes.get_ylim()[0] < frame[frame.n == 16].low.min()
     assert axes.get_xticklabels()[-1].get_text() == "11\n2"

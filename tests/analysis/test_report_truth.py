@@ -13,9 +13,11 @@ from seekqa.cli import main
 from seekqa.records.states import STATES
 from seekqa.runs.saved import read_runs
 from support.pages import NARROW, heading, listed, status
+from support.readers import DOCS, doc_of
 from support.records import DEV, VAL, data_folder, sample
 from support.running import (
     DISTILGPT2,
+    LAX,
     SMOLLM2,
     Scripted,
     gold,
@@ -110,22 +112,20 @@ def test_gold_spans_are_marked_across_paragraphs_and_only_as_words(opened, tmp_p
 
 @pytest.fixture(scope="module")
 def faulty(tmp_path_factory):
-    """A run with every state, from a server that cuts prompts at 60 tokens."""
+    """A run with most states, from a server that cuts prompts at 60 tokens."""
     bodies = [
         ("granite", "stop", {}),
         (None, "length", {"reasoning_content": "Let me ponder"}),
         ("<think>So", "length", {}),
-        ("So.</think>granite", "stop", {}),
         ("", "stop", {}),
-        ("granite<|eot_id|>", "stop", {}),
         ("It was made of", "length", {}),
         ("Sure!\nThe text does not say.", "stop", {}),
     ]
 
     def answer(request):
-        if (number := len(server.received)) == 2:
+        if (number := DOCS.index(doc_of(request) or DOCS[0])) == 1:
             return 400, {"error": {"message": "Filtered."}}
-        text, reason, more = bodies[-1 if number > 12 else number % len(bodies)]
+        text, reason, more = bodies[-1 if number > 12 else (number + 4) % len(bodies)]
         words = len(request["messages"][0]["content"].split())
         return chat_body(text, reason, min(words, 60), **more)
 
@@ -133,12 +133,17 @@ def faulty(tmp_path_factory):
         args = {"model": SMOLLM2, "base_url": f"{server.url}/v1/chat/completions"}
         flags = {"model_args": args, "apply_chat_template": True}
         return save_run(
-            tmp_path_factory.mktemp("faulty"), "quac_own_history", "local-chat-completions", **flags
+            tmp_path_factory.mktemp("faulty"),
+            "quac_own_history",
+            "local-chat-completions",
+            LAX,
+            **flags,
         )
 
 
 def test_every_filters_count_is_the_finding_of_its_name(opened, faulty, tmp_path):
-    trimmed = save_run(tmp_path, TURNS, settings={"pretrained": DISTILGPT2, "window": 250})
+    model = Scripted(lambda doc: "<plan>So.</plan>granite" if doc["turn"] else "granite<|eot_id|>")
+    trimmed = save_run(tmp_path, TURNS, model, {"pretrained": DISTILGPT2, "window": 250})
     seen = set()
     for run in (faulty, trimmed):
         [config] = saved_results(run)["configs"].values()

@@ -17,7 +17,7 @@ from seekqa.fast.replies import as_characters, draft
 from seekqa.fast.support import BatchLimit
 from seekqa.harness.fast import FastHFLM
 from support.models import tiny
-from support.running import DISTILGPT2, TASKS, evaluate, load_task, scores, write_variant
+from support.running import DISTILGPT2, LAX, TASKS, evaluate, load_task, scores, write_variant
 
 STORY = "The red fox ran to the old mill and the red fox ran home. "
 PROMPTS = [STORY + "Then", STORY * 2 + "The red fox", "Other", STORY + "Then", STORY + "Then it"]
@@ -184,7 +184,7 @@ def test_a_dialogue_is_not_read_again_in_each_wave(tokenizer):
         tiny("llama", max_position_embeddings=512), tokenizer=tokenizer, batch_size="auto"
     )
     results, fed = counting(
-        fast, lambda: evaluate("quac_own_history", fast, gen_kwargs="max_gen_toks=1")
+        fast, lambda: evaluate("quac_own_history", fast, LAX, gen_kwargs="max_gen_toks=1")
     )
     last = {
         row["doc"]["dialogue_id"]: row["arguments"][0][0]

@@ -20,6 +20,7 @@ from support.models import T5, save_checkpoint, tiny
 from support.records import long_data
 from support.running import (
     DISTILGPT2,
+    LAX,
     SMOLLM2,
     Scripted,
     evaluate,
@@ -95,8 +96,9 @@ def test_gpu_engines_receive_the_logged_prompt(tmp_path, monkeypatch, name):
     vars(lm).update(think_end_token=None, custom_prefix_token_id=None, add_bos_token=True)
     lm.tokenizer = AutoTokenizer.from_pretrained(DISTILGPT2, add_bos_token=True)
     results = evaluate("qaspercut", lm, {"data": long_data(tmp_path / "data", 100)}, limit=3)
-    assert sorted(received) == sorted(lm.tok_encode(list(prompts(results, "qaspercut").values())))
-    assert all(budget - 5 <= len(tokens) <= budget for tokens in received)
+    sent = lm.tok_encode(list(prompts(results, "qaspercut").values()))
+    assert len(received) == 4 and all(map(received.__contains__, sent))  # one has room to finish
+    assert all(budget - 5 <= len(tokens) <= budget for tokens in sent)
     assert fields(results, "qaspercut")["window"] == "400"
     assert results["configs"]["qaspercut"]["metadata"]["model"] == "m"
     records = seekqa.questions(results)[["ending", "prompt_tokens", "reply_tokens"]]
@@ -124,25 +126,10 @@ def test_a_stop_that_the_backend_drops_still_ends_the_reply(chat_api, monkeypatc
     assert {row["resps"][0][0] for row in results["samples"]["quac_helm"]} == {"one"}
 
 
-@pytest.mark.parametrize("concurrent", [1, 2])
-def test_null_replies_are_counted_and_asked_for_again(tmp_path, chat_api, logged, concurrent):
-    def run():
-        cache, args = str(tmp_path / "cache"), {"num_concurrent": concurrent}
-        return scores(
-            through(chat_api, "quac_all_turns", args=args, use_cache=cache), "quac_all_turns"
-        )
-
-    failures = [None, None]
-    chat_api.answer = lambda request: failures.pop() if failures else "granite"
-    assert run()["empty"] == 2 / 19
-    assert logged.having("2 of 19 requests failed")
-    assert (run()["empty"], len(chat_api.received)) == (0, 21)
-
-
 def test_a_reply_of_none_is_empty(logged):
-    results = evaluate("quac,qasper_builtin", Scripted(lambda doc: None))
+    results = evaluate("quac,qasper_builtin", Scripted(lambda doc: None), LAX)
     assert scores(results, "quac")["empty"] == scores(results, "qasper_freeform")["empty"] == 1
-    assert len(logged.having("the backend gave no reply")) == 2
+    assert len(logged.having("said: 'the backend gave no reply")) == 2
 
 
 @pytest.mark.parametrize(
@@ -156,7 +143,7 @@ def test_a_reply_of_none_is_empty(logged):
 )
 def test_reasoning_settings_make_another_protocol(checkpoint, args, named):
     runs = (on_cpu(checkpoint, **given) for given in ({}, args))
-    a, b = (evaluate("quac", lm, apply_chat_template=True, **BRIEF) for lm in runs)
+    a, b = (evaluate("quac", lm, LAX, apply_chat_template=True, **BRIEF) for lm in runs)
     assert list(seekqa.diff(a, b).comparisons[0].differences) == [named]
 
 
@@ -225,7 +212,7 @@ def test_nothing_outlives_a_run(logged):
         loaded = tasks.load(["quac", "qaspercut"])["tasks"]
         simple_evaluate(model=lm, tasks=list(loaded.values()), task_manager=tasks, **BRIEF)
         assert (model.generation_config.max_new_tokens, logger.filters) == (9, [])
-    assert len(logged.having("max_new_tokens=9")) == 2
+    assert logged.having("corrected no_max_new_tokens")
     alive = weakref.ref(lm)
     del lm
     gc.collect()

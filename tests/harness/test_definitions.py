@@ -140,9 +140,3 @@ def test_template_syntax_in_a_paper_stays_text():
     prompt = prompts(evaluate("qaspercut"), "qaspercut")["sample-tides-q0"]
     assert prompt.startswith("A template such as {question} or {{ height }} is")
     assert prompt.endswith("\n\nAnswer these questions:\nQ: Which languages are covered??\nA:")
-
-
-@pytest.mark.parametrize("chat", [False, True])
-def test_the_chat_twin_asks_for_a_template(logged, chat):
-    evaluate("qaspercut,qaspercut_chat", apply_chat_template=chat)
-    assert len(logged.having("no chat template")) == (not chat)

@@ -45,7 +45,7 @@ def test_only_internals_patches_inspects_or_uses_private_names():
 
 def test_an_api_backend_shows_its_request():
     lm = LocalChatCompletion(base_url="http://127.0.0.1:1", model="m")
-    body = internals.request_body(lm, {"until": ["x"], "temperature": 0.5})
+    body = internals.request_body(lm, {"until": ["x"], "temperature": 0.5}, [{}], 0)
     assert (body["stop"], body["temperature"]) == (["x"], 0.5), "stops and `forced` go unchecked"
 
 

@@ -54,7 +54,7 @@ def whole():
 def test_each_turn_is_asked_once_in_waves_and_logged_as_sent():
     model = Echo()
     results = evaluate(TASK, model)
-    assert [len(wave) for wave in model.waves] == [5, 5, 4, 3, 2]
+    assert [len(wave) for wave in model.waves] == [3, 5, 4, 4, 2, 1]  # the first is the trial
     assert set(Counter(key for wave in model.waves for key in wave).values()) == {1}
     assert prompts(results, TASK) == {
         request.doc["id"]: request.args[0] for request in model.requests
@@ -93,7 +93,7 @@ def test_use_cache_resumes_between_waves(tmp_path, whole):
     with pytest.raises(KeyboardInterrupt):
         evaluate(TASK, Echo(fail_after=2), use_cache=cache)
     assert per_doc(evaluate(TASK, resumed, use_cache=cache)) == per_doc(whole)
-    assert len(resumed.requests) == 9
+    assert len(resumed.requests) == 19 - 3 - 5
 
 
 def test_it_is_a_switch_that_a_variant_can_set(tmp_path):

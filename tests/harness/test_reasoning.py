@@ -3,6 +3,7 @@ from lm_eval.models.huggingface import HFLM
 from transformers import AutoTokenizer
 
 import seekqa
+from seekqa import SeekqaError
 from seekqa.harness.fast import FastHFLM
 from seekqa.harness.launcher import run
 from seekqa.runs.saved import read_runs
@@ -10,38 +11,26 @@ from support.models import tiny
 from support.records import REPLY_STYLES
 from support.running import (
     DISTILGPT2,
+    LAX,
     SMOLLM2,
     Scripted,
     evaluate,
+    fields,
     gold,
-    samples_file,
-    save_run,
+    load_task,
     saved_replies,
     scores,
 )
 from support.servers import recording_api
 
 
-@pytest.mark.parametrize(
-    ("reply", "warning"),
-    [
-        ("<think>Let me see", "max_gen_toks=N"),
-        ("\n", "--apply_chat_template"),
-        ("Let me see</think>\nLSTM", "think_end_token"),
-    ],
-)
-@pytest.mark.parametrize("affected", [0, 3])
-def test_lost_answers_are_warned_of(logged, reply, warning, affected):
-    replies = iter([reply] * affected + ["LSTM"] * (10 - affected))
-    evaluate("qaspercut", Scripted(lambda doc: next(replies)))
-    assert len(logged.having(warning)) == (affected == 3)
-
-
 def test_a_closed_thought_is_not_the_answer(logged):
     model = Scripted(lambda doc: f"<think>\nQuestion: hm\n</think>\n\n{gold(doc)}")
     results = evaluate("qaspercut,quac", model)
     assert scores(results, "qaspercut")["f1"] == scores(results, "quac")["f1"] == 1
-    assert not logged.having("empty")
+    assert scores(results, "qaspercut")["opencompass_acc"] == 1
+    signed = fields(results, "quac")  # to skip such a block is part of the protocol
+    assert (signed["think_end_token"], signed["corrected"]) == ("none", "reasoning")
 
 
 ENDS = ["[/THINK]", "assistantfinal", "<|channel|>final<|message|>", "<channel|>"]
@@ -54,26 +43,40 @@ STYLES = dict(zip(REPLY_STYLES["reasoning"], ENDS, strict=True)) | {
 
 
 @pytest.mark.parametrize("style", STYLES)
-def test_other_forms_of_reasoning_get_the_token_that_fixes_them(tmp_path, logged, style):
-    model, token = Scripted(lambda doc: style.format(gold(doc))), STYLES[style]
-    path = samples_file(save_run(tmp_path, "quac", model), "quac")
-    [warning] = logged.having(f"think_end_token='{token}'")
-    scored = seekqa.score(path, "quac", "sample")
-    assert scored["scores"]["f1"] < 0.5 and warning.removeprefix("quac: ") in scored["warnings"]
-    assert scores(evaluate("quac", model, {"think_end_token": token}), "quac")["f1"] == 1
-    assert seekqa.score(path, "quac", "sample", think_end_token=token)["scores"]["f1"] == 1
+def test_finished_reasoning_is_set_apart_and_signed_as_its_token_would_be(style):
+    model = Scripted(lambda doc: style.format(gold(doc)))
+    found, given = (
+        evaluate("quac", model, own) for own in ({}, {"think_end_token": STYLES[style]})
+    )
+    assert scores(found, "quac")["f1"] == scores(given, "quac")["f1"] == 1
+    assert seekqa.diff(found, given).comparisons[0].same_protocol
 
 
 @pytest.mark.parametrize("style", REPLY_STYLES["reasoning"])
-def test_such_reasoning_is_noticed_when_it_is_cut_off(logged, style):
-    evaluate("quac", Scripted(lambda doc: style[:32]))
-    assert logged.having("4 of 4 replies were cut off in their reasoning")
+def test_saved_replies_lose_their_reasoning_too(style):
+    rows = [
+        {"id": doc["id"], "reply": style.format(gold(doc))} for doc in load_task("quac").eval_docs
+    ]
+    assert seekqa.score(rows, "quac", "sample")["scores"]["f1"] == 1
 
 
-@pytest.mark.parametrize("style", ["<answer>{}</answer> Done.", "<b>{}</b>", "[1] {} [2] more"])
+@pytest.mark.parametrize("style", ["<think>Let me see", *REPLY_STYLES["reasoning"]])
+def test_reasoning_that_is_cut_off_stops_the_run_or_marks_it(logged, style):
+    model = Scripted(lambda doc: style[:32])
+    with pytest.raises(SeekqaError, match=r"end inside their reasoning.*max_gen_toks=4096"):
+        evaluate("quac", model)
+    assert len(model.requests) == 3
+    alias = evaluate("quac", model, LAX)["results"]["quac"]["alias"]
+    assert "[4 of 4 replies were cut off in their reasoning]" in alias
+
+
+@pytest.mark.parametrize(
+    "style",
+    ["<answer>{}</answer> Done.", "<b>{}</b>", "[1] {} [2] more", "{}\n<reason>So.</reason> Done."],
+)
 def test_a_tag_around_the_answer_is_not_reasoning(logged, style):
-    evaluate("quac", Scripted(lambda doc: style.format(gold(doc))))
-    assert not logged.having("reasoning")
+    results = evaluate("quac", Scripted(lambda doc: style.format(gold(doc))))
+    assert fields(results, "quac")["corrected"] == "none"
 
 
 @pytest.mark.parametrize("backend", ["local-chat-completions", "local-completions"])
@@ -86,10 +89,10 @@ def test_replies_that_lack_the_token_are_counted_also_from_the_cache(
         args = {"model": SMOLLM2, "base_url": server.url, "think_end_token": "</think>"}
         flags = {"model_args": args | {"num_concurrent": concurrent}, "apply_chat_template": True}
         for _ in range(2):
-            results = evaluate("quac", backend, use_cache=str(tmp_path / "cache"), **flags)
+            results = evaluate("quac", backend, LAX, use_cache=str(tmp_path / "cache"), **flags)
             assert scores(results, "quac")["reasoning_cut_off"] == 0.5
     warnings = logged.having("2 of 4 replies were cut off")
-    assert len(warnings) == 2 and "max_gen_toks=N" in warnings[0]
+    assert len(warnings) == 2
     assert [(finding.kind, finding.share) for finding in read_runs(results)["quac"].findings] == [
         ("cut_off", 0.5)
     ]
@@ -106,7 +109,7 @@ def test_a_local_backend_that_drops_the_reasoning_itself(backend, by_id):
 
     def run(**args):
         return evaluate(
-            "quac", backend(model, tokenizer=tokenizer, **args), gen_kwargs="max_gen_toks=4"
+            "quac", backend(model, tokenizer=tokenizer, **args), LAX, gen_kwargs="max_gen_toks=4"
         )
 
     replies = [row["resps"][0][0] for row in run()["samples"]["quac"]]
@@ -120,12 +123,13 @@ def test_a_local_backend_that_drops_the_reasoning_itself(backend, by_id):
 def test_a_template_that_opens_a_thought(logged):
     model = Scripted()
     model.apply_chat_template = lambda messages, **_: messages[-1]["content"] + "<think>\n"
-    evaluate("quac", model, {"think_end_token": "</think>"}, apply_chat_template=True)
-    assert not logged.having("opens a <think>")
-    model.reply = lambda doc: "So</think>x" if "light" in doc["id"] else "Okay, the user"
+    with pytest.raises(SeekqaError, match="end inside their reasoning"):
+        evaluate("quac", model, apply_chat_template=True)
+    model.reply = lambda doc: f"Okay, the user\nasks.</think>\n{gold(doc)}"
     results = evaluate("quac", model, apply_chat_template=True)
-    assert logged.having("opens a <think>") and logged.having("3 of 4 replies were cut off")
-    assert scores(results, "quac")["reasoning_cut_off"] == 0.75
+    assert (
+        scores(results, "quac")["f1"] == 1 and fields(results, "quac")["think_end_token"] != "none"
+    )
 
 
 def think_then_answer(request):
@@ -148,9 +152,9 @@ def test_the_documented_flags_give_a_reasoning_model_room(tmp_path, logged):
             "--model_args",
             args,
         ]
-        run([*common, "--output_path", str(tmp_path / "cramped")])
-        assert len(logged.having("4 of 4 replies were cut off in their reasoning")) == 2
-        roomy = ["think_end_token=</think>", "--gen_kwargs", "max_gen_toks=2048,until=[]"]
+        with pytest.raises(SeekqaError) as error:
+            run([*common, "--output_path", str(tmp_path / "cramped")])
+        roomy = ["--gen_kwargs", str(error.value).split("'")[1]]
         run([*common, *roomy, "--output_path", str(tmp_path / "roomy")])
     for task in ("quac", "quac_helm"):
         assert saved_replies(tmp_path / "roomy", task) == ["CANNOTANSWER"] * 4

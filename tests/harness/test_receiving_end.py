@@ -48,7 +48,6 @@ class Case(NamedTuple):
     chats: tuple = (False, True)
     window: int = WINDOW
     schema: object = None
-    forced: str = "none"
 
 
 SIZED = {"model": SMOLLM2, "max_length": WINDOW}
@@ -56,7 +55,7 @@ CASES = {
     "hf": Case("hf", {}),
     "completions": Case("local-completions", SIZED, schema=Completion),
     "completions, max_model_len": Case(
-        "local-completions", {"model": SMOLLM2, "max_model_len": 8192}, (False,), 2048, Completion
+        "local-completions", {"model": SMOLLM2, "max_model_len": 700}, (False,), 700, Completion
     ),
     "completions as text": Case(
         "local-completions",
@@ -76,12 +75,11 @@ CASES = {
         (True,),
         schema=CompletionCreateParamsNonStreaming,
     ),
-    "openai chat, forced": Case(
+    "openai chat, with a 5 in its name": Case(
         "openai-chat-completions",
         {"model": "gpt-5", "max_length": WINDOW},
         (True,),
         schema=CompletionCreateParamsNonStreaming,
-        forced="temperature=1",
     ),
     "anthropic": Case(
         "anthropic-chat",
@@ -89,7 +87,7 @@ CASES = {
         (True,),
         schema=MessageCreateParamsNonStreaming,
     ),
-    "gguf": Case("gguf", {"max_length": WINDOW}, (False,), forced="max_gen_toks=none"),
+    "gguf": Case("gguf", {"max_length": WINDOW}, (False,)),
 }
 
 
@@ -120,6 +118,8 @@ def generate_calls():
         given = 1 if model.config.is_encoder_decoder else input_ids.shape[1]
         penalty = options.get("repetition_penalty", model.generation_config.repetition_penalty)
         assert penalty in (None, 1) and not options["do_sample"]
+        if output.shape[1] - given > REPLY:  # the one request with room to finish
+            return output
         calls.append({"prompt": input_ids.tolist(), "max_tokens": output.shape[1] - given})
         return output
 
@@ -195,6 +195,8 @@ def test_what_arrives(
     tmp_path, monkeypatch, logged, long, checkpoint, tokenizer, name, chat, route
 ):
     case, settings, codec = CASES[name], long, tokenizer
+    if route == "object" and "max_model_len" in case.args:  # which an object does not keep
+        settings = settings | {"max_model_len": case.window}
     for key in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY"):
         monkeypatch.setitem(os.environ, key, "unused")
     if case.backend == "openai-completions":  # tiktoken would download its vocabulary
@@ -218,15 +220,14 @@ def test_what_arrives(
     assert all(case.window - 12 <= len(ids) + REPLY <= case.window for ids in tokens)
     [length] = {body.get("max_tokens", body.get("max_completion_tokens")) for body in bodies}
     [temperature] = {body.get("temperature", 0) for body in bodies}
-    assert (length, temperature) == (None if name == "gguf" else REPLY, "temp" in case.forced)
+    assert (length, temperature) == (REPLY, 0)
     for task in TASKS:
         signed = fields(results, task)
         assert (signed["window"], signed["backend_cuts"]) == (str(case.window), "no")
-        assert (signed["max_gen_toks"], signed["forced"]) == (str(length).lower(), case.forced)
+        assert (signed["max_gen_toks"], signed["forced"]) == (str(REPLY), "none")
         assert scores(results, task)["trimmed"] == 1
         model = results["configs"][task]["metadata"]["model"]
         assert model == (checkpoint if name == "hf" else case.args.get("model"))
-    assert len(logged.having("The backend decodes with")) == (case.forced != "none")
     for body in server.received if case.schema else []:
         assert_valid(body, case.schema)
 

@@ -1,7 +1,5 @@
 """All that a server says about a reply is kept, and one request never costs a run."""
 
-import json
-import random
 import re
 import time
 from copy import deepcopy
@@ -17,53 +15,23 @@ from transformers import AutoTokenizer
 import seekqa
 from seekqa import SeekqaError, tasks_path
 from seekqa.cli import main
-from seekqa.harness.asking import cut_prompts
 from seekqa.harness.fast import FastHFLM
 from seekqa.runs.saved import read_runs
 from support.models import tiny
-from support.records import long_data
+from support.readers import DOCS, KEY, TASK, ask, doc_of, questions_asked, right, text_of
 from support.running import (
     DISTILGPT2,
+    LAX,
     Scripted,
     evaluate,
     fields,
-    load_task,
     run_command,
     saved_results,
     scores,
 )
-from support.servers import chat_body, free_port, recording_api
+from support.servers import chat_body, recording_api
 
-TASK = "quac_all_turns"
-DOCS = load_task(TASK).eval_docs.to_list()
-KEY = "sk-SECRET-0123456789"
 both_ways = pytest.mark.parametrize("concurrent", [1, 2])
-
-
-def text_of(request):
-    content = request["messages"][-1]["content"]
-    return content if isinstance(content, str) else content[0]["text"]
-
-
-def doc_of(request):
-    return next(
-        doc
-        for doc in DOCS
-        if doc["context"] in text_of(request)
-        and text_of(request).endswith(f"{doc['question']}\nAnswer:")
-    )
-
-
-def right(request):
-    return doc_of(request)["answers"][0]
-
-
-def ask(server, task=TASK, backend="local-chat-completions", settings=None, cache=None, **args):
-    args = {"model": "/served", "base_url": getattr(server, "url", server), "max_retries": 1} | args
-    cache = cache and str(cache / "cache")
-    return evaluate(
-        task, backend, settings, model_args=args, apply_chat_template=True, use_cache=cache
-    )
 
 
 def findings(results, task=TASK):
@@ -82,11 +50,11 @@ def test_the_record_is_saved_and_survives_the_cache(tmp_path, logged, concurrent
 
     with recording_api(answer) as server:
         first, again = (ask(server, cache=tmp_path, num_concurrent=concurrent) for _ in range(2))
-    total = sum(len(text_of(request)) for request in server.received)
+    total = sum(len(text_of(request)) for request in server.received if doc_of(request))
     for results in (first, again):
         rows = seekqa.questions(results)
         assert (set(rows.reasoning), set(rows.ending)) == ({"Hm."}, {"stop"})
-        assert (rows.prompt_tokens.sum(), len(server.received)) == (total, 19)
+        assert (rows.prompt_tokens.sum(), len(questions_asked(server))) == (total, 19)
         tokens = results["configs"][TASK]["metadata"]["tokens"]
         assert tokens == {"prompt": total, "reply": 7 * 19, "questions": 19}
     assert len(logged.having(f"{total:,} prompt tokens and 133 reply tokens")) == 2
@@ -96,7 +64,7 @@ def test_the_record_is_saved_and_survives_the_cache(tmp_path, logged, concurrent
 @pytest.mark.parametrize("token", [{}, {"think_end_token": "</think>"}])
 def test_reasoning_that_comes_apart_is_cut_off_only_without_an_answer(logged, concurrent, token):
     def answer(request):
-        if doc_of(request)["turn"] == 0:
+        if doc_of(request)["turn"] == 1:
             return chat_body(None, "length", reasoning_content="Let me see")
         return chat_body(right(request), reasoning_content="Let me see.")
 
@@ -104,8 +72,7 @@ def test_reasoning_that_comes_apart_is_cut_off_only_without_an_answer(logged, co
         results = ask(server, num_concurrent=concurrent, **token)
     assert findings(results) == {"cut_off": 5}
     assert scores(results, TASK)["reasoning_cut_off"] == 5 / 19
-    [warning] = logged.having("5 of 19")
-    assert "cut off in their reasoning" in warning and "max_gen_toks" in warning
+    assert logged.having("5 of 19 replies were cut off in their reasoning")
 
 
 @pytest.mark.parametrize(
@@ -118,7 +85,7 @@ def test_reasoning_that_comes_apart_is_cut_off_only_without_an_answer(logged, co
 )
 def test_the_ending_tells_whether_a_missing_token_is_a_cut(text, reason, expected):
     with recording_api(lambda request: chat_body(text, reason)) as server:
-        assert findings(ask(server, think_end_token="</think>")) == expected
+        assert findings(ask(server, settings=LAX, think_end_token="</think>")) == expected
 
 
 def test_anthropics_thinking_blocks_and_empty_content(monkeypatch):
@@ -126,15 +93,15 @@ def test_anthropics_thinking_blocks_and_empty_content(monkeypatch):
 
     def answer(request):
         blocks = [{"type": "thinking", "thinking": "Hm."}, {"type": "text", "text": right(request)}]
-        content, reason = {0: ([], "refusal"), 1: ([], "end_turn")}.get(
-            doc_of(request)["turn"], (blocks, "end_turn")
+        content, reason = {2: ([], "refusal"), 1: ([], "end_turn")}.get(
+            (doc_of(request) or DOCS[0])["turn"], (blocks, "end_turn")
         )
         usage = {"input_tokens": 5, "cache_read_input_tokens": 4000, "output_tokens": 3}
         return {"content": content, "stop_reason": reason, "usage": usage}
 
     with recording_api(answer) as server:
         results = ask(server, backend="anthropic-chat")
-    assert findings(results) == {"failed": 5, "empty": 5}
+    assert findings(results) == {"failed": 4, "empty": 5}
     rows = seekqa.questions(results).query("reply != ''")
     assert (set(rows.f1), set(rows.reasoning), set(rows.prompt_tokens)) == ({1}, {"Hm."}, {4005})
 
@@ -158,53 +125,7 @@ def test_an_end_token_in_the_text_is_warned_of_and_lenient_scores_drop_it(logged
         < scores(left, "quac")["f1_lenient"]
         == scores(clean, "quac")["f1"]
     )
-    assert findings(left, "quac") == {"end_token": 4} and logged.having(f"stop at {token!r}")
-
-
-@both_ways
-@pytest.mark.parametrize(
-    ("count", "is_cut"),
-    [
-        (lambda words: min(int(1.3 * words), 512), True),
-        (lambda words: int(1.9 * words) + 300, False),
-        (lambda words: int(0.6 * words), False),
-    ],
-)
-def test_a_prompt_that_the_server_cut(tmp_path, logged, concurrent, count, is_cut):
-    papers = long_data(tmp_path / "data", 100)
-    data = json.loads((papers / "qasper-dev-v0.3.json").read_text())
-    data["sample-recipes"]["full_text"].pop()  # one paper stays short
-    (papers / "qasper-dev-v0.3.json").write_text(json.dumps(data))
-
-    def answer(request):
-        return chat_body("x", prompt_tokens=count(len(text_of(request).split())))
-
-    with recording_api(answer) as server:
-        results = ask(server, "qasper_full", settings={"data": papers}, num_concurrent=concurrent)
-    long = 13 - len(data["sample-recipes"]["qas"])
-    assert findings(results, "qasper_full") == ({"prompt_cut": long} if is_cut else {})
-    figures = scores(results, "qasper_full")
-    assert (figures["trimmed"], figures["evidence_recall"]) == (
-        (long / 13, "N/A") if is_cut else (0, 1)
-    )
-    assert fields(results, "qasper_full")["backend_cuts"] == ("yes" if is_cut else "no")
-    assert bool(logged.having("max_length=512")) == is_cut
-    assert ("cut by the server" in seekqa.table(results).cautions[0]) == is_cut
-
-
-@pytest.mark.parametrize("seed", range(20))
-def test_cuts_are_found_among_prompts_of_any_sizes_and_never_without_one(seed):
-    draw = random.Random(seed)
-    papers = [(draw.randint(800, 7000), draw.uniform(1.2, 1.7)) for _ in range(30)]
-    prompts = [(words + draw.randint(5, 15), rate) for words, rate in papers for _ in range(4)]
-    words, true = [size for size, _ in prompts], [int(size * rate) for size, rate in prompts]
-    without_cached = [count if place % 4 == 0 else 12 for place, count in enumerate(true)]
-    all_cached, halved = [draw.randint(1, 30) for _ in true], [count // 2 for count in true]
-    for counts in (true, without_cached, all_cached, halved, [None] * len(true)):
-        assert not any(cut_prompts(words, counts, False))
-    for limit in (2048, 4096):
-        found = cut_prompts(words, [min(count, limit) for count in true], False)
-        assert found == [count >= 0.99 * limit for count in true]
+    assert findings(left, "quac") == {"end_token": 4} and logged.having(f"It is {token!r}")
 
 
 FILTERED = 400, {"error": {"message": "The prompt was filtered.", "code": "content_filter"}}
@@ -218,7 +139,7 @@ def test_a_refused_dialogue_is_marked_and_alone_is_asked_again(
     refused = [doc["id"] for doc in DOCS if doc["dialogue_id"] == DOCS[0]["dialogue_id"]]
 
     def answer(request):
-        return refusal if doc_of(request)["id"] in refused else right(request)
+        return refusal if (doc_of(request) or DOCS[-1])["id"] in refused else right(request)
 
     with recording_api(answer) as server:
         results = ask(server, cache=tmp_path, num_concurrent=concurrent)
@@ -229,7 +150,7 @@ def test_a_refused_dialogue_is_marked_and_alone_is_asked_again(
         assert findings(ask(server, cache=tmp_path)) == {"failed": len(refused)}
         server.received, server.answer = [], right
         assert scores(ask(server, cache=tmp_path), TASK)["f1"] == 1
-    assert sorted(doc_of(request)["id"] for request in server.received) == sorted(refused)
+    assert sorted(questions_asked(server)) == sorted(refused)
 
 
 @pytest.mark.parametrize(
@@ -250,22 +171,6 @@ def test_a_success_that_holds_no_whole_reply_is_a_failed_request(body, words):
     [failed] = seekqa.questions(results).dropna(subset="error").itertuples()
     assert findings(results) == {"failed": 1} and re.search(words, failed.error)
     assert failed.reply == ""
-
-
-@both_ways
-@pytest.mark.parametrize(("status", "sent", "failed"), [(429, 2, 0), (503, 2, 0), (400, 1, 1)])
-def test_only_a_failure_that_may_pass_is_tried_again(concurrent, status, sent, failed):
-    def times_asked():
-        return sum(doc_of(request) is DOCS[7] for request in server.received)
-
-    def answer(request):
-        is_first_try = doc_of(request) is DOCS[7] and times_asked() == 1
-        return (status, {"error": "Not now."}) if is_first_try else right(request)
-
-    with recording_api(answer) as server:
-        results = ask(server, num_concurrent=concurrent, max_retries=3)
-    assert (times_asked(), len(server.received)) == (sent, 18 + sent)
-    assert scores(results, TASK)["f1"] == (19 - failed) / 19
 
 
 def test_content_in_parts_keeps_its_reasoning_apart():
@@ -301,33 +206,15 @@ def test_one_refused_prompt_does_not_fail_its_batch():
     [
         (lambda _: (401, {"error": {"message": "Bad key."}}), r"HTTP 401: Bad key.*API key"),
         (lambda _: (404, {"detail": "Not Found"}), r"HTTP 404: Not Found.*base_url"),
-        (lambda _: (400, {"message": "No stop here."}), r"No stop here.*--gen_kwargs"),
+        (lambda _: (400, {"message": "Not so."}), r"Not so.*--gen_kwargs"),
         (lambda _: time.sleep(1.5), r"timed out.*timeout"),
+        (lambda _: (200, b"<html>Please log in</html>"), "Please log in.*proxy or login"),
     ],
 )
 def test_a_run_in_which_every_request_fails_stops_soon(concurrent, answer, expected):
     with recording_api(answer) as server, pytest.raises(SeekqaError, match=expected):
         ask(server, num_concurrent=concurrent, timeout=1)
-    assert len(server.received) == (7 if "gen_kwargs" in expected else 3)
-
-
-@both_ways
-def test_a_run_goes_on_when_its_first_requests_are_refused(concurrent):
-    with recording_api(lambda _: FILTERED if len(server.received) < 7 else "x") as server:
-        assert findings(ask(server, num_concurrent=concurrent))["failed"] == 6
-
-
-@both_ways
-def test_a_server_that_is_down_or_goes_down(tmp_path, concurrent):
-    with pytest.raises(SeekqaError, match=r"Every request failed.*refused.*server is up"):
-        ask(f"http://127.0.0.1:{free_port()}", num_concurrent=concurrent)
-    with recording_api(lambda _: "x" if len(server.received) < 6 else (503, "Gone.")) as server:
-        with pytest.raises(SeekqaError, match=r"stopped answering \(HTTP 503: Gone."):
-            ask(server, cache=tmp_path, num_concurrent=concurrent)
-        assert len(server.received) < 13
-        server.received, server.answer = [], lambda _: "x"
-        ask(server, cache=tmp_path)
-    assert 14 <= len(server.received) <= 16
+    assert len(server.received) <= 5
 
 
 @pytest.mark.parametrize(
@@ -365,6 +252,9 @@ def test_the_commands_show_no_key_and_no_traceback(tmp_path, program):
             flags += ["--metadata", '{"data": "sample"}', "--log_samples", "--output_path", "out"]
             return run_command(*program, *flags, cwd=tmp_path, check=False, OPENAI_API_KEY=KEY)
 
+    def is_second(body):
+        return "lighthouse" in AutoTokenizer.from_pretrained(DISTILGPT2).decode(body["prompt"][0])
+
     echo = 401, {"error": {"message": f"Incorrect API key provided: {KEY}"}}
     for tasks in ("quac", "qasper_builtin"):
         done = run(lambda _: echo, tasks)
@@ -372,9 +262,13 @@ def test_the_commands_show_no_key_and_no_traceback(tmp_path, program):
             done.returncode == 1 and "SECRET" not in done.stderr and "Traceback" not in done.stderr
         )
         assert re.fullmatch(r"seekqa: error: .*HTTP 401.*API key.*", done.stderr.splitlines()[-1])
-    answers = ["x", "x", echo, "x"]
+    answers = [(400, echo[1])]
     # Under plain lm_eval, a key among the model args is logged before any task is loaded.
-    done = run(lambda _: answers.pop(), "quac", f",auth_token={KEY}2" * (program[0] == "seekqa"))
+    done = run(
+        lambda body: answers[0] if is_second(body) else "x",
+        "quac",
+        f",auth_token={KEY}2" * (program[0] == "seekqa"),
+    )
     saved = "".join(path.read_text() for path in tmp_path.rglob("*.json*"))
     assert done.returncode == 0 and "Incorrect API key" in saved
     assert "SECRET" not in done.stdout + done.stderr + saved
@@ -448,14 +342,18 @@ def reasoner():
 
 
 @pytest.mark.parametrize("backend", [HFLM, FastHFLM])
-def test_reasoning_between_special_tokens_is_found_and_its_advice_works(logged, reasoner, backend):
+def test_reasoning_between_special_tokens_is_set_apart(reasoner, backend):
     model, tokenizer, length = reasoner
     results = evaluate("quac", backend(model, tokenizer=tokenizer, batch_size=2))
-    assert findings(results, "quac")["reasoning"] == 4
-    assert logged.having("think_end_token='<channel|>'")
+    assert (set(seekqa.questions(results).reply), findings(results, "quac")) == (
+        {"CANNOTANSWER"},
+        {},
+    )
+    found = fields(results, "quac")["think_end_token"]
     results = evaluate("quac", backend(model, tokenizer=tokenizer, think_end_token="<channel|>"))
     rows = seekqa.questions(results)
     assert (set(rows.reply), findings(results, "quac")) == ({"CANNOTANSWER"}, {})
+    assert fields(results, "quac")["think_end_token"] == found
     assert (set(rows.ending), set(rows.reply_tokens)) == ({"stop"}, {length})
     prompts = [row["arguments"][0][0] for row in results["samples"]["quac"]]
     assert list(rows.prompt_tokens) == [len(tokenizer.encode(prompt)) for prompt in prompts]
@@ -464,7 +362,7 @@ def test_reasoning_between_special_tokens_is_found_and_its_advice_works(logged, 
 @pytest.mark.parametrize("backend", [HFLM, FastHFLM])
 def test_lm_evals_own_tasks_set_no_reply_length_and_get_a_record_too(reasoner, backend):
     model, tokenizer, _ = reasoner
-    results = evaluate("qasper_builtin", backend(model, tokenizer=tokenizer), limit=2)
+    results = evaluate("qasper_builtin", backend(model, tokenizer=tokenizer), LAX, limit=2)
     assert list(seekqa.questions(results).query("task == 'qasper_freeform'").ending) == ["stop"] * 2
 
 

@@ -9,6 +9,7 @@ from transformers import AutoTokenizer
 import seekqa
 from seekqa import SeekqaError
 from support.models import save_checkpoint
+from support.readers import DOCS, doc_of
 from support.records import long_data
 from support.running import DISTILGPT2, SMOLLM2, Scripted, evaluate, fields, scores
 from support.servers import recording_api
@@ -47,12 +48,11 @@ def test_a_server_that_takes_no_seed_is_asked_again_each_time(tmp_path, monkeypa
     assert list(seekqa.table(runs)["runs"]) == [2]
 
 
-def test_hf_samples_only_when_told_to(tmp_path, logged):
+def test_a_temperature_samples_on_hf_unless_the_user_says_otherwise(tmp_path):
     lm = HFLM(save_checkpoint(tmp_path), device="cpu")
-    assert sampling(evaluate("quac", lm, limit=1, **WARM)) == ["none", "none"]
-    assert logged.having("temperature=0.6 has no effect")
-    flags = {"gen_kwargs": WARM["gen_kwargs"] + ",do_sample=true", "torch_random_seed": 7}
-    assert sampling(evaluate("quac", lm, limit=1, **flags)) == ["yes", "7"]
+    assert sampling(evaluate("quac", lm, limit=1, torch_random_seed=7, **WARM)) == ["yes", "7"]
+    greedy = WARM["gen_kwargs"] + ",do_sample=false"
+    assert sampling(evaluate("quac", lm, limit=1, gen_kwargs=greedy)) == ["none", "none"]
 
 
 def test_an_unknown_backend_may_sample(tmp_path):
@@ -64,19 +64,19 @@ def test_an_unknown_backend_may_sample(tmp_path):
 
 @pytest.mark.parametrize(
     ("add_bos", "chat", "sent"),
-    [(False, False, 0), (True, False, 1), (False, True, 1), (True, True, 2)],
+    [(None, False, 1), (None, True, 1), (True, False, 1), (True, True, 1), (False, False, 0)],
 )
-def test_bos_tokens_are_recorded_and_an_odd_number_is_signed(tmp_path, logged, add_bos, chat, sent):
+def test_there_is_one_bos_token_unless_the_user_turns_it_off(tmp_path, logged, add_bos, chat, sent):
     tokenizer = AutoTokenizer.from_pretrained(DISTILGPT2, add_bos_token=True)
     tokenizer.chat_template = "{{ bos_token }}{{ messages[-1].content }}"
     tokenizer.save_pretrained(tmp_path)
-    args = {"tokenizer": str(tmp_path), "add_bos_token": add_bos, "max_length": 900}
+    args = {"tokenizer": str(tmp_path), "max_length": 900}
+    args |= {} if add_bos is None else {"add_bos_token": add_bos}
     with recording_api() as server:
         results = through(server, "quac", "local-completions", args, apply_chat_template=chat)
     assert server.received[0]["prompt"][0].count(tokenizer.bos_token_id) == sent
     assert results["configs"]["quac"]["metadata"]["bos_tokens"] == sent
     assert fields(results, "quac")["bos"] == ("none" if sent == 1 else str(sent))
-    assert len(logged.having(f"with {sent} BOS tokens")) == (sent != 1)
 
 
 @pytest.fixture(scope="module")
@@ -127,8 +127,7 @@ def test_a_reply_in_parts_is_its_text_parts(logged, args):
 
 
 def test_a_failure_on_a_turn_that_is_asked_only_for_the_history_is_counted(logged):
-    replies = ["granite", None, "granite", "granite"]
-    with recording_api(lambda request: replies.pop()) as server:
+    with recording_api(lambda request: None if doc_of(request) is DOCS[2] else "granite") as server:
         results = through(server, "quac_own_history", samples={"quac_own_history": [3]})
     assert scores(results, "quac_own_history")["empty"] == 0
     assert logged.having("1 of 1 questions had a failed turn")

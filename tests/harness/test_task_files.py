@@ -30,7 +30,9 @@ QUAC_FAMILY = {name for name in TASKS if name.startswith("quac")}
 
 def run_from(folder, tasks, **settings):
     found = TaskManager(
-        include_path=folder, include_defaults=False, metadata={"data": "sample"} | settings
+        include_path=folder,
+        include_defaults=False,
+        metadata={"data": "sample", "ignore_faults": True} | settings,
     )
     return simple_evaluate(Scripted(mixed), tasks=tasks, task_manager=found)
 

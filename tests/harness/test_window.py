@@ -145,7 +145,7 @@ def test_a_hopeless_window_fails_before_generation_and_names_one_that_works():
     with pytest.raises(
         SeekqaError, match=r"question 'sample-lighthouse_q#\d' needs a window of"
     ) as error:
-        evaluate("qaspercut,quac", model, settings)
+        evaluate("quac,qaspercut", model, settings)
     assert not model.requests
     needed = int(str(error.value).partition(" would hold")[0].split()[-1])
     assert scores(evaluate("quac", settings=settings | {"window": needed}), "quac")["trimmed"] > 0

@@ -5,10 +5,18 @@ from hypothesis import strategies as st
 import seekqa
 from seekqa import SeekqaError
 from seekqa.cli import main
-from seekqa.data.sources import SAMPLE_FOLDER
 from seekqa.protocols.qasper_evidence import score_qasper_evidence
 from support.records import DEV, SAMPLE_FOLDER, data_folder, sample
-from support.running import DISTILGPT2, Scripted, evaluate, fields, prompts, scores, write_lines
+from support.running import (
+    DISTILGPT2,
+    LAX,
+    Scripted,
+    evaluate,
+    fields,
+    prompts,
+    scores,
+    write_lines,
+)
 
 TEST = {"split": "test"}
 
@@ -145,7 +153,7 @@ def test_the_authors_format_takes_flags_reasoning_and_evidence_alone(tmp_path):
 
 @pytest.mark.parametrize("reply", [None, "The relevant passages are:\nNone"])
 def test_a_reply_that_names_nothing_is_not_an_abstention(reply):
-    results = evaluate("qasper_evidence", Scripted(lambda doc: reply))
+    results = evaluate("qasper_evidence", Scripted(lambda doc: reply), LAX)
     figures = scores(results, "qasper_evidence")
     assert (figures["evidence_f1"], results["versions"]["qasper_evidence"]) == (0, 2)
     assert figures["evidence_f1_lenient"] == (3 / 13 if reply else 0)

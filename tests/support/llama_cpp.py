@@ -1,6 +1,7 @@
 """A real inference server: llama.cpp, with a Llama-architecture model from the Hub."""
 
 import json
+import os
 import subprocess
 from contextlib import contextmanager
 
@@ -50,8 +51,10 @@ def write_gguf(name, path):
 
 
 @contextmanager
-def llama_server(model, port):
-    options = f"--host 127.0.0.1 --port {port} -c 8192 -np 2 -t 2 -ctk f32 -ctv f32 -fa off"
+def llama_server(model, port, context=8192, slots=2):
+    options = (
+        f"--host 127.0.0.1 --port {port} -c {context} -np {slots} -t 2 -ctk f32 -ctv f32 -fa off"
+    )
     with subprocess.Popen(
         ["llama-server", "-m", str(model), *options.split()],
         stdout=subprocess.DEVNULL,
@@ -70,3 +73,22 @@ def llama_server(model, port):
             yield server
         finally:
             server.kill()
+
+
+@contextmanager
+def ollama_server(model, port, context):
+    """It serves the model as "smol"."""
+    own = {"HOME": str(model.parent), "OLLAMA_HOST": f"127.0.0.1:{port}", "OLLAMA_NO_CLOUD": "1"}
+    options = {"env": os.environ | own, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    template = "<|im_start|>user\n{{ .Prompt }}<|im_end|>\n<|im_start|>assistant\n"
+    (recipe := model.parent / "Modelfile").write_text(
+        f'FROM {model}\nTEMPLATE """{template}"""\nPARAMETER stop <|im_end|>\n'
+        f"PARAMETER num_ctx {context}\nPARAMETER num_thread 1\n"
+    )
+    with subprocess.Popen(["ollama", "serve"], **options) as server:
+        try:
+            wait_until(lambda: not subprocess.run(["ollama", "list"], **options).returncode)
+            subprocess.run(["ollama", "create", "smol", "-f", recipe], check=True, **options)
+            yield server
+        finally:
+            server.terminate()

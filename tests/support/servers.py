@@ -26,8 +26,10 @@ class QuietHandler(BaseHTTPRequestHandler):
     def log_message(self, *_):
         pass
 
-    def reply(self, status, body=b"", length=None):
+    def reply(self, status, body=b"", length=None, headers=()):
         self.send_response(status)
+        for header in headers:
+            self.send_header(*header)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(length or len(body)))
         self.end_headers()
@@ -35,9 +37,13 @@ class QuietHandler(BaseHTTPRequestHandler):
             self.wfile.write(body)
 
 
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 128
+
+
 @contextmanager
 def serving(handler, **state):
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+    with _Server(("127.0.0.1", 0), handler) as server:
         vars(server).update(state, url=f"http://127.0.0.1:{server.server_port}")
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         try:
@@ -48,8 +54,11 @@ def serving(handler, **state):
 
 class _RecordingAPI(QuietHandler):
     def do_GET(self):
-        if self.server.models and self.path == "/v1/models":
-            self.reply(200, json.dumps({"data": self.server.models}).encode())
+        pages = self.server.pages | {
+            "/v1/models": self.server.models and {"data": self.server.models}
+        }
+        if page := pages.get(self.path):
+            self.reply(200, json.dumps(page).encode())
         else:
             self.reply(404)
 
@@ -60,8 +69,9 @@ class _RecordingAPI(QuietHandler):
         if isinstance(text, HTTPStatus):
             return self.reply(text, b'{"error": "refused"}')
         if isinstance(text, dict | tuple):  # a whole body, or a status and a body
-            status, body = text if isinstance(text, tuple) else (200, text)
-            return self.reply(status, json.dumps(body).encode())
+            status, body, *headers = text if isinstance(text, tuple) else (200, text)
+            body = body if isinstance(body, bytes) else json.dumps(body).encode()
+            return self.reply(status, body, headers=headers)
         choice = {"index": 0, "text": text, "message": {"content": text}}
         self.reply(200, json.dumps({"choices": [choice], "content": [{"text": text}]}).encode())
 
@@ -71,6 +81,6 @@ def chat_body(text, reason="stop", prompt_tokens=None, **message):
     return {"choices": [choice], "usage": {"prompt_tokens": prompt_tokens, "completion_tokens": 7}}
 
 
-def recording_api(answer=lambda request: " granite", models=()):
+def recording_api(answer=lambda request: " granite", models=(), pages=None):
     """A server of the OpenAI and Anthropic APIs that keeps every request in `.received`."""
-    return serving(_RecordingAPI, received=[], answer=answer, models=models)
+    return serving(_RecordingAPI, received=[], answer=answer, models=models, pages=pages or {})

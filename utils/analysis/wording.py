@@ -23,12 +23,17 @@ def model_names(runs: Sequence[Run], notes: list[str], swept: str | None = None)
     by_name = defaultdict(list)
     for run in runs:
         name, revision = run.model.name_or_backend, run.model.traits.get("revision")
+        # An alias such as "gpt-4o" goes with the dated name that it answered to.
+        twins = (other.model.name or name for other in runs if _answer_alike(run, other))
+        name = min(twins, key=len, default=name)
         by_name[name.removesuffix(f"@{revision}") if swept == "step" else name].append(run)
     names = {}
     for name, alike in by_name.items():
         unnamed = list(dict.fromkeys(run.source for run in alike if not run.model.name))
         for run, traits in model_factors(alike, swept).items():
             marks = [f"{key}={as_word(value)}" for key, value in traits.items()]
+            if asked := sorted({other.model.asked_as or "" for other in alike} - {""}):
+                marks.insert(0, f"asked as {' and '.join(asked)}")
             if len(unnamed) > 1 and not run.model.name:
                 marks = [f"run {unnamed.index(run.source) + 1}"]
                 notes.append(
@@ -42,6 +47,13 @@ def model_names(runs: Sequence[Run], notes: list[str], swept: str | None = None)
                 marks.append(f"prompts={run.setup.prompts}")
             names[run] = f"{name} ({', '.join(marks)})" if marks else name
     return names
+
+
+def _answer_alike(a: Run, b: Run) -> bool:
+    """Unless the user has named them, as for two servers that both say "model.gguf"."""
+    answered = a.model.traits.get("answered")
+    is_named = a.setup.model_name or b.setup.model_name
+    return bool(answered) and answered == b.model.traits.get("answered") and not is_named
 
 
 def phrases(values: Mapping[str, object]) -> list[str]:

@@ -1,16 +1,22 @@
 """What the pack asks of every backend."""
 
 import os
+import re
+from collections import defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from inspect import signature
 from itertools import takewhile
+from pathlib import Path
 from typing import Any, NamedTuple
 
+from huggingface_hub.constants import HF_HUB_CACHE
 from lm_eval.models.utils import resolve_max_length
 
 from ..data.fields import text_of
-from ..messages import without_surrogates
+from ..messages import SeekqaError, log, without_surrogates
 from ..records.credentials import Secrets, model_in, server_in, traits_in
 from ..records.description import digest
 from ..records.reply import Reply
@@ -20,7 +26,22 @@ from .internals import Evaluation, reporting_results
 from .tokens import ModelArgs, TokenCounter
 
 Generation = dict[str, Any]
-Keep = Callable[[Any, Any], None]  # stores a request's arguments with its result
+Arguments = tuple[Any, Generation]  # a prompt, and how to go on from it
+
+
+class Job(NamedTuple):
+    """One of a request's repeats."""
+
+    request: Any
+    key: str = ""  # in the store
+    repeat: int = 0
+
+
+Keep = Callable[[str, Any], None]  # stores a result under its key
+Accept = Callable[[Job, Any], list[Job]]  # takes a result, and gives the jobs that follow from it
+
+_FIRST_CHUNK, _LARGEST_CHUNK = 16, 512  # requests, for a backend that answers in bulk
+_WEIGHTS = re.compile(r"\.(safetensors|bin|pth?|gguf|engine)$|(config|tokenizer)\.json$")
 
 # What a checkpoint's generation_config can bring in unasked, with the value that turns it off.
 PLAIN_DECODING = {
@@ -60,6 +81,7 @@ class Backend:
     def __init__(self, evaluation: Evaluation, metadata: Mapping[str, Any]) -> None:
         self.evaluation, self.lm, self.warn = evaluation, evaluation.model, evaluation.warn_once
         self.given = ModelArgs(evaluation.model_args | dict(metadata), evaluation.loaded)
+        self.corrections: list[str] = []  # of what it would do otherwise than the protocol says
 
     @cached_property
     def secrets(self) -> Secrets:
@@ -84,17 +106,34 @@ class Backend:
         """The signature's fields for the chat template and for thinking."""
         fields: dict[str, Any] = {"think_end_token": digest(self.think_end_token)}
         if chat:
-            arguments = dict(self._setting("chat_template_args") or {})
-            thinking = arguments.pop("enable_thinking", self._setting("enable_thinking"))
+            arguments = self._template_arguments()
+            thinking = arguments.pop("enable_thinking", None)
             fields |= {"enable_thinking": None if thinking is None else bool(thinking)}
             fields |= {"template_args": digest(arguments), "template": digest(self._template())}
         return fields
+
+    def _template_arguments(self) -> dict[str, Any]:
+        thinking = self._setting("enable_thinking")
+        switch = {} if thinking is None else {"enable_thinking": thinking}
+        return switch | dict(self._setting("chat_template_args") or {})
+
+    @property
+    def has_chat_template(self) -> bool | None:
+        """None if that is not known."""
+        return (self.is_api and bool(self._template())) or None
+
+    def chat_template(self, stock: Any) -> Any:
+        return stock
+
+    def as_meant(self, generation: Generation) -> Generation:
+        """What the user plainly meant by these arguments."""
+        return generation
 
     def request(self, generation: Generation) -> Generation:
         """The arguments to send, so that the backend decodes as `generation` asks."""
         return generation
 
-    def forced(self, generation: Generation) -> Generation:
+    def forced(self, generation: Generation, replies: list[Reply]) -> Generation:
         """The arguments that the backend overrides, whatever is sent."""
         return {}
 
@@ -121,7 +160,18 @@ class Backend:
         # A cluster serves one model from many addresses, which `model_name` says.
         server = None if args.get("model_name") else self.server
         traits = traits_in(self.evaluation.model_args), *map(args.get, keys)
-        return [type(self.lm).__name__, self.think_end_token, self.model_name(), server, *traits]
+        paths = ("pretrained", "model", "peft", "delta", "lora_local_path", "gguf_file")
+        files = [files_in(args.get(key)) for key in paths]
+        names = type(self.lm).__name__, self.model_name(), server
+        return [*names, self.think_end_token, *traits, files]
+
+    def facts(self) -> dict[str, Any]:
+        """What a run records of the backend."""
+        return {}
+
+    @property
+    def answering_model(self) -> str | None:
+        return None
 
     @property
     def server(self) -> str | None:
@@ -130,20 +180,62 @@ class Backend:
     def headers(self) -> dict[str, str]:
         return {}
 
-    def ask(self, requests: list[Any], keep: Keep, answered: list[Any]) -> list[Any]:
-        """`keep` takes each result as it comes. `answered` are requests that the cache served."""
+    def ask(self, jobs: list[Job], keep: Keep, accept: Accept, filler: Any) -> None:
+        """`keep` takes a result as soon as the backend shows it, and `accept` takes each at last.
+
+        Ranks may wait for each other inside the model, so `filler` pads all to equal calls.
+        """
+        waiting, size = deque(jobs), _FIRST_CHUNK if self._needs_chunks else len(jobs) + 1
+        while count := self.most_on_any_rank(min(size, len(waiting))):
+            chunk = [waiting.popleft() for _ in range(min(count, len(waiting)))]
+            results = self._results(chunk + [Job(filler)] * (count - len(chunk)), keep)
+            for job, result in zip(chunk, results, strict=False):
+                waiting += accept(job, result)
+            is_reply = [result for result in results if isinstance(result, Reply)]
+            if len(is_reply) >= _FIRST_CHUNK // 2 and all(reply.error for reply in is_reply[-8:]):
+                raise SeekqaError("The backend has stopped answering. Repeat the command to go on.")
+            size = max(size, min(2 * size, _LARGEST_CHUNK))
+
+    def probe(self, request: Any, filler: Any) -> Reply:
+        """For a request that is no question. All ranks call it, with None if they have none."""
+        replies = []
+
+        def accept(job: Job, reply: Reply) -> list[Job]:
+            replies.append(reply)
+            return []
+
+        self.ask([Job(request)] if request else [], lambda *_: None, accept, filler)
+        return next(iter(replies), Reply())
+
+    @property
+    def _needs_chunks(self) -> bool:
+        """Whether a kill would lose a whole call's replies that could have been kept."""
+        return self.evaluation.is_named or self.evaluation.cache is not None
+
+    def _results(self, jobs: list[Job], keep: Keep) -> list[Any]:
+        requests, keys = [job.request for job in jobs], defaultdict(list)
+        for job in reversed(jobs):
+            keys[repr(job.request.args)].append(job.key)
+        method = getattr(self.lm, requests[0].request_type)
+        # A subclass may yet change what its parent has shown.
+        is_final = method.__module__.partition(".")[0] in ("lm_eval", "seekqa")
+        quiet = {"disable_tqdm": True} if "disable_tqdm" in signature(method).parameters else {}
+
+        def show(arguments: Any, result: Any) -> None:
+            if is_final and (own := keys[repr(tuple(arguments))]) and (key := own.pop()):
+                keep(key, result)
+
         with self.secrets.hidden_in_logs():
             if requests[0].request_type == "generate_until":
-                return self._generate(requests, keep, answered)
-            return self._loglikelihood(requests, keep)
+                return self._generate(requests, partial(method, requests, **quiet), show)
+            with reporting_results(self.lm, show):
+                return list(method(requests, **quiet))
 
-    def _generate(self, requests: list[Any], keep: Keep, answered: list[Any]) -> list[Reply]:
-        with reporting_results(self.lm, lambda request, text: keep(request, self.reply_of(text))):
-            return [*map(self.reply_of, self.lm.generate_until(requests))]
-
-    def _loglikelihood(self, requests: list[Any], keep: Keep) -> list[Any]:
-        with reporting_results(self.lm, keep):
-            return list(self.lm.loglikelihood(requests))
+    def _generate(
+        self, requests: list[Any], call: Callable[[], Any], show: Callable[[Any, Reply], None]
+    ) -> list[Reply]:
+        with reporting_results(self.lm, lambda request, text: show(request, self.reply_of(text))):
+            return [*map(self.reply_of, call())]
 
     def most_on_any_rank(self, count: int) -> int:
         if self.lm.world_size == 1:
@@ -164,23 +256,23 @@ class Backend:
             return Reply(error="the backend gave no reply")
         return Reply(without_surrogates(text_of(result)))  # or lm-eval could save no samples file
 
-    def finish(self, reply: Reply, generation: Generation) -> Reply:
-        """After any clean-up that the backend itself leaves out."""
-        token = self.think_end_token
-        return reply.split_at(token) if isinstance(token, str) else reply
+    def finish(self, reply: Reply, generation: Generation, end: object) -> Reply:
+        """After any clean-up that the backend itself leaves out. `end` ends any reasoning."""
+        answer = reply.split_at(end) if isinstance(end, str) else reply
+        return reply if answer is reply else answer.until(stops_of(generation))
 
     def _setting(self, name: str) -> Any:
         return getattr(self.lm, name, self.given.args.get(name))
 
     def _template(self) -> Any:
-        return self.lm and self.lm.chat_template(True)
+        return None if self.is_api else self.lm and self.lm.chat_template(True)
 
     def _tokenizer_for_window(self) -> Any:
         tokenizer, reason = self.tokenizer(may_fetch=True)
         if tokenizer is None:
             unseen = "" if self.is_known else " The backend may cut them unseen: `trimmed` is N/A."
             # Some backends obey or pass on a `tokenizer` among their own arguments.
-            self.warn(
+            (log.info if self.is_known else self.warn)(
                 f"No tokenizer {reason}, so prompts are left whole.{unseen} To fit them, add "
                 "tokenizer=NAME,max_length=N to --metadata."
             )
@@ -195,6 +287,19 @@ def count_bos(tokenizer: Any, sent: Sequence[int], prompt: str) -> tuple[int, in
     own = tokenizer.encode(prompt, add_special_tokens=not prompt.startswith(tokenizer.bos_token))
     first, second = (len(list(takewhile(lambda token: token == bos, ids))) for ids in (sent, own))
     return first, second
+
+
+def files_in(path: object) -> list[tuple[str, int, int]]:
+    """The names, sizes and times of a model's files, on this disk or in the Hub's cache."""
+    with suppress(OSError, ValueError):
+        if isinstance(path, str | Path):
+            cached = Path(HF_HUB_CACHE, f"models--{str(path).replace('/', '--')}", "refs", "main")
+            if not (place := Path(path).expanduser()).exists():
+                return [(cached.read_text(), 0, 0)]
+            files = sorted(place.iterdir()) if place.is_dir() else [place]
+            stats = ((file.name, file.stat()) for file in files if _WEIGHTS.search(file.name))
+            return [(name, stat.st_size, stat.st_mtime_ns) for name, stat in stats]
+    return []
 
 
 def stops_of(generation: Generation) -> list[str]:

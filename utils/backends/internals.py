@@ -10,7 +10,7 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import partial
 from types import FrameType, SimpleNamespace
-from typing import Any
+from typing import Any, TypeVar
 from unittest.mock import patch
 from weakref import WeakValueDictionary
 
@@ -21,6 +21,12 @@ from lm_eval.tasks.manager import TaskManager
 from lm_eval.utils import simple_parse_args_string
 
 from ..messages import SeekqaError, log
+
+Shared = TypeVar("Shared")
+_FLAGS = (
+    "num_fewshot", "limit", "samples", "gen_kwargs", "system_instruction", "apply_chat_template",
+    "fewshot_as_multiturn", "torch_random_seed", "fewshot_random_seed",
+)  # fmt: skip
 
 
 @dataclass
@@ -33,9 +39,25 @@ class Evaluation:
     model_args: dict[str, Any] = field(default_factory=dict)
     seeds: tuple[int | None, ...] = (None, None, None)  # of random, numpy and torch, as in --seed
     writes_out: bool = False
-    is_command_line: bool = False
+    tracker: Any = None  # what will save the run, if lm-eval's command started it
+    is_named: bool = False  # whether the model was given by name, and not as an object
+    command: dict[str, Any] = field(default_factory=dict)  # the tasks and flags that make this run
     loaded: dict[str, Any] = field(default_factory=dict)  # such as tokenizers
     said: set[str] = field(default_factory=set)
+
+    def shared(self, key: str, make: Callable[[], Shared]) -> Shared:
+        """Made once, for all tasks."""
+        if key not in self.loaded:
+            self.loaded[key] = make()
+        found: Shared = self.loaded[key]
+        return found
+
+    def after_saving(self, act: Callable[[], None]) -> None:
+        """lm-eval's command saves a run later. From Python, the caller has it at once."""
+        if self.tracker:
+            self.tracker.when_saved = act
+        elif self.model.rank == 0:
+            act()
 
     def warn_once(self, message: str) -> None:
         if message not in self.said:
@@ -57,14 +79,19 @@ def running_evaluation() -> Evaluation:
         return Evaluation()
     given = outer.f_locals if outer else {}
     args = given.get("model_args") or {}
+    args = simple_parse_args_string(args) if isinstance(args, str) else args
+    tasks = sorted(inner.f_locals["task_dict"].get("tasks", []))
+    names = given.get("model"), args.get("pretrained", "")
     evaluation = Evaluation(
         frame=inner,
         model=lm.lm if isinstance(lm, CachingLM) else lm,
         cache=lm.dbdict if isinstance(lm, CachingLM) else None,
-        model_args=simple_parse_args_string(args) if isinstance(args, str) else args,
+        model_args=args,
         seeds=tuple(given.get(f"{key}_seed") for key in ("random", "numpy_random", "torch_random")),
         writes_out=bool(inner.f_locals.get("write_out")),
-        is_command_line="cli_evaluate" in frames,
+        is_named=all(isinstance(name, str) for name in names),
+        command={key: given.get(key) for key in _FLAGS} | {"tasks": tasks},
+        tracker=given.get("evaluation_tracker") if "cli_evaluate" in frames else None,
     )
     return _by_frame.setdefault(id(inner), evaluation)
 
@@ -108,9 +135,8 @@ def watching_engine(lm: Any, watch: Callable[[Any, dict[str, Any]], None]) -> An
     return patch.object(owner, name, generate, create=True)
 
 
-def without_max_new_tokens(generation_config: Any) -> Any:
-    """`hf` drops this key from a request, so only the model's own config can unset it."""
-    return patch.object(generation_config, "max_new_tokens", None)
+def with_attribute(owner: Any, name: str, value: Any) -> Any:
+    return patch.object(owner, name, value)
 
 
 def without_max_length_advice() -> Any:
@@ -118,29 +144,25 @@ def without_max_length_advice() -> Any:
     return patch("lm_eval.models.huggingface.eval_logger.warning")
 
 
-def batching_of(lm: Any) -> tuple[int, int]:
-    """How many prompts an API backend sends in one request, and how many requests at a time."""
-    return lm._batch_size, max(1, lm._concurrent)
+def api_options(lm: Any) -> tuple[int, int, int, int]:
+    """An API backend's batch size, number of concurrent requests, reply length and seed."""
+    if not hasattr(lm, "_concurrent"):  # `gguf`
+        return 1, 1, 0, 0
+    return lm._batch_size, max(1, lm._concurrent), lm._max_gen_toks, lm._seed
 
 
-def default_reply_length(lm: Any) -> int:
-    """Of an API backend, for a task that sets none."""
-    return int(lm._max_gen_toks)
-
-
-def request_body(lm: Any, generation: dict[str, Any]) -> dict[str, Any]:
-    """What an API backend would send for these generation arguments. Empty if it will not say."""
-    options = {"gen_kwargs": deepcopy(generation), "seed": lm._seed, "eos": lm.eos_string}
-    try:
-        body = lm._create_payload([{"role": "user", "content": ""}], generate=True, **options)
-    except (TypeError, LookupError, AttributeError, AssertionError):  # a subclass wants other input
-        return {}
-    return dict(body.get("sampling_params", body))
+def request_body(lm: Any, generation: dict[str, Any], messages: Any, seed: int) -> dict[str, Any]:
+    """What an API backend would send."""
+    options = {"gen_kwargs": deepcopy(generation), "seed": seed, "eos": lm.eos_string}
+    return dict(lm._create_payload(messages, generate=True, **options))
 
 
 @contextmanager
 def preset_command_line(
-    arguments: list[str], configure: Callable[[Any, bool], None], task_manager: Callable[..., Any]
+    arguments: list[str],
+    configure: Callable[[Any, bool], None],
+    task_manager: Callable[..., Any],
+    tracker: type,
 ) -> Iterator[None]:
     """lm-eval has no flag or plugin hook for these, so its names are swapped while it runs.
 
@@ -150,8 +172,11 @@ def preset_command_line(
     class Config(evaluate_config.EvaluatorConfig):
         @classmethod
         def from_cli(cls, flags: Any) -> Any:
-            config = super().from_cli(flags)
             in_file = cls.load_yaml_config(flags.config) if flags.config else {}
+            flags.output_path = (
+                vars(flags).get("output_path") or in_file.get("output_path") or "runs"
+            )
+            config = super().from_cli(flags)
             configure(config, "batch_size" in {*vars(flags), *in_file})
             return config
 
@@ -159,7 +184,11 @@ def preset_command_line(
             with patch("lm_eval.tasks.TaskManager", partial(task_manager, self.tasks)):
                 return super().process_tasks(*args, **options)
 
-    with patch.object(evaluate_config, "EvaluatorConfig", Config), patch("sys.argv", arguments):
+    with (
+        patch.object(evaluate_config, "EvaluatorConfig", Config),
+        patch("lm_eval.loggers.EvaluationTracker", tracker),
+        patch("sys.argv", arguments),
+    ):
         yield
 
 

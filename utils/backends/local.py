@@ -14,12 +14,12 @@ from ..records.credentials import model_in
 from ..records.reply import Ending, Reply
 from ..records.responses import ending_of, replies_in
 from ..records.setup import joined_seeds
-from .base import PLAIN_DECODING, Backend, Generation, Keep, Sampling, Window, count_bos, stops_of
+from .base import PLAIN_DECODING, Backend, Generation, Sampling, Window, count_bos, stops_of
 from .internals import (
     reporting_results,
     watching_engine,
+    with_attribute,
     without_max_length_advice,
-    without_max_new_tokens,
 )
 from .tokens import TokenCounter
 
@@ -53,7 +53,20 @@ class Engine(Backend):
     def bos_tokens(self, prompt: str) -> tuple[int, int] | None:
         return count_bos(self.lm.tokenizer, self.lm.tok_encode(prompt), prompt)
 
-    def _generate(self, requests: list[Any], keep: Keep, answered: list[Any]) -> list[Reply]:
+    def as_meant(self, generation: Generation) -> Generation:
+        """The task's `do_sample: false` must not undo a temperature that the user gives."""
+        flagged = self.evaluation.command.get("gen_kwargs") or {}
+        is_warm = flagged.get("temperature") and "do_sample" not in flagged
+        return generation | {"do_sample": True} if is_warm else generation
+
+    @property
+    def _needs_chunks(self) -> bool:
+        # With data parallelism, each call loads the model again.
+        return super()._needs_chunks and getattr(self.lm, "data_parallel_size", 1) == 1
+
+    def _generate(
+        self, requests: list[Any], call: Callable[[], Any], show: Callable[[Any, Reply], None]
+    ) -> list[Reply]:
         """lm-eval makes text of a batch's outputs in their order, and reports each text at once."""
         outputs: deque[Any] = deque()
         replies: dict[tuple[str, str], Reply] = {}
@@ -65,10 +78,10 @@ class Engine(Backend):
         def report(arguments: Any, text: str) -> None:
             reply = self._reply(outputs.popleft(), text, arguments[1]) if outputs else Reply(text)
             replies[arguments[0], text] = reply
-            keep(arguments, reply)
+            show(arguments, reply)
 
         with self._generating(watch), reporting_results(self.lm, report, show_outputs=watch):
-            texts = self.lm.generate_until(requests)
+            texts = call()
         return [
             replies.get((request.args[0], text)) or self.reply_of(text)
             for request, text in zip(requests, texts, strict=True)
@@ -79,7 +92,9 @@ class Engine(Backend):
 
     def _reply(self, output: Any, text: str, generation: Generation) -> Reply:
         """`text` is what lm-eval made of the engine's `output`."""
-        return replace(self.finish(self._raw_reply(output), generation), text=text)
+        return replace(
+            self.finish(self._raw_reply(output), generation, self.think_end_token), text=text
+        )
 
     def _raw_reply(self, output: Any) -> Reply:
         first = output.outputs[0]
@@ -89,6 +104,10 @@ class Engine(Backend):
     @property
     def _seed(self) -> Any:
         return getattr(self.lm, "model_args", {}).get("seed", self.given.args.get("seed"))
+
+    @property
+    def has_chat_template(self) -> bool | None:
+        return bool(self._template())
 
     def _setting(self, name: str) -> Any:
         return getattr(self.lm, name, None)
@@ -103,6 +122,24 @@ class SGLang(Engine):
         """It ignores `do_sample`."""
         seed = joined_seeds([self.given.args.get("random_seed")])
         return Sampling(seed=seed) if sent.get("temperature") else None
+
+    def window(self, is_capped: bool) -> Window | None:
+        return Window(TokenCounter(self.lm.tokenizer), self.lm.max_length, self.lm.max_length)
+
+    def bos_tokens(self, prompt: str) -> tuple[int, int] | None:
+        with self._one_bos(prompt):
+            return super().bos_tokens(prompt)
+
+    def _generate(self, requests: list[Any], *others: Any) -> list[Reply]:
+        with self._one_bos(requests[0].args[0]):
+            return super()._generate(requests, *others)
+
+    def _one_bos(self, prompt: str) -> Any:
+        """It adds the token to every prompt or to none, whatever a chat template has written."""
+        bos, is_off = self.lm.tokenizer.bos_token, self.given.args.get("add_bos_token") is False
+        adds = not (is_off or (bos and prompt.startswith(bos)))
+        self.corrections += ["one BOS"] * (adds != self.lm.add_bos_token and bool(bos))
+        return with_attribute(self.lm, "add_bos_token", adds)
 
     def _raw_reply(self, output: Any) -> Reply:
         return (replies_in(output) or [Reply()])[0]
@@ -119,6 +156,20 @@ class Transformers(Engine):
         keys = ("peft", "delta", "pretrained", "revision")
         return model_in({key: getattr(self.lm, key, None) for key in keys})
 
+    def identity(self) -> list[Any]:
+        """A model in memory may have been trained since, so its weights themselves must tell."""
+        sums = (
+            [] if self.evaluation.is_named else [p.sum().item() for p in self.lm.model.parameters()]
+        )
+        return [*super().identity(), sums]
+
+    @property
+    def _needs_chunks(self) -> bool:
+        """It shows each batch, unless a subclass has the last word."""
+        return super()._needs_chunks and not self.lm.generate_until.__module__.startswith(
+            ("lm_eval.", "seekqa.")
+        )
+
     def window(self, is_capped: bool) -> Window | None:
         lm, size = self.lm, self.lm.max_length
         counter = TokenCounter(lm.tokenizer, lambda text: lm.tok_batch_encode([text])[0][0])
@@ -128,28 +179,19 @@ class Transformers(Engine):
 
     def request(self, generation: Generation) -> Generation:
         config = self._generation_config
-        if getattr(config, "max_new_tokens", None):
-            self.warn(
-                f"The checkpoint's max_new_tokens={config.max_new_tokens} would beat max_gen_toks. "
-                "It is set aside for this run."
-            )
         plain = {
             key: value
             for key, value in PLAIN_DECODING.items()
             if key not in generation and getattr(config, key, None) not in (None, value)
         }
-        if plain:
-            own = ",".join(f"{key}={getattr(config, key)}" for key in plain)
-            self.warn(
-                f"The checkpoint's generation_config has {own}, which is no part of the protocol "
-                "and is turned off. To use it, give it in --gen_kwargs."
-            )
+        self.corrections += (f"{key}={value:g}" for key, value in plain.items())
+        self.corrections += ["no max_new_tokens"] * bool(getattr(config, "max_new_tokens", None))
         if self.lm.backend != "causal":
             # `hf` adds the prompt's length to an encoder-decoder's reply unless given this.
             plain["max_length"] = normalize_gen_kwargs(generation)["max_gen_toks"] + 1
         return plain | generation
 
-    def forced(self, generation: Generation) -> Generation:
+    def forced(self, generation: Generation, replies: list[Reply]) -> Generation:
         if not normalize_gen_kwargs(generation)["do_sample"]:
             return {}
         keys = ("top_k", "top_p", "min_p", "typical_p")
@@ -173,7 +215,10 @@ class Transformers(Engine):
         with ExitStack() as changes:
             changes.enter_context(watching_engine(self.lm, watch_tensors))
             if getattr(self._generation_config, "max_new_tokens", None):
-                changes.enter_context(without_max_new_tokens(self._generation_config))
+                # `hf` drops this key from a request, so only the model's own config can unset it.
+                changes.enter_context(
+                    with_attribute(self._generation_config, "max_new_tokens", None)
+                )
             if self.lm.backend != "causal":
                 changes.enter_context(without_max_length_advice())
             yield

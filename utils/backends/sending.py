@@ -1,212 +1,240 @@
-"""Send requests to a server. One that fails is a failed reply; if all do, the run ends."""
+"""Keep a server busy, wait out what passes, and never take an outage for a reply."""
 
 import asyncio
-import json
-import re
 import time
-import traceback
-from collections import deque
-from collections.abc import Callable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
-from itertools import groupby
-from typing import Any, NamedTuple
+from collections import defaultdict, deque
+from collections.abc import Awaitable, Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractAsyncContextManager
+from random import SystemRandom
+from typing import Any, TypeVar
 
-from tqdm import tqdm
-
-from ..messages import SeekqaError
-from ..records.credentials import Secrets
+from ..messages import log
 from ..records.reply import Reply
-from ..records.responses import error_words
-from .base import Generation, Keep
+from .base import Accept, Arguments, Job
+from .failures import Failure
 
-_SECONDS_TO_ANSWER = 10
-_REFUSALS = (400, 413, 422)  # the statuses with which servers turn down one request
-# Servers have no common code for a prompt that is too long, so their words must tell.
-_TOO_LONG = re.compile(
-    r"context[ _](?:length|size|window)|is too long|too many tokens|max_model_len|token limit"
-    r"|maximum (?:\w+ ){0,2}(?:length|tokens)|max_new_tokens` must be|less than \d+ tokens",
-    re.IGNORECASE,
-)
-_FIT_PROMPTS = (
-    "add max_length=N (the server's context size) and tokenizer=NAME to --metadata, so that "
-    "prompts are fitted to it"
-)
+Result = TypeVar("Result")
+Send = Callable[[list[Arguments]], Awaitable[list[Reply]]]  # raises a `Failure`
+
+_LEVELS = (1, 4, 16, 32)  # numbers of requests in flight
+_GAIN = 1.2  # in throughput, for which a higher level is worth it
+_FEW = 3  # requests, too few to batch or to time
+_ATTEMPTS, _LONGEST_PAUSE = 7, 20  # about 40 seconds in all
+_JITTER = SystemRandom()  # which leaves the seeded generator alone
+_PATIENCE = 70  # seconds without a reply under a rate limit, since most are by the minute
 
 
-def served_window(lm: Any) -> int | None:
-    """The `max_model_len` that vLLM states for each model. None if the server does not say."""
-    import requests
+class Pace:
+    """How many requests are in flight: the user's number, or the fewest that are fast."""
 
-    url, found = re.subn(r"(?:/chat)?/completions/?(?=\?|$)", "/models", str(lm.base_url))
-    if not found:
-        return None
-    try:
-        options = {"headers": lm.header, "verify": lm.verify_certificate}
-        entries = requests.get(url, timeout=_SECONDS_TO_ANSWER, **options).json()["data"]
-        by_id = {entry["id"]: entry for entry in entries}
-        own = by_id[lm.model] if len(entries) > 1 else entries[0]
-        size = own.get("max_model_len") or by_id[own["parent"]]["max_model_len"]  # of an adapter
-    except (OSError, ValueError, LookupError, TypeError):
-        return None
-    return size if isinstance(size, int) and size > 0 else None
-
-
-class Failure(NamedTuple):
-    status: int | None  # None if no answer came
-    words: str
-
-    @classmethod
-    def of(cls, error: BaseException, secrets: Secrets) -> "Failure":
-        response = getattr(error, "response", None)
-        status = getattr(response, "status_code", None) or getattr(error, "status", None)
-        if status is None:  # the outer errors only repeat the address
-            while error.__context__:
-                error = error.__context__
-            return cls(None, error_words(secrets.hidden(f"{type(error).__name__}: {error}")))
-        text = secrets.hidden(getattr(response, "text", None) or getattr(error, "message", ""))
-        with suppress(ValueError):
-            text = json.loads(text)
-        return cls(status, f"HTTP {status}: {error_words(text)}")
+    def __init__(self, given: int | None) -> None:
+        self._given, self._level, self._ceiling = given, 1, float(_LEVELS[-1])
+        self._totals = {level: [0.0, 0.0] for level in _LEVELS}  # replies, and their seconds
+        self.epoch = self._rounds = self._replies = 0
+        self._since: float | None = None
 
     @property
-    def is_refusal(self) -> bool:
-        """Whether the server is there, and may answer other requests."""
-        return self.status in (200, *_REFUSALS)
+    def limit(self) -> int:
+        return self._given or min(self._level, int(self._ceiling))
 
-    @property
-    def is_too_long(self) -> bool:
-        may_be = self.is_refusal or self.status == 500  # some servers refuse with that status
-        return self.status == 413 or (may_be and bool(_TOO_LONG.search(self.words)))
+    def start_over(self) -> None:
+        """Requests that are under way tell nothing of what follows."""
+        self.epoch, self._replies, self._since = self.epoch + 1, 0, None
 
-    @property
-    def may_pass(self) -> bool:
-        return self.status is None or self.status in (408, 409, 429) or self.status >= 500
+    def note_start(self) -> int:
+        self._since = self._since or time.monotonic()
+        return self.epoch
 
-    def as_error(self, what: str = "A request failed") -> SeekqaError:
-        if self.is_too_long:
-            what, step = "A prompt is too long for the server", f"To go on, {_FIT_PROMPTS}"
-        elif self.status in _REFUSALS:
-            step = (
-                f"Check --gen_kwargs and the model's name. If prompts are too long, {_FIT_PROMPTS}"
-            )
-        else:
-            step = {
-                None: "Check base_url, that the server is up, and `timeout` in --model_args",
-                401: "Check the API key",
-                403: "Check the API key",
-                404: "Check base_url and the model's name",
-                429: "Lower num_concurrent, or check your quota",
-            }.get(self.status, "Check the server's log")
-        return SeekqaError(
-            f"{what} ({self.words}). {step}. With --use_cache, a repeated command keeps the "
-            "replies so far."
-        )
+    def note_overload(self, epoch: int) -> None:
+        if epoch == self.epoch:
+            self._ceiling = max(1.0, 0.75 * self.limit)
+            self.start_over()
 
+    def note_reply(self, epoch: int) -> None:
+        if self._ceiling < self._level:  # it recovers by one request in each round
+            self._ceiling += 1 / self._ceiling
+            self._since = None
+        elif epoch == self.epoch and self._since:
+            self._replies += 1
+            if self._replies >= max(2, self._level):
+                self._end_round(time.monotonic() - self._since)
 
-@contextmanager
-def explaining_failures(secrets: Secrets) -> Iterator[None]:
-    """For requests that lm-eval sends itself, where any failure ends the run."""
-    from aiohttp import ClientError
-
-    try:
-        yield
-    except (OSError, ClientError, asyncio.TimeoutError) as error:
-        traceback.clear_frames(error.__traceback__)  # or its progress bar would end the output
-        raise Failure.of(error, secrets).as_error() from None
+    def _end_round(self, seconds: float) -> None:
+        replies, earlier = self._totals[self._level]
+        self._totals[self._level] = [replies + self._replies, earlier + seconds]
+        rates = [count / spent if spent else None for count, spent in self._totals.values()]
+        place, self._rounds = 0, self._rounds + 1
+        while place + 1 < len(rates) and (rate := rates[place]):
+            if (higher := rates[place + 1]) and higher < _GAIN * rate:
+                break
+            place += 1
+        if self._rounds >= 8 and self._rounds.bit_count() == 1:  # a first timing may mislead
+            place += 1 if self._rounds.bit_length() % 2 == 0 else -1
+        level = _LEVELS[max(0, min(place, len(_LEVELS) - 1))]
+        self._replies, self._since = 0, time.monotonic()
+        if level != self._level:
+            self._level = level
+            self.start_over()
 
 
-_FAILURES_IN_A_ROW = 3  # after which the server itself is in doubt
-# Where in the run the first requests lie. Neighbours would share a paper, all of whose questions a
-# content filter may refuse.
-_PROBES = (0, 1, 0.5, 0.25, 0.75, 0.125, 0.875)
-_LONGEST_PAUSE = 10  # seconds between attempts, as in lm-eval
-
-Batch = list[tuple[int, Any]]  # requests, each with its place
-
-
-class _Outcome(NamedTuple):
-    place: int
-    reply: Reply
-    failure: Failure | None
-
-
-@dataclass
 class Sender:
-    send: Callable[[list[Any], Generation], list[Reply] | None]
-    secrets: Secrets
-    attempts: int
-    batch_size: int = 1
-    concurrency: int = 1
-    _answerable: Any = None  # a request that the server has answered
+    def __init__(
+        self,
+        connect: Callable[[], AbstractAsyncContextManager[Send]],
+        greeting: Arguments,
+        attempts: int | None,
+        batch_size: int,
+        concurrency: int | None,
+    ) -> None:
+        """`greeting` is a tiny request. None stands for a number that the user did not give."""
+        self._connect, self._batch_size, self._pace = connect, batch_size, Pace(concurrency)
+        self._attempts, self._patience = attempts or _ATTEMPTS, 10 if attempts else _PATIENCE
+        self._control = greeting  # the shortest request that has worked, once one has
+        self._in_flight, self._answered_at, self._resume_at, self._said_until = 0, 0.0, 0.0, 0.0
 
-    def ask(self, requests: list[Any], keep: Keep, answered: list[Any]) -> list[Reply]:
-        self._answerable = self._answerable or next(iter(answered), None)
-        replies, in_a_row, failure = {}, 0, None
-        outcomes = self._outcomes(self._batches(requests))
-        for place, reply, failure in tqdm(outcomes, "Requesting API", len(requests)):
-            replies[place] = reply
-            keep(requests[place].args, reply)
-            if failure is None:
-                self._answerable, in_a_row = requests[place], 0
-            elif failure.is_too_long:
-                raise failure.as_error()
-            elif not failure.is_refusal:
-                in_a_row += 1
-            if in_a_row == _FAILURES_IN_A_ROW:
-                if not self._answerable:
-                    break
-                if failure := self._attempt([(0, self._answerable)])[0].failure:
-                    raise failure.as_error("The server has stopped answering")
-                in_a_row = 0
-        if failure and not self._answerable:
-            raise failure.as_error(f"Every request failed, of {len(replies)} sent")
-        return [replies[place] for place in range(len(requests))]
-
-    def _batches(self, requests: list[Any]) -> list[Batch]:
-        """Sorted, prompts that share a prefix follow each other, and so hit the server's cache."""
-        ordered = sorted(enumerate(requests), key=lambda pair: [*map(str, pair[1].args[::-1])])
-        groups = (list(own) for _, own in groupby(ordered, lambda pair: pair[1].args[1]))
-        size = self.batch_size
-        return [own[start : start + size] for own in groups for start in range(0, len(own), size)]
-
-    def _outcomes(self, batches: list[Batch]) -> Iterator[_Outcome]:
-        """Until a request is answered, it sends one at a time, and gives up after the probes."""
-        for share in _PROBES:
-            if batches and not self._answerable:
-                yield from self._attempt(batches.pop(round(share * (len(batches) - 1))))
-        waiting, running = deque(batches if self._answerable else []), set[Future[list[_Outcome]]]()
-        pool = ThreadPoolExecutor(self.concurrency)
+    def ask(self, jobs: list[Job], accept: Accept) -> None:
         try:
-            while waiting or running:
-                while waiting and len(running) < self.concurrency:
-                    running.add(pool.submit(self._attempt, waiting.popleft()))
-                done, running = wait(running, return_when=FIRST_COMPLETED)
-                yield from (outcome for future in done for outcome in future.result())
-        finally:
-            pool.shutdown(wait=False)
+            _run(self._ask(jobs, accept))
+        except Failure as failure:
+            raise failure.as_error() from None
 
-    def _attempt(self, batch: Batch, attempt: int = 1) -> list[_Outcome]:
-        try:
-            replies = self.send([request.args[0] for _, request in batch], batch[0][1].args[1])
-            if not replies or len(replies) < len(batch):
-                words = replies and replies[0].error
-                raise LookupError(words or "the response does not hold a reply for each prompt")
-        except AssertionError:  # lm-eval's own checks, as for a chat API without a chat template
-            raise
-        except Exception as error:  # each client library has errors of its own
-            failure = Failure.of(error, self.secrets)
-            if failure.may_pass and attempt < self.attempts:
-                time.sleep(min(2 ** (attempt - 1), _LONGEST_PAUSE))
-                return self._attempt(batch, attempt + 1)
-            if len(batch) > 1 and not failure.may_pass:  # one of its prompts may be at fault
-                return [outcome for pair in batch for outcome in self._attempt([pair])]
-            return [_Outcome(place, Reply(error=failure.words), failure) for place, _ in batch]
-        outcomes = []
-        for (place, _), reply in zip(batch, replies, strict=False):
-            words = reply.error and self.secrets.hidden(reply.error)
-            outcomes.append(
-                _Outcome(place, replace(reply, error=words), Failure(200, words) if words else None)
+    def probe(self, arguments: Arguments) -> Reply:
+        """For a request that is no question, and whose failure tells nothing."""
+
+        async def once() -> Reply:
+            async with self._connect() as send:
+                try:
+                    return (await self._retried(send, [arguments], attempts=1))[0]
+                except Failure as failure:
+                    return Reply(error=failure.words)
+
+        return _run(once())
+
+    async def _ask(self, jobs: list[Job], accept: Accept) -> None:
+        """A text's first question goes ahead, so that its others find it in the prefix cache."""
+        by_text = defaultdict(list)
+        for job in jobs:
+            by_text[job.request.cluster].append(job)
+        texts, ready, running = deque(by_text.values()), deque[Job](), set[asyncio.Task[None]]()
+        is_few = len(jobs) <= _FEW
+
+        async def work(batch: list[Job], later: list[Job]) -> None:
+            replies = await self._replies(send, [job.request.args for job in batch])
+            for job, reply in zip(batch, replies, strict=True):
+                ready.extend(accept(job, reply))
+            ready.extend(later)
+
+        self._pace.start_over()
+        async with self._connect() as send:
+            try:
+                while texts or ready or running:
+                    while (texts or ready) and len(running) < self._limit:
+                        batch, later = list[Job](), list[Job]()
+                        while (texts or ready) and len(batch) < (1 if is_few else self._batch_size):
+                            first, *others = [ready.popleft()] if ready else texts.popleft()
+                            batch, later = [*batch, first], later + others
+                        running.add(asyncio.create_task(work(batch, later)))
+                    done, running = await asyncio.wait(running, return_when="FIRST_COMPLETED")
+                    for error in [*filter(None, (task.exception() for task in done))]:
+                        raise error
+            finally:
+                for task in running:
+                    task.cancel()
+                await asyncio.gather(*running, return_exceptions=True)
+
+    @property
+    def _limit(self) -> int:
+        return self._pace.limit if self._answered_at else 1
+
+    async def _replies(self, send: Send, batch: list[Arguments]) -> list[Reply]:
+        """A failure is its question's only if it repeats, while another request keeps working."""
+        repeats, attempts = 0, min(2, self._attempts)
+        while True:
+            try:
+                return await self._retried(send, batch, attempts_at_500=1 if repeats else attempts)
+            except Failure as failure:
+                if failure.is_too_long or not failure.may_be_refusal:
+                    raise
+                if len(batch) > 1:
+                    return [(await self._replies(send, [one]))[0] for one in batch]
+                if (repeats := repeats + 1) > (5 if failure.status == 500 else 2):
+                    return [Reply(ending=failure.ending, error=failure.words)]
+            try:
+                await self._retried(send, [self._control], attempts_at_500=1)
+            except Failure:  # the server is at fault, and may recover
+                await self._retried(send, [self._control])
+                repeats = 0
+
+    async def _retried(
+        self, send: Send, batch: list[Arguments], attempts: int = 0, attempts_at_500: int = 0
+    ) -> list[Reply]:
+        import tenacity
+
+        def gives_up(state: Any) -> bool:
+            failure, most = state.outcome.exception(), attempts or self._attempts
+            if failure.status == 429 or failure.retry_after:
+                silence = time.monotonic() - max(self._answered_at, state.start_time)
+                return bool(state.attempt_number > 2 and silence > self._patience)
+            if failure.status is None and (failure.is_overload or not self._answered_at):
+                most = min(most, 3)  # a timeout is long, and a wrong address stays wrong
+            return bool(
+                state.attempt_number >= ((failure.status == 500 and attempts_at_500) or most)
             )
-        return outcomes
+
+        def pause(state: Any) -> float:
+            failure = state.outcome.exception()
+            return 0.0 if failure.retry_after else backoff(state) * _JITTER.uniform(1, 1.5)
+
+        try:
+            return await self._once(send, batch)  # tenacity would halve the rate of a fast server
+        except Failure as failure:
+            failures = [failure]
+
+        async def attempt() -> list[Reply]:
+            if failures:
+                raise failures.pop()
+            return await self._once(send, batch)
+
+        backoff = tenacity.wait_exponential(0.5, _LONGEST_PAUSE)
+        may_pass = tenacity.retry_if_exception(lambda error: getattr(error, "may_pass", False))
+        return await tenacity.AsyncRetrying(
+            retry=may_pass, stop=gives_up, wait=pause, before_sleep=self._say, reraise=True
+        )(attempt)
+
+    def _say(self, state: Any) -> None:
+        failure = state.outcome.exception()
+        if time.monotonic() > self._said_until:
+            seconds = failure.retry_after or state.next_action.sleep
+            self._said_until = time.monotonic() + max(10, seconds)
+            log.warning(
+                f"Waiting {seconds:.0f} s for the server, and trying again ({failure.words})."
+            )
+
+    async def _once(self, send: Send, batch: list[Arguments]) -> list[Reply]:
+        while (wait := self._resume_at - time.monotonic()) > 0:
+            await asyncio.sleep(wait)
+        epoch = self._pace.note_start()
+        try:
+            replies = await send(batch)
+        except Failure as failure:
+            self._resume_at = max(self._resume_at, time.monotonic() + failure.retry_after)
+            if failure.is_overload:
+                self._pace.note_overload(epoch)
+            raise
+        if not self._answered_at or len(str(batch[0][0])) < len(str(self._control[0])):
+            self._control = batch[0]
+        self._answered_at = time.monotonic()
+        self._pace.note_reply(epoch)
+        return replies
+
+
+def _run(work: Coroutine[Any, Any, Result]) -> Result:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:  # as in a notebook, or for a probe in the middle of a run
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(asyncio.run, work).result()
+    return asyncio.run(work)

@@ -1,37 +1,71 @@
-"""Keep whole replies in the database of `--use_cache`, under keys that name the model.
+"""Keep each reply as it arrives, under a key that names the weights that made it.
 
-lm-eval keeps only the text, under a key of the request alone. Its entries are left to other tasks.
+The replies go into the database of `--use_cache`, or else into a file of the unfinished run.
 """
 
-from dataclasses import asdict
+import json
+import os
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
-from lm_eval.api.model import hash_args
-
+from ..messages import SeekqaError
 from ..records.description import digest
 from ..records.reply import Reply
 
 
+class Journal(dict[str, Any]):
+    """A dict that outlives a kill. Each change is one line, so at worst the last is torn."""
+
+    def __init__(self, run: str, rank: int) -> None:
+        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        self._run, self._path = run, cache / "seekqa" / "unfinished" / f"{run}-{rank}.jsonl"
+        self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._path.touch()
+        for line in self._path.read_bytes().splitlines():
+            with suppress(ValueError):
+                self.update(json.loads(line))
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        try:
+            with self._path.open("a") as file:
+                file.write(f"\n{json.dumps({key: value})}")
+        except OSError as error:
+            raise SeekqaError(
+                f"Cannot keep replies in {self._path.parent} ({error.strerror}). Make room, and "
+                "repeat the command to go on."
+            ) from None
+
+    def delete(self) -> None:
+        """The files of all ranks."""
+        for path in self._path.parent.glob(f"{self._run}-*"):
+            path.unlink(missing_ok=True)
+
+
 class Store:
     def __init__(self, entries: Any, identity: object) -> None:
-        """Without `entries`, it keeps nothing. `identity` is all that is known of the model."""
+        """`entries` is a lasting mapping, or None. `identity` is what is known of the model."""
         self._entries, self._model = entries, digest(identity, 16)
+        self.fresh: dict[str, Any] = {}  # what this run has received, failures too
 
-    def get(self, arguments: Any) -> Any:
-        """A `Reply`, a log-likelihood, or None."""
-        found = None if self._entries is None else self._entries.get(self._key(arguments))
-        return Reply(**found) if isinstance(found, dict) else found
+    def key(self, arguments: Any, repeat: int) -> str:
+        """lm-eval's own keys name no model, and its entries hold only text."""
+        return f"seekqa:{self._model}:{digest([arguments, repeat], 32)}"
 
-    def put(self, arguments: Any, result: Any) -> None:
-        is_reply = isinstance(result, Reply)
-        if self._entries is not None and not (is_reply and result.error):
+    def kept(self, key: str) -> Any:
+        """An earlier run's `Reply` or log-likelihood, or None."""
+        found = None if self._entries is None else self._entries.get(key)
+        if isinstance(found, dict):
+            return Reply.restored(found, found["text"])
+        return found and tuple(found)
+
+    def put(self, key: str, result: Any) -> None:
+        is_new, is_reply = self.fresh.get(key) != result, isinstance(result, Reply)
+        self.fresh[key] = result
+        if self._entries is not None and is_new and not (is_reply and result.error):
             # As a dict, so that the database opens without seekqa.
-            self._entries[self._key(arguments)] = asdict(result) if is_reply else result
+            self._entries[key] = {"text": result.text} | result.to_save() if is_reply else result
 
-    def commit(self) -> None:
+    def forget(self, key: str) -> None:
         if self._entries is not None:
-            self._entries.commit()
-
-    def _key(self, arguments: Any) -> str:
-        kind = "loglikelihood" if isinstance(arguments[1], str) else "generate_until"
-        return f"seekqa:{self._model}:{hash_args(kind, arguments)}"
+            self._entries[key] = None

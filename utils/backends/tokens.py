@@ -43,8 +43,9 @@ class TokenCounter:
         return size * 1.25 + 16 <= room  # with a margin for special and word-start tokens
 
     def _encode(self, text: str) -> Sized:
-        if self.backend_encode:
-            return self.backend_encode(text)
+        return (self.backend_encode or self.ids)(text)
+
+    def ids(self, text: str) -> list[int]:
         bos = getattr(self.tokenizer, "bos_token", None)
         if bos and text.startswith(bos):  # the chat template wrote one, so no second is added
             return list(self.tokenizer.encode(text, add_special_tokens=False))
@@ -80,8 +81,10 @@ class ModelArgs:
 
     def tokenizer(self, default: object = None) -> tuple[Any, str]:
         """The tokenizer, or None and the reason."""
-        source = self.args.get("tokenizer") or getattr(self.model, "name_or_path", self.model)
-        if callable(source := source or default):  # the Python API accepts a tokenizer itself
+        source = self.args.get("tokenizer") or default
+        if callable(
+            source := source or getattr(self.model, "name_or_path", self.model)
+        ):  # the Python API accepts a tokenizer itself
             return source, ""
         if not source:
             return None, "is named"

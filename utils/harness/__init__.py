@@ -14,7 +14,7 @@ _stock_excepthook = sys.excepthook
 def _excepthook(
     kind: type[BaseException], error: BaseException, trace: TracebackType | None
 ) -> None:
-    if isinstance(error, SeekqaError):
+    if isinstance(error, SeekqaError | KeyboardInterrupt):
         print(error_line(error), file=sys.stderr)
     else:
         _stock_excepthook(kind, error, trace)

@@ -1,127 +1,155 @@
 """One task's requests to the model, and the model's replies."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from copy import deepcopy
 from typing import Any
 
 from lm_eval.api.instance import Instance
 from lm_eval.defaults import DEFAULT_MAX_GEN_TOKS
+from tqdm import tqdm
 
-from ..backends.base import PLAIN_DECODING, Backend, Generation
-from ..backends.store import Store
+from ..backends.base import PLAIN_DECODING, Backend, Generation, Job
+from ..backends.internals import Evaluation
+from ..backends.store import Journal, Store
 from ..messages import log
+from ..metrics.answer import THINK_END, reasoning_end
 from ..protocols.scoring import Doc
 from ..records.description import digest
+from ..records.reply import Reply
 from ..records.setting import UNKNOWN, as_word, positive
-from ..records.setup import generation_settings
-
-_NEAR = 0.99  # a server may cut at a message's or a word's end
-_MARGIN = 0.8  # for texts that have fewer tokens to a word than others do
-_SIZES_OF_A_PLATEAU = 3
-_MOST_TOKENS_PER_WORD = 3
-_SMALLEST_CONTEXT = 32  # lower counts come from a server that leaves out its cached tokens
-
-
-def cut_prompts(words: Sequence[int], counts: Sequence[int | None], are_fitted: bool) -> list[bool]:
-    """From each prompt's words and the server's count, with no need of the server's tokenizer.
-
-    `are_fitted` says that the pack itself held prompts to one size, so equal counts prove nothing.
-    """
-    known = [(size, count) for size, count in zip(words, counts, strict=True) if size and count]
-    ceiling = max((count for _, count in known), default=0)
-    if ceiling < _SMALLEST_CONTEXT:
-        return [False] * len(counts)
-    at_ceiling = [size for size, count in known if count >= _NEAR * ceiling]
-    # A word is at least one token. A server that counts less also does so for shorter prompts.
-    rate = (
-        max((count / size for size, count in known), default=1)
-        if len(at_ceiling) < len(known)
-        else 1
-    )
-    cannot_fit = any(size * min(1, _MARGIN * rate) > ceiling for size in at_ceiling)
-    sizes = {size for size, count in known if count == ceiling}
-    is_level = (
-        not are_fitted
-        and len(sizes) >= _SIZES_OF_A_PLATEAU
-        and ceiling / _MOST_TOKENS_PER_WORD < min(sizes) < _MARGIN * max(sizes)
-    )
-    return [(cannot_fit or is_level) and (count or 0) >= _NEAR * ceiling for count in counts]
-
+from ..records.setup import NAMES_BY_KEY, generation_settings
 
 REPLY_LENGTH_ALIASES = ("max_new_tokens", "max_tokens", "max_completion_tokens")
 
+Check = Callable[[Job, Any], None]
 FollowUp = Callable[[Instance], list[Instance]]  # the requests that one's reply makes possible
 
 
 class Exchange:
-    def __init__(self, backend: Backend, generation: Generation, options: dict[str, Any]) -> None:
+    def __init__(
+        self, task: str, backend: Backend, generation: Generation, options: dict[str, Any]
+    ) -> None:
         """`generation` is empty for log-likelihoods. `options` are `build_all_requests`'."""
-        self.backend, self.generation, self.options = backend, generation, options
-        self._sent = generation and backend.request(generation)
-        self._sampling = backend.sampling(self._sent) if generation else None
-        if generation.get("temperature") and not self._sampling:
-            backend.warn(
-                f"temperature={generation['temperature']} has no effect: this backend stays "
-                "greedy. To sample on `hf` or `vllm`, add do_sample=true to --gen_kwargs."
-            )
+        self.task, self.backend = task, backend
+        self.options = options | {
+            "chat_template": backend.chat_template(options.get("chat_template"))
+        }
+        self.generation = generation and backend.as_meant(generation)
+        self.sent = generation and backend.request(self.generation)
+        self.store = self._open_store()
+        self.marker: str | None = (
+            None  # what ends this model's reasoning, once a reply has shown it
+        )
+        self._signs_marker = False
 
-    def adapt(self, request: Instance) -> None:
-        request.results = []  # replies or log-likelihoods, one for each repeat
-        if self._sent:
-            request.arguments = (request.args[0], deepcopy(self._sent))
+    def _open_store(self) -> Store:
+        backend, evaluation = self.backend, self.backend.evaluation
+        sampling = backend.sampling(self.sent) if self.sent else None
+        # A cached reply is of this draw only if the seed is in the request.
+        is_repeatable = not sampling or sampling.seed_is_sent
+        is_known = (
+            backend.model_name() or backend.facts().get("served_weights") or not backend.is_api
+        )
+        # What a run was told to put up with must not serve one that was not.
+        lax = backend.given.args.get("ignore_faults")
+        if evaluation.cache is not None and is_repeatable and is_known:
+            return Store(evaluation.cache, [backend.identity(), lax])
+        journal = evaluation.shared("journal", self._open_journal) if evaluation.is_named else None
+        return Store(journal, journal is not None and [backend.identity(), lax, self.task])
 
-    def ask(self, requests: list[Instance], follow_up: FollowUp) -> None:
-        """Fill in each request's `results` and `resps`, and then ask whatever follows from it."""
-        backend, sampling = self.backend, self._sampling
-        if backend.lm is None:  # the caller has asked, and only the texts are known
-            for request in requests:
-                request.results = [*map(backend.reply_of, request.resps)]
-            return
-        # A cached reply is of this draw only if the seed is in the request, and so in its key.
-        may_resume = not sampling or (sampling.seed_is_sent and requests[0].repeats == 1)
-        entries = backend.evaluation.cache if may_resume else None
-        if entries is not None and not (
-            backend.model_name() or backend.given.args.get("model_name")
-        ):
-            backend.warn(
-                "This model has no name, so --use_cache cannot tell its replies from another "
-                "unnamed model's. Give it one with the setting model_name."
-            )
-        store = Store(entries, entries is not None and backend.identity())
-
-        def unanswered(new: list[Instance]) -> Iterator[Instance]:
-            for request in (once for once in new for _ in range(once.repeats)):
-                found = store.get(request.args)
-                yield from [request] if found is None else accept(request, found)
-
-        def accept(request: Instance, result: Any) -> Iterator[Instance]:
-            result = backend.finish(result, self._sent) if self._sent else result
-            request.results.append(result)
-            request.resps.append(result.text if self._sent else result)
-            return unanswered(follow_up(request) if len(request.resps) == request.repeats else [])
-
-        waiting = list(unanswered(requests))
-        answered = [request for request in requests if request.resps]
-        if entries is not None:
-            log.info(f"Cached requests: {len(answered)}, Requests remaining: {len(waiting)}")
+    def _open_journal(self) -> Journal | None:
+        backend = self.backend
+        settings = {key: backend.given.args.get(key) for key in NAMES_BY_KEY}
+        run = digest([backend.evaluation.command, backend.model_name(), settings], 16)
         try:
-            # Ranks may wait for each other inside the model, so all make equal calls.
-            while size := backend.most_on_any_rank(len(waiting)):
-                padded = waiting + requests[:1] * (size - len(waiting))
-                pairs = list(zip(waiting, backend.ask(padded, store.put, answered), strict=False))
-                for request, result in pairs:
-                    store.put(request.args, result)
-                waiting = [following for pair in pairs for following in accept(*pair)]
-        finally:
-            store.commit()
+            return Journal(str(run), backend.lm.rank)
+        except OSError as error:
+            log.warning(f"An interrupted run will lose its replies ({error}). Set XDG_CACHE_HOME.")
+            return None
 
-    def fields(self, protocol: Generation) -> dict[str, Any]:
-        """The setup's fields for how the model is asked. `protocol` is what the YAML asks for."""
-        backend, sampling = self.backend, self._sampling
-        forced = backend.forced(self.generation) if self.generation else {}
-        said = ",".join(f"{key}={as_word(forced[key])}" for key in sorted(forced))
-        if forced:
-            backend.warn(f"The backend decodes with {said}, so the scores are of another protocol.")
+    def adapt(self, request: Instance, cluster: object) -> None:
+        """`cluster` is the paper or dialogue that its prompt is about."""
+        request.results, request.cluster = [], cluster  # a result for each repeat
+        if self.sent:
+            request.arguments = (request.args[0], deepcopy(self.sent))
+
+    def ask(
+        self, requests: list[Instance], follow_up: FollowUp, check: Check, is_trial: bool = False
+    ) -> None:
+        """Fill in each request's `results` and `resps`, and then ask whatever follows from it.
+
+        `check` sees each result first.
+        """
+        kept = 0
+
+        def unanswered(new: list[Instance]) -> Iterator[Job]:
+            nonlocal kept
+            for request in new:
+                for repeat in range(request.repeats):
+                    job = Job(request, self.store.key(request.args, repeat), repeat)
+                    if (found := self.store.fresh.get(job.key)) is None:
+                        kept += (found := self._kept(job)) is not None
+                    yield from [job] if found is None else take(job, found)
+
+        def take(job: Job, result: Any) -> list[Job]:
+            request = job.request
+            result = self.finish(result, request.args[1]) if self.sent else result
+            check(job, result)
+            request.results.insert(job.repeat, result)
+            request.resps.insert(job.repeat, result.text if self.sent else result)
+            return [
+                *unanswered(follow_up(request) if len(request.resps) == request.repeats else [])
+            ]
+
+        def accept(job: Job, result: Any) -> list[Job]:
+            self.store.put(job.key, result)
+            return take(job, result)
+
+        waiting = [*unanswered(requests)]
+        if kept and not is_trial:
+            log.info(f"{self.task}: going on from {kept} kept replies.")
+        self.backend.ask(waiting, self.store.put, accept, requests[0])
+
+    def _kept(self, job: Job) -> Any:
+        """Unless another model answers now, or the reply was ended early for another scorer."""
+        found = self.store.kept(job.key)
+        if not isinstance(found, Reply):
+            return found
+        is_settled = getattr(job.request, "is_settled", None)
+        if found.ending == "settled" and not (is_settled and is_settled(found.text)):
+            return None
+        return (
+            found
+            if not found.model or self.backend.answering_model in (None, found.model)
+            else None
+        )
+
+    def finish(self, reply: Reply, generation: Generation) -> Reply:
+        """Set apart any finished reasoning, whether or not the user has named its end."""
+        if (given := self.backend.think_end_token) is not None:
+            return self.backend.finish(reply, generation, given)
+        whole = reply.with_special_tokens or reply.text
+        end = reasoning_end(whole) or self.marker
+        finished = self.backend.finish(reply, generation, end)
+        if finished.reasoning == reply.reasoning:
+            return finished
+        self.marker = end
+        # To skip a whole <think> block is part of every protocol.
+        self._signs_marker |= not (end == THINK_END and whole.lstrip().startswith("<think>"))
+        return finished.corrected("reasoning")
+
+    def is_cut_off(self, reply: Reply, prompt: Any) -> bool:
+        token = self.backend.think_end_token
+        if token is None and reply.ending == "length":
+            token = self.marker
+        return reply.is_cut_off(token, prompt)
+
+    def fields(self, protocol: Generation, replies: list[Reply]) -> dict[str, Any]:
+        """The setup's fields for how the model was asked. `protocol` is what the YAML asks for."""
+        backend = self.backend
+        forced = backend.forced(self.generation, replies) if self.sent else {}
+        sampling = backend.sampling(self.sent | forced) if self.sent else None
         in_force = {
             key: value
             for key, value in self.generation.items()
@@ -130,20 +158,17 @@ class Exchange:
             and not (key == "seed" and sampling)
         }
         sent, usual = self.bos_tokens() or (0, 0)
-        if sent != usual:
-            backend.warn(
-                f"The backend opens each prompt with {sent} BOS tokens, where the tokenizer would "
-                f"put {usual}. Set add_bos_token={sent < usual} in --model_args."
-            )
+        corrections = {*backend.corrections, *(word for own in replies for word in own.corrections)}
         return {
             "system": digest(self.options.get("system_instruction")),
             **generation_settings(in_force, protocol),
-            "forced": said or None,
+            "forced": ",".join(f"{key}={as_word(forced[key])}" for key in sorted(forced)) or None,
+            "corrected": ",".join(sorted(corrections)).replace(" ", "_") or None,
             "sampling": sampling and (sampling.is_certain or UNKNOWN),
             "sampling_seed": sampling and sampling.seed,
             "bos": None if sent == usual else sent,
             **backend.reasoning(bool(self.options.get("chat_template"))),
-        }
+        } | ({"think_end_token": digest(self.marker)} if self._signs_marker else {})
 
     def bos_tokens(self) -> tuple[int, int] | None:
         """How many BOS tokens open each prompt, and how many the tokenizer alone would put."""
@@ -180,3 +205,34 @@ def with_one_reply_length(generation: Generation, default: int | None = None) ->
         length = next(iter(aliases), default or DEFAULT_MAX_GEN_TOKS)
     others = {key: generation[key] for key in generation if key not in REPLY_LENGTH_ALIASES}
     return others | {"max_gen_toks": positive("max_gen_toks", length)}
+
+
+class Progress:
+    """One bar for all tasks of a run. After the last of them, the run's kept replies go."""
+
+    def __init__(self, evaluation: Evaluation) -> None:
+        self._evaluation, self._tasks, self._total = evaluation, 0, 0
+
+    def expect(self, questions: int) -> None:
+        self._tasks, self._total = self._tasks + 1, self._total + questions
+
+    @contextmanager
+    def counting(self, check: Check) -> Iterator[Check]:
+        evaluation = self._evaluation
+        options = {"total": self._total, "unit": "question", "disable": evaluation.model.rank != 0}
+        bar = evaluation.shared("bar", lambda: tqdm(desc="seekqa", **options))
+
+        def counted(job: Job, result: Any) -> None:
+            check(job, result)
+            bar.update(job.repeat == 0)
+
+        try:
+            yield counted
+        except BaseException:
+            bar.close()
+            raise
+        self._tasks -= 1
+        if not self._tasks:
+            bar.close()
+            if (journal := evaluation.loaded.get("journal")) is not None:
+                evaluation.after_saving(journal.delete)

@@ -17,6 +17,7 @@ from .asking import Exchange
 from .definition import Config
 from .docs import to_dataset
 from .signed_task import SignedTask
+from .trial import Trial
 
 
 class BuiltinTask(SignedTask):
@@ -68,7 +69,7 @@ class BuiltinTask(SignedTask):
             },
         }
 
-    def prepare(self, exchange: Exchange) -> dict[str, Any]:
+    def prepare(self, exchange: Exchange, trial: Trial) -> dict[str, Any]:
         shots = self.config.num_fewshot or 0
         if shots:
             train = self.make_docs("train").to_list()

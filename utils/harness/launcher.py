@@ -16,6 +16,7 @@ from .. import tasks_path
 from ..backends.internals import preset_command_line
 from ..messages import SeekqaError
 from ..records.credentials import Secrets
+from .saving import Saver, folder_of
 
 _BUILTIN_QASPER = Path(lm_eval.tasks.__file__).parent / "qasper"
 
@@ -23,7 +24,7 @@ _BUILTIN_QASPER = Path(lm_eval.tasks.__file__).parent / "qasper"
 def run(arguments: Sequence[str]) -> None:
     if "hf-fast" not in model_registry:  # by name, so that other backends need no torch
         model_registry.register("hf-fast", target="seekqa.fast.model:FastHFLM")
-    with preset_command_line(["seekqa", "run", *arguments], _configure, _task_manager):
+    with preset_command_line(["seekqa", "run", *arguments], _configure, _task_manager, Saver):
         cli_evaluate()
 
 
@@ -32,13 +33,8 @@ def _configure(config: Any, has_batch_size: bool) -> None:
     Secrets(config.model_args or {}).hide_in_logs()
     if config.model == "hf-fast" and not has_batch_size:
         config.batch_size = "auto"
-    if config.output_path:
-        _check_writable(Path(config.output_path))
-
-
-def _check_writable(output_path: Path) -> None:
-    """lm-eval saves only at the end, and takes a failure there for a mere warning."""
-    folder = output_path.parent if output_path.suffix == ".json" else output_path
+    config.log_samples = True  # every other command needs them
+    folder = folder_of(config.output_path)  # a run is saved only at its end, so try that now
     try:
         folder.mkdir(parents=True, exist_ok=True)
         TemporaryFile(dir=folder).close()

@@ -29,6 +29,7 @@ class Family(Group, list[Any]):
             del overrides["metadata"]
         members = [overrides | {"task": name} for name in config["members"]]
         for task in manager.load([{"group": self.name, "task": members}])["tasks"].values():
+            task.is_in_family = True
             self.add(task)
 
 

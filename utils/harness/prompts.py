@@ -192,14 +192,9 @@ def measure(
     return metrics
 
 
-def check_chat_template(config: Config, options: dict[str, Any], limit: Limit) -> None:
+def check_system_text(config: Config, options: dict[str, Any], limit: Limit) -> None:
     """`options` are those of lm-eval's `build_all_requests`."""
     template = options.get("chat_template")
-    if config["metadata"].get("expects_chat_template") and not template:
-        log.warning(
-            f"{config['task']} is worded for a chat model, but no chat template is in use. "
-            "Add --apply_chat_template."
-        )
     has_system_text = options.get("system_instruction") or config.get("description")
     if template and has_system_text and not _keeps_system_text(template, limit):
         raise SeekqaError(

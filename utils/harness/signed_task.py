@@ -6,7 +6,7 @@ A run never writes to the task's config. What it learns is added in `dump_config
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from datasets import Dataset
 from lm_eval.api.instance import Instance
@@ -17,17 +17,27 @@ from lm_eval.evaluator_utils import print_writeout
 from .. import __version__
 from ..backends import find_backend
 from ..backends.base import Generation
-from ..backends.internals import running_evaluation
-from ..messages import SeekqaError, log
+from ..backends.internals import Evaluation, running_evaluation
+from ..messages import SeekqaError, log, printable
 from ..protocols.scoring import Doc, Scores, Scoring
+from ..records.credentials import is_another_name
 from ..records.description import RUN_FORMAT, Description, digest
 from ..records.reply import DOC_KEY, Reply, token_totals, tokens_text
 from ..records.setting import Content
 from ..records.setup import Setup, Share, chat_mode, refuse_slips, signature
 from ..records.states import REPLY_RULES, Question, count_states, review, warnings_of
-from .asking import Exchange
+from .asking import Exchange, FollowUp, Progress
 from .definition import Config, lm_eval_config, with_inherited_metadata
 from .docs import Splits, load_splits, problems_of_settings
+from .saving import Saver
+from .trial import Trial
+
+
+class Plan(NamedTuple):
+    first: list[Instance]  # the requests that can be asked at once
+    scored: dict[Any, Instance]  # those that are to be scored, once all have been asked
+    size: int
+    follow_up: FollowUp = lambda request: []
 
 
 class SignedTask(ConfigurableTask):
@@ -43,7 +53,7 @@ class SignedTask(ConfigurableTask):
         self._splits = load_splits(self.yaml, self.setup.split, key)
         self.split = str(self._splits.setup.split)
         self.shot_seed: int | None = DEFAULT_OTHER_SEED
-        self._running: tuple[Exchange, Setup, list[Instance]] | None = None
+        self._running: tuple[Exchange, Trial, Setup, Plan] | None = None
         self._asked: dict[int, Doc] = {}  # after a run, by lm-eval's number
         self._saved: Config = {"metadata": {}}
         super().__init__(config=lm_eval_config(self.yaml) | {key: self.split})
@@ -55,40 +65,72 @@ class SignedTask(ConfigurableTask):
         """Fit the prompts. lm-eval is shown no request, since the task asks the model itself."""
         evaluation, self._asked = running_evaluation(), {}
         backend = find_backend(evaluation, self.yaml["metadata"])
-        if evaluation.is_command_line:  # from Python, the model args and the log are the caller's
+        if evaluation.tracker:  # from Python, the log and the results are the caller's
             backend.secrets.hide_in_logs()
-            backend.secrets.hide_in(evaluation.model_args)
+            evaluation.tracker.__class__ = Saver
         if options.get("cache_requests"):
             backend.warn("seekqa's tasks bypass --cache_requests: its key ignores the settings.")
-        exchange = Exchange(backend, self.generation(), options)
-        fields = self.prepare(exchange) | exchange.fields(self.protocol_generation)
+        exchange = Exchange(self.task_name, backend, self.generation(evaluation), options)
+        trial = Trial(exchange, self.setup.ignore_faults, may_be_cut=self.setup.trim == "none")
+        fields = self.prepare(exchange, trial)
         turns = options.get("apply_chat_template"), options.get("fewshot_as_multiturn")
         rows = list(self._chosen_rows(options.get("limit"), options.get("samples")))
         setup = self.setup_of(rows, chat=chat_mode(*turns, fields["shots"]), **fields)
-        super().build_all_requests(**options | {"cache_requests": False})
-        self.check_requests(exchange)
+        super().build_all_requests(**exchange.options | {"cache_requests": False})
         for request in self.instances:
-            exchange.adapt(request)
-        self._running = exchange, setup, self.instances[:]
-        if backend.lm is not None:  # or the caller must ask, as it would for any task
-            if evaluation.writes_out:
-                print_writeout(self)
-            self.instances.clear()
+            exchange.adapt(request, request.doc[self.description.cluster])
+        self._running = exchange, trial, setup, (plan := self.plan(exchange, self.instances[:]))
+        if backend.lm is None:  # the caller must ask, as it would for any task
+            return
+        if evaluation.writes_out:
+            print_writeout(self)
+        self.instances.clear()
+        evaluation.shared("progress", lambda: Progress(evaluation)).expect(plan.size)
+        if exchange.sent and plan.first:
+            trial.run(plan.first)
+            log.info(f"{self.task_name}: {self._findings_of_trial(exchange, setup)}")
 
     def apply_filters(self) -> None:
         """Ask, record and score. lm-eval calls it when its own requests are answered."""
         assert self._running, "lm-eval builds the requests first"
-        (exchange, setup, requests), self._running = self._running, None
-        self.instances[:] = requests = self.ask(exchange, requests)
+        (exchange, trial, setup, plan), self._running = self._running, None
+        backend = exchange.backend
+        if backend.lm is None:  # the caller has asked, and only the texts are known
+            for request in plan.first:
+                request.results = [*map(backend.reply_of, request.resps)]
+        else:
+            with backend.evaluation.loaded["progress"].counting(trial.check) as check:
+                exchange.ask(plan.first, plan.follow_up, check)
+        self.instances[:] = requests = [*plan.scored.values()]
         super().apply_filters()
-        prompts = exchange.backend.of_all_ranks([digest(item.args[0], 16) for item in requests])
-        questions = self.score(exchange, requests) if exchange.generation else []
+        prompts = backend.of_all_ranks([digest(item.args[0], 16) for item in requests])
+        for request in requests if exchange.sent else []:
+            reply = request.results[0]
+            request.results[0] = (
+                replace(reply, is_prompt_cut=True) if trial.was_cut(reply) else reply
+            )
+        questions = self.score(exchange, requests) if exchange.sent else []
         self._asked = {question.number: question.doc for question in questions}
-        questions = exchange.backend.of_all_ranks(questions)
-        if any(question.received.is_prompt_cut for question in questions):
+        questions = backend.of_all_ranks(questions)
+        replies = [question.received for question in questions]
+        setup = replace(setup, **exchange.fields(self.protocol_generation, replies))
+        if any(reply.is_prompt_cut for reply in replies):
             setup = replace(setup, backend_cuts="yes")
         if prompts:  # only the first rank reports
             self._save(exchange, replace(setup, prompts=digest(sorted(prompts), 12)), questions)
+
+    def _findings_of_trial(self, exchange: Exchange, setup: Setup) -> str:
+        backend, replies = exchange.backend, [*exchange.store.fresh.values()]
+        fields = exchange.fields(self.protocol_generation, replies)
+        found = {
+            "model": backend.evaluation.loaded.get("model") or backend.model_name(),
+            "server": backend.facts().get("server_kind"),
+            "window": setup.window or "not known",
+            "reasoning ends at": exchange.marker,
+            "corrected": fields["corrected"],
+            "forced by the backend": fields["forced"],
+        }
+        return printable("; ".join(f"{name} {value}" for name, value in found.items() if value))
 
     def dump_config(self) -> Config:
         config = super().dump_config()
@@ -99,20 +141,15 @@ class SignedTask(ConfigurableTask):
     def make_docs(self, split: str) -> Dataset:
         return self.config.process_docs(self.dataset[split])
 
-    def generation(self) -> Generation:
+    def generation(self, evaluation: Evaluation) -> Generation:
         return dict(self.config.generation_kwargs or {})
 
-    def prepare(self, exchange: Exchange) -> dict[str, Any]:
+    def prepare(self, exchange: Exchange, trial: Trial) -> dict[str, Any]:
         """Get ready to build prompts, now that flags are final. Returns fields of the setup."""
         raise NotImplementedError
 
-    def check_requests(self, exchange: Exchange) -> None:
-        """Stop the run if they cannot be asked."""
-
-    def ask(self, exchange: Exchange, requests: list[Instance]) -> list[Instance]:
-        """Returns the requests that are to be scored, with their results."""
-        exchange.ask(requests, lambda _: [])
-        return requests
+    def plan(self, exchange: Exchange, requests: list[Instance]) -> Plan:
+        return Plan(requests, dict(enumerate(requests)), len(requests))
 
     def score(self, exchange: Exchange, requests: list[Instance]) -> list[Question]:
         questions = []
@@ -163,6 +200,7 @@ class SignedTask(ConfigurableTask):
             "reply_rules": REPLY_RULES,
             "description": asdict(self.description),
             "model": setup.model_name,
+            "answered_by": next(filter(None, (item.received.model for item in questions)), None),
             "official": setup.origin == "official",
             "data_files": {split: asdict(file) for split, file in self.dataset.files.items()},
             "doc_choice": setup.doc_choice,
@@ -176,6 +214,7 @@ class SignedTask(ConfigurableTask):
             "model": setup.model_name or backend.model_name(),
             "backend_model": backend.model_name(),
             "server": backend.server,
+            **backend.facts(),
             "bos_tokens": next(iter(exchange.bos_tokens() or ()), None),
         }
         findings = count_states(questions, self.description.headline)
@@ -185,12 +224,15 @@ class SignedTask(ConfigurableTask):
             log.info(f"{self.task_name}: {tokens_text(metadata['tokens'])}.")
         log.info(f"Signature: {metadata['signature']}")
         # lm-eval's table gets pasted into papers, so the task's name there has the marks.
+        answered, asked = metadata["answered_by"], backend.model_name()
         alias: list[Any] = [
             self.yaml.get("task_alias") or self.task_name,
             self.description.remarks and f"({self.description.remarks})",
             setup.label and f"[{setup.label}]",
             setup.split != "validation" and f"[{setup.split} split]",
             setup.origin != "official" and f"[{setup.origin} data]",
+            is_another_name(answered, asked) and f"[answered by {printable(answered)}]",
+            *(f"[{finding}]" for finding in findings if finding.marks_the_score),
         ]
         self._saved = {
             "task_alias": " ".join(filter(None, alias)),

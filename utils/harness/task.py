@@ -1,6 +1,5 @@
 """The class behind the pack's YAMLs. It adds fitted prompts, own history and clustered errors."""
 
-from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -13,18 +12,25 @@ from ..backends.base import Backend, Generation
 from ..backends.internals import Evaluation, apply_filters_to
 from ..backends.tokens import Prompt
 from ..messages import SeekqaError
-from ..metrics.answer import opened_by
+from ..metrics.answer import opened_by, reasoning_end
 from ..metrics.statistics import mean
 from ..protocols.scoring import Doc, Scores, scoring_of
 from ..records.setup import PAPER, Setup
 from ..records.states import CUT_OFF, Question
 from . import prompts, scoring
-from .asking import Conversation, Exchange, conversations, cut_prompts, with_one_reply_length
+from .asking import (
+    REPLY_LENGTH_ALIASES,
+    Conversation,
+    Exchange,
+    conversations,
+    with_one_reply_length,
+)
 from .definition import Config, checked, describe, protocol_text
 from .docs import Contexts, choose_contexts, problems_of_docs, to_dataset
 from .fitting import ContextCounter
 from .prompts import NO_LIMIT, Limit, Prompter
-from .signed_task import SignedTask, first_text
+from .signed_task import Plan, SignedTask, first_text
+from .trial import Trial
 
 _PROMPT_OPTIONS = (
     "system_instruction", "apply_chat_template", "fewshot_as_multiturn", "chat_template",
@@ -32,12 +38,15 @@ _PROMPT_OPTIONS = (
 
 
 class SeekqaTask(SignedTask):
+    is_in_family = False  # whether it was asked for by its family's name
+
     def __init__(self, config: Config) -> None:
         config = scoring.with_metric_defaults(checked(config))
         self.scoring = scoring_of(config["process_results"])
         self._scores = scoring.listed_scores(config)
         self.contexts: Contexts | None = None  # once the docs are made, if it takes `context`
         self._prompter: Prompter | None = None  # during a run
+        self._exchange: Exchange | None = None
         self._shown: dict[str, Scores] = {}  # by id, the metrics of what a run showed and received
         self._rows: dict[str | None, Scores] = {}  # by id, those that lm-eval has yet to fetch
         super().__init__(config)
@@ -65,14 +74,34 @@ class SeekqaTask(SignedTask):
 
     # Prompts
 
-    def generation(self) -> Generation:
-        return with_one_reply_length(super().generation(), self.protocol_generation["max_gen_toks"])
+    def generation(self, evaluation: Evaluation) -> Generation:
+        """A reply length in --gen_kwargs beats one in --model_args, which beats the task's."""
+        generation, default = (
+            super().generation(evaluation),
+            self.protocol_generation["max_gen_toks"],
+        )
+        flagged = evaluation.command.get("gen_kwargs") or {}
+        given = self.yaml["metadata"].get("max_gen_toks") or evaluation.model_args.get(
+            "max_gen_toks"
+        )
+        if given and not flagged.keys() & {"max_gen_toks", *REPLY_LENGTH_ALIASES}:
+            generation["max_gen_toks"] = given
+        return with_one_reply_length(generation, default)
 
-    def prepare(self, exchange: Exchange) -> dict[str, Any]:
+    def prepare(self, exchange: Exchange, trial: Trial) -> dict[str, Any]:
         limit = prompts.find_limit(
             exchange.backend, self.setup, exchange.generation["max_gen_toks"]
         )
-        prompts.check_chat_template(self.yaml, exchange.options, limit)
+        prompts.check_system_text(self.yaml, exchange.options, limit)
+        if (
+            self.yaml["metadata"].get("expects_chat_template")
+            and not exchange.options["chat_template"]
+        ):
+            # A base model has none to apply, and a family's other tasks may be what is wanted.
+            has_one = exchange.backend.has_chat_template
+            if has_one or (has_one is None and not self.is_in_family):
+                trial.stop("It is worded for a chat model. Add --apply_chat_template")
+        self._exchange = exchange
         self._prompter = self.prompter(self.config.num_fewshot, exchange.backend, limit)
         shots, counter = self._prompter.shots, self._prompter.counter
         # A doc that was drawn with `stop_seed` has it as a field.
@@ -136,28 +165,27 @@ class SeekqaTask(SignedTask):
         doc = self._prompter.as_asked(doc) if self._prompter else doc
         request = super().construct_requests(doc, ctx, **options)
         # Lets `hf-fast` stop a reply early, unless a filter may read any part of it.
-        request.is_settled = None if self.config.filter_list else self.scoring.is_settled
+        may_stop = self.scoring.is_settled and not (self.config.filter_list or opened_by(ctx))
+        request.is_settled = self._is_settled if may_stop else None
         return request
 
-    def check_requests(self, exchange: Exchange) -> None:
-        assert self._prompter
-        backend, prompt = exchange.backend, self.instances[0].args[0]
-        self._prompter.require_fit([request.doc for request in self.instances])
-        if self.setup.own_history and backend.lm is None:
+    def _is_settled(self, reply: str) -> bool:
+        assert self.scoring.is_settled and self._exchange
+        return self.scoring.is_settled(reply) and not (
+            self._exchange.marker or reasoning_end(reply)
+        )
+
+    def plan(self, exchange: Exchange, requests: list[Instance]) -> Plan:
+        prompter = self._prompter
+        assert prompter
+        prompter.require_fit([request.doc for request in requests])
+        if not self.setup.own_history:
+            return super().plan(exchange, requests)
+        if exchange.backend.lm is None:
             raise SeekqaError(
                 f"{self.task_name}: own_history asks the model for each later turn, and the model "
                 "was not found. Run the task through lm-eval's evaluate or simple_evaluate."
             )
-        if (end := opened_by(prompt)) and backend.think_end_token is None:
-            backend.warn(
-                "The chat template opens a <think> block, so reasoning would be scored as the "
-                f"answer. Add think_end_token={end!r} to --model_args, and raise max_gen_toks."
-            )
-
-    def ask(self, exchange: Exchange, requests: list[Instance]) -> list[Instance]:
-        if not self.setup.own_history:
-            return super().ask(exchange, requests)
-        prompter = self._prompter
         options = {key: exchange.options.get(key) for key in _PROMPT_OPTIONS}
         chosen = {request.doc["id"]: request for request in requests}
 
@@ -170,7 +198,7 @@ class SeekqaTask(SignedTask):
             metadata = self.task_name, number, self.config.repeats
             request = self.construct_requests(doc, prompt, metadata=metadata)
             request.conversation, request.goes_on = conversation, bool(conversation.turns)
-            exchange.adapt(request)
+            exchange.adapt(request, doc["dialogue_id"])
             if doc["id"] in chosen:
                 chosen[doc["id"]] = request
             return request
@@ -184,23 +212,17 @@ class SeekqaTask(SignedTask):
             fields = {"failed_turns": failed} if failed else {}
             return [next_turn(request.conversation, history=[*doc["history"], pair], **fields)]
 
-        exchange.ask([*map(next_turn, conversations(self.eval_docs.to_list(), chosen))], follow_up)
-        return list(chosen.values())
+        needed = conversations(self.eval_docs.to_list(), chosen)
+        size = sum(len(conversation.turns) for conversation in needed)
+        return Plan([*map(next_turn, needed)], chosen, size, follow_up)
 
     # Scores
 
     def score(self, exchange: Exchange, requests: list[Instance]) -> list[Question]:
         assert self._prompter
-        # It is let go, since it would keep the model in memory.
-        prompter, backend, self._prompter, self._rows = self._prompter, exchange.backend, None, {}
+        prompter, backend, self._rows = self._prompter, exchange.backend, {}
+        self._prompter = self._exchange = None  # they would keep the model in memory
         shown = [prompter.metrics(request.doc, self.doc_to_text) for request in requests]
-        if backend.is_api:
-            words = [len(str(request.args[0]).split()) for request in requests]
-            counts = [request.results[0].prompt_tokens for request in requests]
-            is_fitted = bool(self.setup.budget) or any(own["trimmed"] for own in shown)
-            cuts = cut_prompts(words, counts, is_fitted)
-            for request, is_cut in zip(requests, cuts, strict=True):
-                request.results[0] = replace(request.results[0], is_prompt_cut=is_cut)
         replies, token = [request.results[0] for request in requests], backend.think_end_token
         # Neither a server nor a backend says which part of a prompt it cut.
         is_unseen = any(reply.is_prompt_cut for reply in replies) or any(
@@ -216,7 +238,7 @@ class SeekqaTask(SignedTask):
                 is_cut = reply.is_prompt_cut or bool(own["trimmed"])
                 own = dict.fromkeys(own) | {"trimmed": float(is_cut)}
             if knows_reasonings_end:
-                own[CUT_OFF] = float(reply.is_cut_off(token, request.args[0]))
+                own[CUT_OFF] = float(exchange.is_cut_off(reply, request.args[0]))
             self._shown[request.doc["id"]] = own
         questions = super().score(exchange, requests)
         self._rows = {question.id: question.values for question in questions}

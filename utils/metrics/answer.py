@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-_OPEN, _CLOSE = "<think>", "</think>"
+_OPEN, THINK_END = "<think>", "</think>"
 # As in <|eot_id|>, <|im_end|>, <|endoftext|>, <end_of_turn>, <turn|> and </s>. Some have wide bars.
 END_TOKEN = re.compile(
     r"<[|\uff5c][^<>\s]{0,20}?(?:end|eo[mst]|return)[^<>\s]{0,30}>"
@@ -39,19 +39,21 @@ def has_unclosed_thought(reply: str) -> bool:
 
 
 def has_unopened_thought(reply: str) -> bool:
-    return _CLOSE in _without_closed_thoughts(reply)
+    return THINK_END in _without_closed_thoughts(reply)
 
 
 def _without_closed_thoughts(reply: str) -> str:
     # A regular expression would search to the end again from every unclosed tag.
     kept, position = [], 0
-    while (start := reply.find(_OPEN, position)) >= 0 and (end := reply.find(_CLOSE, start)) >= 0:
+    while (start := reply.find(_OPEN, position)) >= 0 and (
+        end := reply.find(THINK_END, start)
+    ) >= 0:
         kept.append(reply[position:start])
-        position = end + len(_CLOSE)
+        position = end + len(THINK_END)
     return "".join(kept) + reply[position:]
 
 
-_TAG = re.compile(r"<[^<>\s]{1,40}>|\[/?[A-Za-z_]{2,40}\]|\u25c1/?\w+\u25b7")
+TAG = re.compile(r"<[^<>\s]{1,40}>|\[/?[A-Za-z_]{2,40}\]|\u25c1/?\w+\u25b7")
 _NAMES_THOUGHT = re.compile(r"think|thought|reason", re.IGNORECASE)
 # gpt-oss's format has channels and no pair of tags: with its special tokens, and without them.
 _CHANNELS = {
@@ -70,7 +72,7 @@ def find_reasoning(replies: Sequence[str]) -> Reasoning | None:
     for start, end in _CHANNELS.items():
         if opened := {place for place, reply in enumerate(replies) if start.match(reply)}:
             return _split(replies, opened, end)
-    openers = [found[0] if (found := _TAG.match(reply.lstrip())) else "" for reply in replies]
+    openers = [found[0] if (found := TAG.match(reply.lstrip())) else "" for reply in replies]
     for tag, count in Counter(filter(None, openers)).most_common():
         opened = {place for place, opener in enumerate(openers) if opener == tag}
         name = tag + re.split(r"\W", replies[min(opened)].lstrip()[len(tag) :], maxsplit=1)[0]
@@ -81,7 +83,7 @@ def find_reasoning(replies: Sequence[str]) -> Reasoning | None:
             if is_named:
                 return _split(replies, opened, usual_closer(tag))
     # A chat template may have opened the block, so that replies hold only its end.
-    tags = (tag for reply in replies for tag in set(_TAG.findall(reply)))
+    tags = (tag for reply in replies for tag in set(TAG.findall(reply)))
     ends = Counter(tag for tag in tags if _NAMES_THOUGHT.search(tag) and _is_closing(tag))
     for end, _ in ends.most_common(1):
         return Reasoning(end, {place for place, reply in enumerate(replies) if end in reply}, set())
@@ -91,14 +93,25 @@ def find_reasoning(replies: Sequence[str]) -> Reasoning | None:
 def opened_by(prompt: object) -> str | None:
     """The tag that would close a block of reasoning with which the prompt ends."""
     tail = prompt.rstrip()[-45:] if isinstance(prompt, str) else ""  # not a chat API's messages
-    tag = next((tag for tag in _TAG.findall(tail) if tail.endswith(tag)), "")
+    tag = next((tag for tag in TAG.findall(tail) if tail.endswith(tag)), "")
     return usual_closer(tag) if _NAMES_THOUGHT.search(tag) and not _is_closing(tag) else None
+
+
+def reasoning_end(reply: str) -> str | None:
+    """The known marker that ends this reply's reasoning, or would end it."""
+    for start, end in _CHANNELS.items():
+        if start.match(reply):
+            return end
+    for tag in TAG.finditer(reply):
+        if _NAMES_THOUGHT.search(tag[0]) or reply.startswith("<|channel>thought", tag.start()):
+            is_first = not reply[: tag.start()].strip()
+            return tag[0] if _is_closing(tag[0]) else usual_closer(tag[0]) if is_first else None
+    return None
 
 
 def opens_reasoning(reply: str) -> bool:
     """Whether the reply starts a block of reasoning and does not close it."""
-    found = find_reasoning([reply])
-    return found is not None and bool(found.unfinished)
+    return has_unclosed_thought(reply) or (reasoning_end(reply) or "") not in reply
 
 
 def usual_closer(tag: str) -> str:
@@ -117,7 +130,7 @@ def _is_closing(tag: str) -> bool:
 def _closer(opener: str, rests: list[str]) -> str | None:
     """The tag that ends the block. If no text follows it, the block wraps the answer instead."""
     followed = Counter(
-        tag for rest in rests for tag in set(_TAG.findall(rest)) if rest.rpartition(tag)[2].strip()
+        tag for rest in rests for tag in set(TAG.findall(rest)) if rest.rpartition(tag)[2].strip()
     )
     del followed[opener]
     if (usual := usual_closer(opener)) in followed and "answer" not in opener.lower():

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..backends.base import stops_of
+from ..backends.internals import Evaluation
 from ..backends.tokens import TokenCounter
 from ..data.corpora import QASPER
 from ..data.files import full_path, write_output
@@ -64,7 +65,9 @@ def _rows(
             "answers, which do not exist yet. Export quac_all_turns, or run the task against a "
             "server with `seekqa run`."
         )
-    generation = task.generation() | {_NAMES.get(key, key): gen_kwargs[key] for key in gen_kwargs}
+    generation = task.generation(Evaluation()) | {
+        _NAMES.get(key, key): gen_kwargs[key] for key in gen_kwargs
+    }
     if generation["max_gen_toks"] is not None:
         generation["max_gen_toks"] = positive("max_gen_toks", generation["max_gen_toks"])
     by_id = {record["id"]: record for record in task.dataset.records(task.split)}

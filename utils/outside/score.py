@@ -19,6 +19,7 @@ from ..harness.loading import load_task
 from ..harness.prompts import measure
 from ..harness.task import SeekqaTask
 from ..messages import SeekqaError
+from ..metrics.answer import reasoning_end
 from ..protocols.qasper import passages_by_id
 from ..protocols.scoring import Doc, Scores
 from ..records.description import digest
@@ -54,6 +55,10 @@ def score(
     path = full_path(replies) if isinstance(replies, str | Path) else None
     where = str(path or "the replies given")
     rows = read_replies(path or replies, reply_key, where)
+    ends = [think_end_token or reasoning_end(row.reply.text) for row in rows]
+    rows = [
+        row._replace(reply=row.reply.split_at(end)) for row, end in zip(rows, ends, strict=True)
+    ]
     # lm-eval's samples file, and the results beside it, tell how its replies were made.
     ran, results = origin_of_samples(path) if path else (None, None)
     logged = read_runs(results)[task].setup if results and ran == task else None
@@ -86,7 +91,6 @@ def score(
         if context is not None:
             doc = doc | {"context": _checked_context(row.row, context, doc, setup, counter)}
             shown = measure(loaded.yaml, loaded.setup, doc, doc["context"], counter)
-        row = row._replace(reply=row.reply.split_at(think_end_token))
         if has_reasoning:
             shown[CUT_OFF] = float(row.reply.is_cut_off(think_end_token, ""))
         questions.append(_question(loaded, number, doc, row, shown))

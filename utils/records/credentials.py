@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -46,6 +46,12 @@ def model_in(args: Mapping[str, Any]) -> str | None:
             shown, revision = without_credentials(str(name)), args.get("revision")
             return shown if revision in (None, "main") else f"{shown}@{revision}"
     return None
+
+
+def is_another_name(answered: str | None, asked: str | None) -> bool:
+    """Whether a response's name for its model is more than a date added to the one asked for."""
+    suffix = r"([-@_]\d{4}(-?\d\d-?\d\d)?)?([-:]latest)?$"
+    return bool(answered) and re.sub(suffix, "", answered or "") != re.sub(suffix, "", asked or "")
 
 
 def server_in(args: Mapping[str, Any]) -> str | None:
@@ -100,29 +106,30 @@ def without_credentials(name: str) -> str:
 
 
 _NAMES_A_SECRET = re.compile(
-    r"key$|^(?:auth_|access_|hf_|api_)?token$|secret|passw|authorization|cookie|^headers?$",
+    r"key$|^(?:auth_|access_|hf_|api_)?token$|secret|passw|^auth|credential|cookie|^headers?$",
     re.IGNORECASE,
 )
 _SHORTEST = 6  # a placeholder such as "EMPTY" or "x" would be found in ordinary text
 _HIDDEN = "[hidden]"
+_ROUTE = re.compile(r"|v\d(beta)?|api|openai|deployments|chat|completions|messages|generate")
 
 
 class Secrets:
     def __init__(self, *holders: Mapping[str, Any]) -> None:
         """`holders` are model args and HTTP headers."""
         found = {word for holder in holders for word in _secrets_in(holder)}
-        self._secrets = sorted(
-            (word for word in found - {"Bearer"} if len(word) >= _SHORTEST), key=len, reverse=True
-        )
+        name = " ".join(str(model_in(holder)) for holder in holders)  # a URL may repeat it
+        kept = (word for word in found if len(word) >= _SHORTEST and word not in f"Bearer {name}")
+        self._secrets = sorted(kept, key=len, reverse=True)
 
     def hidden(self, text: str) -> str:
         for secret in self._secrets:
-            text = text.replace(secret, _HIDDEN)
+            text = text.replace(secret, safe_url(secret) if "://" in secret else _HIDDEN)
         return text
 
-    def hide_in(self, args: dict[str, Any]) -> None:
-        for key, value in args.items():
-            if (shown := self.hidden(str(value))) != str(value):
+    def hide_in(self, args: dict[str, Any], keys: Iterable[str]) -> None:
+        for key in args.keys() & keys:
+            if (shown := self.hidden(str(args[key]))) != str(args[key]):
                 args[key] = shown
 
     def hide_in_logs(self) -> None:
@@ -152,7 +159,15 @@ def _secrets_in(holder: Mapping[str, Any]) -> Iterator[str]:
             yield from _secrets_in(value)
         elif isinstance(value, str) and _NAMES_A_SECRET.search(str(key)):
             yield from value.split()  # as in "Bearer KEY"
-        elif key == "base_url" and value:
-            # Not `urlsplit`, which refuses the "[hidden]" in a URL that a run has saved.
-            yield from re.findall(r"://[^/:]*:([^/]*)@", str(value))
-            yield from _secrets_in(dict(re.findall(r"[?&]([^=&]*)=([^&#]*)", str(value))))
+        elif isinstance(value, str) and "://" in value and safe_url(value) != value:
+            shown = re.split("[/:@?&=#]", safe_url(value))
+            yield from {value, *re.split("[/:@?&=#]", value)}.difference(shown)
+
+
+def safe_url(url: str) -> str:
+    """Its host and API route. A key may stand anywhere else, and under any name."""
+    scheme, _, rest = url.partition("://")
+    place, *query = re.split("[?#]", rest, maxsplit=1)
+    host, *path = place.split("/")
+    route = (part if _ROUTE.fullmatch(part) else _HIDDEN for part in path)
+    return f"{scheme}://{'/'.join([host.rpartition('@')[2], *route])}{f'?{_HIDDEN}' * bool(query)}"

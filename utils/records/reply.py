@@ -1,10 +1,10 @@
 """The one record of a reply, which servers, batch files and local backends all fill."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, Literal
 
-from ..metrics.answer import has_unclosed_thought, opened_by, opens_reasoning
+from ..metrics.answer import TAG, opened_by, opens_reasoning
 
 # The field of a sample's doc that holds the record. lm-eval saves nothing else of ours there.
 DOC_KEY = "seekqa_reply"
@@ -25,6 +25,8 @@ class Reply:
     error: str | None = None  # the source's own words, if the request failed
     with_special_tokens: str | None = None  # the text, if the backend took any out of it
     is_prompt_cut: bool = False  # whether the run's token counts show that the server cut it
+    model: str | None = None  # as the response names it
+    corrections: Sequence[str] = ()  # what the pack changed in the request or the reply
 
     @classmethod
     def restored(cls, saved: Mapping[str, Any], text: str) -> "Reply":
@@ -33,13 +35,24 @@ class Reply:
 
     def to_save(self) -> dict[str, Any]:
         """Without the text, which lm-eval saves itself."""
-        return {name: value for name, value in asdict(self).items() if name != "text"}
+        return {name: getattr(self, name) for name in self.__slots__[1:]}
 
     def split_at(self, think_end_token: str | None) -> "Reply":
-        if not think_end_token or think_end_token not in self.text:
+        is_plain = not think_end_token or think_end_token in self.text
+        whole = self.text if is_plain else self.with_special_tokens or ""
+        if not think_end_token or think_end_token not in whole:
             return self
-        reasoning, _, text = self.text.rpartition(think_end_token)
-        return replace(self, text=text.lstrip(), reasoning=(self.reasoning or "") + reasoning)
+        reasoning, _, text = whole.rpartition(think_end_token)
+        text = TAG.sub(lambda tag: tag[0] * (tag[0] in self.text), text).lstrip()
+        reasoning = (self.reasoning or "") + reasoning
+        return replace(self, text=text, reasoning=reasoning, with_special_tokens=None)
+
+    def until(self, stops: Sequence[str]) -> "Reply":
+        ends = [self.text.index(stop) for stop in stops if stop and stop in self.text]
+        return replace(self, text=self.text[: min(ends)], ending="stop") if ends else self
+
+    def corrected(self, *corrections: str) -> "Reply":
+        return replace(self, corrections=[*self.corrections, *corrections]) if corrections else self
 
     @property
     def ran_out_before_answering(self) -> bool:
@@ -52,12 +65,9 @@ class Reply:
             return self.ran_out_before_answering
         if end := opened_by(prompt):
             return think_end_token is not None or end not in self.text
-        if self.ending == "stop":  # it may have answered without reasoning at all
-            text = self.with_special_tokens or self.text
-            return (
-                opens_reasoning(text) if think_end_token is not None else has_unclosed_thought(text)
-            )
-        return think_end_token is not None or has_unclosed_thought(self.text)
+        if think_end_token is not None and self.ending != "stop":  # else it may not have reasoned
+            return True
+        return opens_reasoning(self.with_special_tokens or self.text)
 
 
 def token_totals(replies: Sequence[Reply]) -> dict[str, int | None]:

@@ -21,6 +21,14 @@ _BREAKDOWNS = ("error", "abort", "failed", "cancelled", "insufficient_system_res
 
 def replies_in(body: Any) -> list[Reply] | None:
     """One for each prompt of the request. None if the response has a shape that is not known."""
+    replies = _replies(body)
+    model = (body.get("model") or body.get("modelVersion")) if isinstance(body, dict) else None
+    if not (replies and isinstance(model, str)):
+        return replies
+    return [replace(reply, model=without_surrogates(model)) for reply in replies]
+
+
+def _replies(body: Any) -> list[Reply] | None:
     try:
         match body:
             case {"choices": [_, *_]}:
@@ -50,7 +58,7 @@ def error_words(error: Any) -> str:
     while isinstance(error, Mapping) and (
         key := next(filter(error.get, ("error", "message", "detail", "code", "type")), None)
     ):
-        error, code = error[key], error.get("code")
+        error, code = error[key], error.get("code") or error.get("param")
     words = without_surrogates(" ".join(str(error).split()))[:_MAX_ERROR_LENGTH]
     is_named = isinstance(code, str) and code.isidentifier() and code not in words
     return f"{words} [{code}]" if is_named else words

@@ -28,7 +28,8 @@ from .setting import (
 
 PAPER, ORACLE = Content("paper", "paper"), Content("evidence", "evidence")
 OUTSIDE = "outside"
-_GIVEN = ("split", "stop_seed", "window", "trim", "own_history", "model_name", "step")
+_GIVEN = {"split", "stop_seed", "window", "trim", "own_history", "model_name", "step"}
+_GIVEN |= {"ignore_faults"}
 
 
 class Share(NamedTuple):
@@ -110,6 +111,7 @@ class Setup:
         Role.MODEL, "the tokenizer that counted the budget", content, is_follower=True
     )
     made_by: str = _setting(Role.ASKED, f"lm-eval or {OUTSIDE}", default="lm-eval")
+    corrected: str | None = _setting(Role.FACT, "what the pack changed to keep to the protocol")
     prompts: str | None = _setting(Role.FACT, "a hash of the prompts that were sent")
     seekqa: str | None = _setting(Role.FACT, "the version of seekqa that made the run")
     doc_choice: str = _unsigned(Role.QUESTIONS, "which were asked", default="all", is_follower=True)
@@ -120,6 +122,7 @@ class Setup:
         "sample, a folder or a file (default: SEEKQA_DATA, or the official files)",
         _location,
     )
+    ignore_faults: bool = _unsigned(Role.FACT, "go on despite a fault of the setup", flag, False)
     model_name: str | None = _unsigned(Role.FACT, "names the model in tables")
     step: str | None = _unsigned(Role.MODEL, "a label for a checkpoint")
 

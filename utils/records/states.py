@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from ..metrics.answer import (
     END_TOKEN,
+    THINK_END,
     Reasoning,
     find_reasoning,
     has_unclosed_thought,
@@ -25,7 +26,6 @@ from .reply import Reply
 # new rules to the samples of earlier runs.
 REPLY_RULES = 4
 CUT_OFF = "reasoning_cut_off"  # a metric of runs that know where reasoning must end
-THINK_END = "</think>"
 
 
 class State(NamedTuple):
@@ -38,22 +38,19 @@ class State(NamedTuple):
 STATES = {
     "failed": State("failed", "requests failed", 0, "They score as empty. The server said: {!r}."),
     "failed_history": State("broken history", "questions had a failed turn in their history", 0),
-    "empty": State("empty", "answers are empty", 0.05, "A chat model needs --apply_chat_template."),
+    "empty": State("empty", "answers are empty", 0.05),
     "cut_off": State(
         "reasoning cut off",
         "replies were cut off in their reasoning",
         0.01,
-        "Give the model room with --gen_kwargs max_gen_toks=N,until=[].",
     ),
     "reasoning": State(
         "reasoning scored",
         "replies had their reasoning scored as the answer",
         0.01,
-        "Add think_end_token={!r} to --model_args (for `seekqa score`, --think_end_token).",
+        "If {!r} ends it, give that as think_end_token.",
     ),
-    "end_token": State(
-        "end token", "answers hold an end token", 0.01, "Have the server stop at {!r}."
-    ),
+    "end_token": State("end token", "answers hold an end token", 0.01, "It is {!r}."),
     "answer_cut": State("answer cut short", "answers were cut short", 0.01, "The cause: {}."),
     # Here it is not the share that is tolerated, but the gap to the lenient score.
     "format": State(
@@ -64,7 +61,6 @@ STATES = {
         "cut by the server",
         "prompts were cut by the server",
         0,
-        "Raise its context size, or add max_length={},tokenizer=NAME to --metadata.",
     ),
 }
 
@@ -108,6 +104,9 @@ class Finding:
     detail: str = ""  # the most common among them, or for "format" one such reply
     gap: float | None = None  # for "format", the lenient score minus the headline
 
+    def __str__(self) -> str:
+        return f"{self.count} of {self.total} {STATES[self.kind].words}"
+
     @property
     def share(self) -> float:
         return self.count / self.total
@@ -122,8 +121,7 @@ def warnings_of(findings: Sequence[Finding], format_advice: str | None) -> Itera
         state = STATES[finding.kind]
         advice = [state.advice.format(finding.detail), format_advice if finding.gap else None]
         if finding.marks_the_score:
-            counted = f"{finding.count} of {finding.total} {state.words}."
-            yield " ".join(filter(None, [counted, *advice]))
+            yield " ".join(filter(None, [f"{finding}.", *advice]))
 
 
 def review(questions: Sequence[Question], headline: str) -> None:

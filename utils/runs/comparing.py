@@ -23,7 +23,7 @@ Values = dict[str, Any]  # by the name of a setting
 NOTHING_TRIMMED = "any (nothing trimmed)"  # stands for a window that made no difference
 WINDOW = ("window", "trim")
 # Like the settings that are declared as followers, these mostly follow from other things.
-_FOLLOWERS = {"weights", "commit", "questions"} | {
+_FOLLOWERS = {"weights", "commit", "answered", "served", "questions"} | {
     name for name, setting in SETTINGS.items() if setting.is_follower
 }
 
@@ -115,7 +115,7 @@ def model_factors(runs: Sequence[Run], swept: str | None = None) -> dict[Run, Va
     names = list(dict.fromkeys(name for own in traits.values() for name in own))
     fixed = [swept] if swept in names else []
     found = [name for name in names if name not in _FOLLOWERS and tells(name, fixed)]
-    for name in ("weights", "commit", *settings):
+    for name in ("weights", "commit", "answered", "served", *settings):
         if tells(name, [*fixed, *found]):
             found.append(name)
     return {

@@ -13,7 +13,7 @@ from ..data.fields import Record, numbered
 from ..data.files import DamagedFileError, check_size, full_path, read_file
 from ..messages import LeftOut, SeekqaError
 
-RERUN = "Wait for the run to end, or run lm-eval again (--use_cache spares finished replies)."
+RERUN = "Wait for the run to end, or repeat its command."
 MAX_RESULTS_BYTES, MAX_SAMPLES_BYTES, MAX_SAMPLE_BYTES = 2**28, 2**32, 2**28
 _TIME = r"\d{4}-\d\d-\d\dT[\d.-]+"
 _STAMP = re.compile(rf"_({_TIME})\.json$")
@@ -51,6 +51,8 @@ def _json_files(folder: Path, notes: list[str], seen: set[Path]) -> Iterator[Pat
             return
         seen.add(real)
         for path in sorted(folder.iterdir()):
+            if path.suffix == ".part":  # a run that is being saved
+                continue
             if path.is_dir() or not path.exists():  # the latter is a link to nothing
                 yield from _json_files(path, notes, seen)
             elif path.suffix == ".json" and not path.name.startswith("."):

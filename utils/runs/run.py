@@ -26,6 +26,7 @@ class Model:
     backend: str
     # What else may tell apart two models of one name, such as a revision or a model arg.
     traits: Mapping[str, Any] = field(default_factory=dict)
+    asked_as: str | None = field(default=None, compare=False)  # if it answered to another name
 
     @property
     def name_or_backend(self) -> str:
@@ -33,7 +34,8 @@ class Model:
 
     def __str__(self) -> str:
         name = self.name_or_backend
-        return name if name == self.backend else f"{name} ({self.backend})"
+        asked = f", asked as {self.asked_as}" if self.asked_as else ""
+        return name if name == self.backend else f"{name} ({self.backend}{asked})"
 
 
 @dataclass(frozen=True)

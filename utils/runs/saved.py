@@ -9,7 +9,13 @@ from typing import Any
 
 from ..data.corpora import CORPORA
 from ..messages import LeftOut, SeekqaError
-from ..records.credentials import model_in, server_in, traits_in, without_credentials
+from ..records.credentials import (
+    is_another_name,
+    model_in,
+    server_in,
+    traits_in,
+    without_credentials,
+)
 from ..records.description import Description
 from ..records.setting import UNKNOWN, Content
 from ..records.setup import Setup, parse_signature
@@ -135,6 +141,7 @@ def _setup(metadata: Saved, about: Description) -> Setup:
         setup,
         context=setup.context if about.takes_context else None,
         own_history="own_history" in about.parts,
+        model_name=metadata.get("model_name"),
         doc_choice=str(metadata["doc_choice"]),
         step=None if metadata.get("step") is None else str(metadata["step"]),
     )
@@ -172,7 +179,9 @@ def _model(results: Saved, metadata: Saved) -> Model:
     is_hf_object = "model_sha" in flags and flags.get("model_args") is None
     loaded = model_in(args | {"peft": None, "delta": None, "revision": None})
     weights = metadata.get("backend_model") or model_in(args) or (backend if is_hf_object else None)
-    name = metadata.get("model") or weights
+    name, answered, asked_as = metadata.get("model") or weights, metadata.get("answered_by"), None
+    if is_another_name(answered, weights):
+        asked_as, name = weights, metadata.get("model_name") or answered
     dtype = flags.get("model_dtype") or args.get("dtype")
     revision = str(args.get("revision") or flags.get("model_revision") or "main")
     # A cluster serves one model from many addresses, and the user's `model_name` says which it is.
@@ -184,10 +193,15 @@ def _model(results: Saved, metadata: Saved) -> Model:
         "base": loaded if args.keys() & {"peft", "delta"} else None,
         "dtype": None if dtype in (None, "auto") else str(dtype).removeprefix("torch."),
         "commit": str(flags.get("model_sha") or "")[:12] or None,
-        "weights": weights and without_credentials(str(weights).removesuffix(f"@{revision}")),
+        "weights": not answered
+        and weights
+        and without_credentials(str(weights).removesuffix(f"@{revision}")),
+        "answered": answered,
+        "served": metadata.get("served_weights"),
     }
     return Model(
         name=without_credentials(str(name)) if name else None,
         backend=without_credentials(backend),
         traits={key: value or UNKNOWN for key, value in recorded.items()} | traits_in(args),
+        asked_as=asked_as and without_credentials(asked_as),
     )
