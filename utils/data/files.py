@@ -143,7 +143,8 @@ def _parquet_rows(raw: bytes, name: str) -> list[Any]:
 
 def _decode(raw: bytes, name: str) -> str:
     try:
-        text = raw.decode(json.detect_encoding(raw))
+        # Files that were joined by `cat` may each have had a byte order mark.
+        text = raw.decode(json.detect_encoding(raw)).replace("\n\ufeff", "\n")
     except UnicodeDecodeError as error:
         raise SeekqaError(
             f"{name}: byte {error.start} is not valid {error.encoding}. "

@@ -3,10 +3,8 @@
 import csv
 import io
 import json
-import math
 import re
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -84,41 +82,18 @@ def _is_plain(lines: list[str]) -> bool:
     return len(set(map(len, rows))) == 1 and not is_quoted
 
 
-RANKED_IDS = "(run)"  # the column of the rows that a run becomes
-
-_FIRST_LINE = re.compile(r"\s*[^\s,;]+[ \t]+Q?0(?:[ \t]+\S+){3,4}[ \t]*(?:[\r\n]|$)", re.IGNORECASE)
-
-
-def run_rows(text: str, name: str) -> list[Record]:
-    """A row for each question. Like trec_eval, it orders by score and then by id, both falling."""
-    scores: dict[str, dict[str, float]] = defaultdict(dict)
-    for number, line in enumerate(text.splitlines(), 1):
-        if not line.strip():
-            continue
-        try:
-            question, _, passage, _, word, _ = line.split()
-            if math.isnan(score := float(word)):
-                raise ValueError
-        except ValueError:
-            raise SeekqaError(
-                f"{name}: line {number} is not `qid Q0 docid rank score tag`, as in a TREC run."
-            ) from None
-        if passage in scores[question]:
-            raise SeekqaError(f"{name}: line {number} ranks {passage!r} again. Remove the line.")
-        scores[question][passage] = score
-    ranked = {
-        key: sorted(own, key=lambda docid: (own[docid], docid)) for key, own in scores.items()
-    }
-    return [Record({"id": key, RANKED_IDS: ids[::-1]}, name) for key, ids in ranked.items()]
-
-
 ID_KEYS = ("id", "qid", "question_id")
 KEYED_VALUE = "(value)"  # the column of a file that is one mapping from ids to values
 
 
-def read_rows(path: Path, value_keys: Collection[str]) -> tuple[list[Record], str]:
-    """The rows and the file's sha256. `value_keys` are the columns that the caller looks for."""
-    content = read_file(path, parse=_json_or_table)
+def read_rows(
+    path: Path, value_keys: Collection[str], own_form: Callable[[str, str], Any] = lambda *_: None
+) -> tuple[list[Record], str]:
+    """The rows and the file's sha256. `value_keys` are the columns that the caller looks for.
+
+    `own_form` makes rows of a text and its name, if it has a form that only the caller knows.
+    """
+    content = read_file(path, parse=lambda *file: own_form(*file) or _json_or_table(*file))
     return _as_rows(content.values, str(path), value_keys), content.sha256
 
 
@@ -161,8 +136,11 @@ def row_id(row: Record) -> str | None:
 def _json_or_table(text: str, name: str) -> list[Any]:
     if text.lstrip()[:1] in ("{", "[", ""):
         return json_values(text, name)
-    if _FIRST_LINE.match(text):
-        return run_rows(text, name)
+    first, second, *_ = [*text.lstrip()[:9999].splitlines(), ""]
+    if second.startswith(("{", "[{")) or first.startswith("```"):
+        raise SeekqaError(
+            f"{name}: line 1 is not JSON, though what follows is: {first[:60]!r}. Remove it."
+        )
     return _table_rows(text, name)
 
 

@@ -212,13 +212,21 @@ def choose_contexts(given: Content, docs: Sequence[Doc], papers: Sequence[Paper]
     if not (path := full_path(given.name)).is_file():
         names = ", ".join([PAPER.name, *FIXED_TEXTS, *RANKERS])
         raise SeekqaError(f"context={given} is neither a file nor one of: {names}. {OWN_NAMES}")
-    chosen, sha256 = read_contexts(path, passages_by_id(papers))
-    if missing := [doc["id"] for doc in docs if doc["id"] not in chosen]:
+    chosen, sha256, is_of_hits = read_contexts(path, passages_by_id(papers))
+    missing = [doc["id"] for doc in docs if doc["id"] not in chosen]
+    counted = (
+        f"{len(missing)} of the {len(docs)} questions, such as {', '.join(missing[:_IDS_LISTED])}"
+    )
+    if missing and (len(missing) == len(docs) or not is_of_hits):
         raise SeekqaError(
-            f"{given} has no context for {len(missing)} of the {len(docs)} questions, such as "
-            f"{', '.join(missing[:_IDS_LISTED])}. Give it a row for each question of "
+            f"{given} has no context for {counted}. Give it a row for each question of "
             "`seekqa export`, on the same data and split."
         )
+    if missing:
+        log.warning(f"{given} has no hit for {counted}. They are asked without a passage.")
+    if unknown := [key for key in chosen if key not in by_question]:
+        log.warning(f"{given} names {len(unknown)} questions that the data lacks: {unknown[0]!r}.")
+    chosen |= {key: [] for key in missing}
     return Contexts(Content.hashed(path.name, sha256), by_question, chosen)
 
 

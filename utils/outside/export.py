@@ -1,6 +1,7 @@
 """`seekqa export`: a task's questions and prompts, for a pipeline that runs outside lm-eval."""
 
 import json
+import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
@@ -20,11 +21,14 @@ from ..protocols.contexts import gold_passages
 from ..protocols.qasper import passage_ids, passages
 from ..protocols.scoring import Doc
 from ..records.setting import positive
+from .reply_files import batch_id
 
 Row = dict[str, Any]
 
 # An API's names for the generation arguments, with lm-eval's.
 _NAMES = {"stop": "until"} | dict.fromkeys(REPLY_LENGTH_ALIASES, "max_gen_toks")
+# OpenAI's models that refuse `stop` and `temperature`. Unlike a run, a batch cannot ask first.
+_REASONS = re.compile(r"(ft:)?(o\d|gpt-5(?!.*chat))")
 
 
 def export(
@@ -65,9 +69,9 @@ def _rows(
             "answers, which do not exist yet. Export quac_all_turns, or run the task against a "
             "server with `seekqa run`."
         )
-    generation = task.generation(Evaluation()) | {
-        _NAMES.get(key, key): gen_kwargs[key] for key in gen_kwargs
-    }
+    refused = {"temperature": None, "until": None} if _REASONS.match(openai_batch or "") else {}
+    generation = task.generation(Evaluation()) | refused
+    generation |= {_NAMES.get(key, key): gen_kwargs[key] for key in gen_kwargs}
     if generation["max_gen_toks"] is not None:
         generation["max_gen_toks"] = positive("max_gen_toks", generation["max_gen_toks"])
     by_id = {record["id"]: record for record in task.dataset.records(task.split)}
@@ -129,7 +133,12 @@ def _batch_request(identifier: str, body: Row, generation: Row) -> Row:
     options["max_completion_tokens"] = generation["max_gen_toks"]
     options["stop"] = stops_of(generation) or None  # the API refuses an empty list
     body |= {key: value for key, value in options.items() if value is not None}
-    return {"custom_id": identifier, "method": "POST", "url": "/v1/chat/completions", "body": body}
+    return {
+        "custom_id": batch_id(identifier),
+        "method": "POST",
+        "url": "/v1/chat/completions",
+        "body": body,
+    }
 
 
 def as_line(row: Row | str) -> str:

@@ -9,6 +9,7 @@ from ..data.fields import Record, require_unique
 from ..data.rows import ID_KEYS, KEYED_VALUE, given_rows, read_rows, row_id
 from ..messages import SeekqaError
 from ..protocols.scoring import Doc
+from ..records.description import digest
 from ..records.reply import Reply
 from ..records.responses import error_words, replies_in
 from ..records.setting import whole_number
@@ -19,7 +20,7 @@ _REPLY_KEYS = ("reply", "prediction")
 # Each of these holds a whole answer, and not a reply of which only the first line counts.
 _SPAN_KEYS = ("best_span_str", "prediction_text", "predicted_answer", KEYED_VALUE)
 _AUTHORS_KEYS = {"predicted_answer", "predicted_evidence"}
-_BATCH_IDS, _BATCH_RESULTS = {"custom_id", "key"}, {"response", "result", "error"}
+_BATCH_IDS, _BATCH_RESULTS = {"custom_id", "key"}, {"response", "result", "error", "status"}
 
 
 class ReplyRow(NamedTuple):
@@ -31,6 +32,12 @@ class ReplyRow(NamedTuple):
     is_authors: bool = False  # whether it is in the format of the data set authors' script
 
 
+def batch_id(identifier: str) -> str:
+    """A form of a question's id that every batch API takes."""
+    plain = re.sub(r"[^A-Za-z0-9_-]", "-", identifier)
+    return plain if plain == identifier[:64] else f"{plain[-55:]}-{digest(identifier)}"
+
+
 def read_replies(source: Path | Iterable[Any], reply_key: str | None, where: str) -> list[ReplyRow]:
     """From a file, a DataFrame or a list of rows."""
     keys = [reply_key] if reply_key else [*_REPLY_KEYS, *_SPAN_KEYS]
@@ -40,15 +47,18 @@ def read_replies(source: Path | Iterable[Any], reply_key: str | None, where: str
         rows = given_rows(source, where)
     if not (found := [reply for row in rows for reply in _replies(row, keys, bool(reply_key))]):
         raise SeekqaError(f"{where}: there are no rows. Give a row for each reply.")
-    # A request that failed may have been sent again, in any order and any number of times.
-    answered = {item.id for item in found if not item.reply.error}
-    failed = {item.id: item for item in found if item.id not in answered and not item.is_sample}
-    return [item for item in found if not item.reply.error or item.is_sample] + [*failed.values()]
+    return found
 
 
 def replies_by_id(
     replies: list[ReplyRow], docs: list[Doc], wanted_filter: str, where: str
 ) -> dict[str, ReplyRow]:
+    own_ids = {batch_id(doc["id"]): doc["id"] for doc in docs}
+    replies = [item._replace(id=own_ids.get(item.id or "", item.id)) for item in replies]
+    # A request that failed may have been sent again, in any order and any number of times.
+    kept_ones = [item for item in replies if not item.reply.error or item.is_sample]
+    answered = {item.id for item in kept_ones}
+    replies = kept_ones + [*{item.id: item for item in replies if item.id not in answered}.values()]
     # A samples file repeats each question under every filter of its task.
     filters = [
         item.row.fields.get("filter") if item.is_sample else wanted_filter for item in replies
@@ -89,6 +99,8 @@ def _id_at(reply: ReplyRow, docs: list[Doc]) -> str:
 def _from_batch(row: Record) -> Reply:
     """A line of a batch's output, from OpenAI, vLLM, Anthropic or Gemini."""
     match row.fields:
+        case {"status": str() | dict() as status} if status and not row.fields.get("response"):
+            return Reply(error=error_words(row.fields.get("error") or status))  # Vertex's
         case {"error": error} if error:
             return Reply(error=error_words(error))
         case {"response": {"status_code": int(status)} as response} if status != 200:

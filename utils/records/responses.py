@@ -133,7 +133,8 @@ def _unless_refused(reply: Reply, refusal: str | None) -> Reply:
 
 def _openai_response(body: Body) -> Reply:
     def parts(kind: str, key: str) -> list[Body]:
-        items = (item for item in body["output"] if item["type"] == kind)
+        final = (item for item in body["output"] if item.get("phase") != "commentary")
+        items = (item for item in final if item["type"] == kind)
         return [part for item in items for part in item.get(key) or []]
 
     content, usage = parts("message", "content"), body.get("usage") or {}
