@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     )
     from .harness.loading import Family
     from .harness.task import SeekqaTask
+    from .harness.training import evaluate
     from .metrics.answer import first_line, line_has_ended
     from .metrics.statistics import heq_d, heq_d_stderr, mean
     from .outside.export import export
@@ -36,10 +37,11 @@ if TYPE_CHECKING:
 __version__ = "0.5.0"
 
 __all__ = [
-    "BuiltinTask", "Family", "SeekqaError", "SeekqaTask", "diff", "export", "first_line", "helm",
-    "heq_d", "heq_d_stderr", "line_has_ended", "load_captioned_papers", "load_dialogues",
-    "load_helm_dialogues", "load_papers", "mean", "over_dataset", "qasper", "qasper_evidence",
-    "qasper_full", "quac", "questions", "recall", "score", "scorer", "table", "tasks_path",
+    "BuiltinTask", "Family", "SeekqaError", "SeekqaTask", "diff", "evaluate", "export",
+    "first_line", "helm", "heq_d", "heq_d_stderr", "line_has_ended", "load_captioned_papers",
+    "load_dialogues", "load_helm_dialogues", "load_papers", "mean", "over_dataset", "qasper",
+    "qasper_evidence", "qasper_full", "quac", "questions", "recall", "score", "scorer", "table",
+    "tasks_path",
 ]  # fmt: skip
 
 _NAMES_BY_MODULE = {
@@ -51,6 +53,7 @@ _NAMES_BY_MODULE = {
     "over_dataset",
     ".harness.loading": "Family",
     ".harness.task": "SeekqaTask",
+    ".harness.training": "evaluate",
     ".metrics.answer": "first_line line_has_ended",
     ".metrics.statistics": "heq_d heq_d_stderr mean",
     ".outside.export": "export",

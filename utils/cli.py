@@ -89,7 +89,8 @@ def _table(arguments: argparse.Namespace) -> Iterator[str]:
     notes: list[str] = []
     runs = runs_where(read_all(arguments.runs, notes), arguments.where)
     choices = arguments.tasks, arguments.metric, arguments.by, arguments.rows
-    return _table_output(build_table(runs, notes, *choices), arguments)
+    more = arguments.shared, arguments.baselines, arguments.against
+    return _table_output(build_table(runs, notes, *choices, *more), arguments)
 
 
 def _recall(arguments: argparse.Namespace) -> Iterator[str]:
@@ -131,8 +132,8 @@ def _diff(arguments: argparse.Namespace) -> str:
     from .analysis.diff import diff_runs, read_sides
     from .analysis.diff_text import diff_text
 
-    runs = read_sides(*_two_runs(arguments), keeps_text=bool(arguments.html))
-    result = diff_runs(*runs, arguments.tasks)
+    runs = read_sides(*_two_runs(arguments), bool(arguments.html), arguments.where)
+    result = diff_runs(*runs, arguments.tasks, arguments.metric)
     if arguments.html:
         from .analysis.report.page import write_report
 
@@ -154,7 +155,7 @@ def _report(arguments: argparse.Namespace) -> str:
 def _export(arguments: argparse.Namespace) -> Iterable[str]:
     from .outside.export import as_line, exported, write_rows
 
-    names = ("include_path", "openai_batch", "limit", "qrels")
+    names = ("include_path", "openai_batch", "limit", "qrels", "targets")
     options = {name: getattr(arguments, name) for name in names}
     given = _pairs("gen_kwargs", arguments.gen_kwargs)
     generation = {key: None if value == "none" else value for key, value in given.items()}
@@ -203,15 +204,15 @@ def _parser() -> argparse.ArgumentParser:
     groups = "answer_type, turn, length or evidence_position"
     table.add_argument("--by", metavar="NAME", help=f"a setting such as budget, or {groups}")
     table.add_argument("--rows", choices=["model", "setup"], default="model", help="what a row is")
-    table.add_argument(
-        "--where", metavar="FACTOR=A,B", action="append", help="these runs only; != leaves them out"
-    )
+    table.add_argument("--shared", action="store_true", help="only questions that all runs have")
+    table.add_argument("--baselines", action="store_true", help="add trivial answers, and humans")
+    table.add_argument("--against", metavar="NAME=A", help="test each score against this control")
 
     recall = add("recall", _recall, "a table of retrievers' evidence recall, with no model")
     recall.add_argument("contexts", metavar="CONTEXT", nargs="+", help=_SETTING_FLAGS["context"])
     for name in ("budget", "top_passages"):
         recall.add_argument(f"--{name}", metavar="N,M", help=_SETTING_FLAGS[name])
-    for name in ("data", "split", "tokenizer"):
+    for name in ("data", "split", "clusters", "questions", "tokenizer"):
         recall.add_argument(f"--{name}", help=_SETTING_FLAGS[name])
     for command in (table, recall):
         command.add_argument("--plot", metavar="FILE", help="also draw it, as .pdf, .svg or .png")
@@ -227,6 +228,10 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument("a", metavar="A", help=_A_RUN)
         command.add_argument("b", metavar="B", nargs="?", help="a second one")
         command.add_argument("more", nargs="*", help=argparse.SUPPRESS)
+    for command in (table, diff):
+        only = "only runs with these values of model, task or a setting; != leaves them out"
+        command.add_argument("--where", metavar="NAME=A,B", action="append", help=only)
+    diff.add_argument("--metric", metavar="M", help="in place of the main one")
     diff.add_argument("--tasks", metavar="X,Y", help="compare this pair only")
     diff.add_argument("--html", metavar="FILE", help="also write a report page")
     _add_formats(diff, "markdown", "json")
@@ -237,6 +242,7 @@ def _parser() -> argparse.ArgumentParser:
     _add_task(export)
     form = export.add_mutually_exclusive_group()
     form.add_argument("--openai_batch", metavar="MODEL", help="as requests for a batch API")
+    form.add_argument("--targets", action="store_true", help="with answers, for fine-tuning")
     form.add_argument("--qrels", action="store_true", help="the evidence, as TREC judgements")
     export.add_argument(
         "--gen_kwargs", metavar="K=V,...", help="other generation arguments; K=none leaves one out"

@@ -7,14 +7,21 @@ from statistics import fmean
 from typing import Any
 
 from ..messages import SeekqaError
-from ..metrics.statistics import UNBOUNDED, clustered_interval, clustered_stderr, varies
+from ..metrics.statistics import (
+    UNBOUNDED,
+    clustered_interval,
+    clustered_stderr,
+    paired_p_value,
+    varies,
+)
 from ..protocols.scoring import Metric
 from ..records.setting import UNKNOWN, as_word
 from ..runs.comparing import common_metric, differences, is_same_protocol, require_same_records
 from ..runs.pairing import Pair, count_questions, paired
 from ..runs.run import IncomparableError, Run, current_total
-from ..runs.saved import RunSource, read_runs
+from ..runs.saved import RunSource, read_all, read_runs
 from .cautions import as_text, cautions_of, doubts
+from .table.layout import runs_where
 from .wording import listed, model_names, phrases
 
 _FEW_CLUSTERS = 20
@@ -84,6 +91,7 @@ def run_notes(run: Run) -> Iterator[str]:
     yield from doubts(run)
 
 
+Names = str | Sequence[str] | None
 Side = dict[str, Run]  # the runs of one results file, by task
 
 
@@ -113,6 +121,7 @@ class Comparison:
     score_b: float | None
     delta: float | None
     ci95: tuple[float, float] | None
+    p_value: float | None
     varies: bool
     same_protocol: bool
     n_a: int
@@ -127,6 +136,7 @@ class Comparison:
     notes: list[str]
     pairs: list[Pair] = field(repr=False)  # all shared questions, whether they count or not
     runs: tuple[Run, Run] = field(repr=False)
+    wanted: str | None = field(repr=False)  # the metric, if the user chose it
 
 
 @dataclass(frozen=True)
@@ -156,25 +166,40 @@ class Diff:
 
 
 def diff(
-    a: RunSource, b: RunSource | None = None, tasks: str | Sequence[str] | None = None
+    a: RunSource,
+    b: RunSource | None = None,
+    tasks: Names = None,
+    metric: str | None = None,
+    where: Names = None,
 ) -> Diff:
     """Compare the tasks of one lm-eval run, or two runs. `tasks` picks one pair, as "X,Y"."""
-    return diff_runs(*read_sides(a, b), tasks)
+    return diff_runs(*read_sides(a, b, where=where), tasks, metric)
 
 
-def read_sides(a: RunSource, b: RunSource | None, keeps_text: bool = False) -> tuple[Side, Side]:
-    first = read_runs(a, keeps_text)
-    return first, first if b is None else read_runs(b, keeps_text)
+def read_sides(
+    a: RunSource, b: RunSource | None, keeps_text: bool = False, where: Names = None
+) -> tuple[Side, Side]:
+    if not where:
+        first = read_runs(a, keeps_text)
+        return first, first if b is None else read_runs(b, keeps_text)
+    sides: dict[object, Side] = {}
+    for run in runs_where(read_all([a, b or []], [], keeps_text), where):
+        sides.setdefault(run.source, {})[run.task] = run
+    if len(found := list(sides.values())) > 2:
+        raise SeekqaError(
+            f"--where leaves {len(found)} runs, and a diff takes two. Add a condition."
+        )
+    return found[0], found[-1]
 
 
 def diff_runs(
-    first: Side, second: Side, tasks: str | Sequence[str] | None, may_be_empty: bool = False
+    first: Side, second: Side, tasks: Names, metric: str | None = None, may_be_empty: bool = False
 ) -> Diff:
     chosen = [_named_pair(first, second, tasks)] if tasks else _default_pairs(first, second)
     comparisons, notes = [], []
     for a, b in chosen:
         try:
-            comparisons.append(_compare(a, b, first.keys() | second.keys()))
+            comparisons.append(_compare(a, b, first.keys() | second.keys(), metric))
         except IncomparableError as error:
             if len(chosen) == 1 and not may_be_empty:
                 raise
@@ -212,10 +237,10 @@ def _named_pair(first: Side, second: Side, tasks: str | Sequence[str]) -> tuple[
     raise SeekqaError(f"--tasks {x},{y} is not a pair in these runs. Pick from: {held}.")
 
 
-def _compare(a: Run, b: Run, present: set[str]) -> Comparison:
-    name, metric = common_metric(a, b)
+def _compare(a: Run, b: Run, present: set[str], wanted: str | None) -> Comparison:
+    name, metric = common_metric(a, b, wanted)
     require_same_records(a, b)
-    shared = paired(a, b)
+    shared = paired(a, b, wanted)
     sides = ((pair.cluster, pair.scores) for pair in shared)
     scores = [(cluster, x, y) for cluster, (x, y) in sides if x is not None and y is not None]
     deltas = [(cluster, x - y) for cluster, x, y in scores]
@@ -240,6 +265,7 @@ def _compare(a: Run, b: Run, present: set[str]) -> Comparison:
         score_b=fmean(y for _, _, y in scores) if scores else None,
         delta=fmean(delta for _, delta in deltas) if scores else None,
         ci95=clustered_interval(deltas, (-1.0, 1.0) if are_shares else UNBOUNDED),
+        p_value=paired_p_value(deltas, [(key, 0.0) for key, _ in deltas]) if deltas else None,
         varies=does_vary,
         same_protocol=is_same_protocol(a, b),
         n_a=count_questions(a),
@@ -254,6 +280,7 @@ def _compare(a: Run, b: Run, present: set[str]) -> Comparison:
         notes=notes,
         pairs=shared,
         runs=(a, b),
+        wanted=wanted,
     )
 
 

@@ -7,8 +7,10 @@ from .diff import Comparison, Diff, YesNo
 from .wording import as_markdown, bullets, figure, grid, one_line, wrapped
 
 HEADLINE_HEADERS = ["task", "model", "headline", "score", "questions"]
-HEADLINE_CAPTION = "Each task's own headline. Those of different protocols must not be subtracted."
-_PAIR_HEADERS = ["pair", "protocols", "metric", "shared", "score", "A - B", "95% interval"]
+HEADLINE_CAPTION = (
+    "Each run's own score, on all its questions. Different tasks' scores do not compare."
+)
+_PAIR_HEADERS = ["pair", "differ in", "metric", "shared", "score", "A - B", "95% interval", "p"]
 SUMMARY_CAPTION = (
     "Both sides on their shared questions. Intervals are clustered by paper or dialogue."
 )
@@ -23,12 +25,25 @@ def headline_rows(result: Diff) -> Iterator[list[str]]:
 
 def interval(pair: Comparison) -> str:
     if pair.ci95:
-        return f"[{pair.ci95[0]:+.4f}, {pair.ci95[1]:+.4f}]"
+        return f"[{pair.ci95[0]:+.3f}, {pair.ci95[1]:+.3f}]"
     return "N/A" if pair.varies else "no variation"
 
 
-def protocols(pair: Comparison) -> str:
-    return "same protocol" if pair.same_protocol else "different protocols"
+def differing(pair: Comparison) -> str:
+    """What parts the sides: the protocol, or else the one or few things that a study varies."""
+    if pair.a != pair.b or pair.differences.keys() & {"version", "definition", "split"}:
+        return "protocol"
+    return ", ".join(pair.differences) or ("model" if pair.model_a != pair.model_b else "nothing")
+
+
+def p_value(pair: Comparison) -> str:
+    return (
+        "N/A"
+        if pair.p_value is None
+        else "<.001"
+        if pair.p_value < 0.001
+        else f"{pair.p_value:.3f}"
+    )
 
 
 def remarks(result: Diff) -> tuple[list[str], list[list[str]]]:
@@ -92,10 +107,11 @@ def diff_text(result: Diff, markdown: bool = False) -> str:
         table(headline_rows(result), HEADLINE_HEADERS, [32, 28, 14]),
     ]
     if result.comparisons:
-        parts += [paragraph(SUMMARY_CAPTION), table(_pair_rows(result), _PAIR_HEADERS, [25, 9, 11])]
+        parts += [paragraph(SUMMARY_CAPTION), table(_pair_rows(result), _PAIR_HEADERS, [18, 9, 11])]
     general, own = remarks(result)
     titles = (
-        f"Pair {number}. {pair.label_a} (A) against {pair.label_b} (B): {protocols(pair)}"
+        f"Pair {number}. {pair.label_a} (A) against {pair.label_b} (B)"
+        + ": different protocols" * (differing(pair) == "protocol")
         for number, pair in enumerate(result.comparisons, 1)
     )
     for title, lines in zip(["Notes", *titles], [general, *own], strict=True):
@@ -107,9 +123,8 @@ def diff_text(result: Diff, markdown: bool = False) -> str:
 def _pair_rows(result: Diff) -> Iterator[list[str]]:
     """Two rows for a pair, one for each side."""
     for number, pair in enumerate(result.comparisons, 1):
-        protocol = "same" if pair.same_protocol else "different"
-        a = [f"{number}A {pair.label_a}", protocol, pair.metric]
-        difference = [figure(pair.delta, "+"), interval(pair)]
+        a = [f"{number}A {pair.label_a}", differing(pair), pair.metric]
+        difference = [figure(pair.delta, "+"), interval(pair), p_value(pair)]
         yield [*a, f"{pair.n_shared}/{pair.n_a}", figure(pair.score_a), *difference]
         b = [f"{number}B {pair.label_b}", "", ""]
         yield [*b, f"{pair.n_shared}/{pair.n_b}", figure(pair.score_b)]

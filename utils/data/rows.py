@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from ..messages import SeekqaError
-from .fields import Record, numbered, rows_of
+from .fields import Record, numbered, require_unique, rows_of
 from .files import MAX_BYTES, json_values, read_file
 
 _ID_CELL = re.compile(
-    r'(?:^|[,;\t]) *"?(?:id|qid|question_id|idx)"? *(?:[,;\t]|\s*$)', re.IGNORECASE
+    r'(?:^|[,;\t]) *"?(?:id|qid|question_id|idx|quac_dialog_id)"? *(?:[,;\t]|\s*$)', re.IGNORECASE
 )
 _QUOTED_CELL = re.compile(r'"(?:[^"]|"")*"')
 # A list of texts, objects or lists, or a tuple of texts, as pandas writes one into a cell.
@@ -95,6 +95,24 @@ def read_rows(
     """
     content = read_file(path, parse=lambda *file: own_form(*file) or _json_or_table(*file))
     return _as_rows(content.values, str(path), value_keys), content.sha256
+
+
+def read_rewrites(path: Path) -> tuple[dict[str, str], str]:
+    """Each question's new wording, and the file's sha256."""
+    keys, pairs = ("rewrite", "question", KEYED_VALUE), []
+    rows, sha256 = read_rows(path, keys)
+    for row in rows:
+        fields = row.fields = {name.lower(): value for name, value in row.fields.items()}
+        if "quac_dialog_id" in fields:  # CANARD's, whose turns count from 1
+            if not (turn := row.reply("question_no")).isdecimal():
+                row.fail(f"its Question_no is {turn!r}, and no number")
+            fields["id"] = f"{row.text('quac_dialog_id')}_q#{int(turn) - 1}"
+        key, identifier = next((key for key in keys if key in fields), None), row_id(row)
+        if not (key and identifier and row.reply(key).strip()):
+            row.fail("it lacks an id or a text", "A row needs `id`, and `question` or `rewrite`.")
+        pairs.append((identifier, row.reply(key)))
+    require_unique((identifier for identifier, _ in pairs), "question", str(path))
+    return dict(pairs), sha256
 
 
 def given_rows(rows: Any, name: str) -> list[Record]:

@@ -14,6 +14,7 @@ from datasets import Dataset
 from ..data.corpora import CAPTIONED_QASPER, QASPER, QUAC, Corpus, Paper
 from ..data.files import full_path
 from ..data.rankings import Context, read_contexts
+from ..data.rows import read_rewrites
 from ..data.sources import DataFile, Loaded, load, split_of_lone_file
 from ..messages import SeekqaError, log
 from ..protocols.contexts import FIXED_TEXTS, RANKERS, under_title
@@ -150,6 +151,8 @@ def problems_of_settings(config: Config, splits: Splits, docs: Dataset) -> Itera
             f"it cannot take history_turns={setup.history_turns}, since {reason}. Use quac, "
             "quac_all_turns, quac_instructed or quac_own_history."
         )
+    if setup.questions and not {"id", "question"} <= set(docs.column_names):
+        yield "it cannot take `questions`, since its questions have no ids. Use qasper_full."
     if setup.own_history and not _has_every_turn(docs):
         yield (
             "own_history needs every turn of each dialogue, in order and with its whole history. "
@@ -228,6 +231,23 @@ def choose_contexts(given: Content, docs: Sequence[Doc], papers: Sequence[Paper]
         log.warning(f"{given} names {len(unknown)} questions that the data lacks: {unknown[0]!r}.")
     chosen |= {key: [] for key in missing}
     return Contexts(Content.hashed(path.name, sha256), by_question, chosen)
+
+
+def with_rewrites(docs: Dataset, given: Content) -> tuple[Dataset, Content]:
+    """A doc that has a rewrite keeps its old wording as `original_question`."""
+    rewrites, sha256 = read_rewrites(path := full_path(given.name))
+    rows = docs.to_list()
+    for row in rows:
+        row["original_question"] = row["question"] if row["id"] in rewrites else None
+        row["question"] = rewrites.get(row["id"], row["question"])
+    if not (count := sum(row["id"] in rewrites for row in rows)):
+        raise SeekqaError(
+            f"{given} has none of the {len(rows)} questions. Check `split`: CANARD's train and dev "
+            "come from QuAC's train split, and its test from QuAC's validation."
+        )
+    if count < len(rows):
+        log.warning(f"{given} rewrites {count} of the {len(rows)} questions. Only those are asked.")
+    return to_dataset(rows), Content.hashed(path.name, sha256)
 
 
 def with_last_turns(doc: Doc, turns: int | None) -> Doc:

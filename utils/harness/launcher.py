@@ -24,7 +24,7 @@ _BUILTIN_QASPER = Path(lm_eval.tasks.__file__).parent / "qasper"
 def run(arguments: Sequence[str]) -> None:
     if "hf-fast" not in model_registry:  # by name, so that other backends need no torch
         model_registry.register("hf-fast", target="seekqa.fast.model:FastHFLM")
-    with preset_command_line(["seekqa", "run", *arguments], _configure, _task_manager, Saver):
+    with preset_command_line(["seekqa", "run", *arguments], _configure, task_manager, Saver):
         cli_evaluate()
 
 
@@ -44,7 +44,7 @@ def _configure(config: Any, has_batch_size: bool) -> None:
         ) from None
 
 
-def _task_manager(tasks: str | list[str], include_path: str | None, **options: Any) -> TaskManager:
+def task_manager(tasks: str | list[str], include_path: str | None, **options: Any) -> TaskManager:
     """Index lm-eval's thousands of tasks only if something but the included is asked for."""
     paths = [tasks_path()]
     if include_path and Path(include_path).resolve() != paths[0]:

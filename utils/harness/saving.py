@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from lm_eval.loggers import EvaluationTracker
+from lm_eval.utils import simple_parse_args_string
 
 from ..messages import SeekqaError, log
 from ..records.credentials import Secrets
@@ -22,7 +23,8 @@ class Saver(EvaluationTracker):
 
     def save_results_aggregated(self, results: dict[str, Any], samples: Any = None) -> None:
         """With the samples. lm-eval writes into a draft folder, from which the files are moved."""
-        args = results["config"]["model_args"] or {}
+        if isinstance(args := results["config"]["model_args"] or {}, str):
+            args = results["config"]["model_args"] = simple_parse_args_string(args)
         secrets = Secrets(args)
         for holder in [*(task.get("metadata") or {} for task in results["configs"].values()), args]:
             secrets.hide_in(holder, args)  # lm-eval copies the model args to every task

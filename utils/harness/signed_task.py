@@ -28,7 +28,7 @@ from ..records.setup import Setup, Share, chat_mode, refuse_slips, signature
 from ..records.states import REPLY_RULES, Question, count_states, review, warnings_of
 from .asking import Exchange, FollowUp, Progress
 from .definition import Config, lm_eval_config, with_inherited_metadata
-from .docs import Splits, load_splits, problems_of_settings
+from .docs import Splits, load_splits, problems_of_settings, to_dataset, with_rewrites
 from .saving import Saver
 from .trial import Trial
 
@@ -177,6 +177,7 @@ class SignedTask(ConfigurableTask):
             split: Content(file.records_sha256, file.sha256[:12])
             for split, file in self.dataset.files.items()
         }
+        among_all = sorted(self._kept_rows[row] for row in rows)
         measured: dict[str, Any] = {
             "version": str(self.yaml["metadata"].get("version", "Yaml")),  # lm-eval's word for none
             "definition": self.description.definition,
@@ -184,8 +185,8 @@ class SignedTask(ConfigurableTask):
             "data": files.pop(self.split),
             "train": next(iter(files.values()), None),
             "origin": self.dataset.origin,
-            "docs": Share(len(rows), len(self.eval_docs)),
-            "doc_choice": "all" if len(rows) == len(self.eval_docs) else digest(sorted(rows)),
+            "docs": Share(len(rows), len(self.all_docs)),
+            "doc_choice": "all" if len(rows) == len(self.all_docs) else digest(among_all),
             "context": None,
             "seekqa": __version__,
         }
@@ -248,6 +249,29 @@ class SignedTask(ConfigurableTask):
     @cached_property
     def eval_docs(self) -> Dataset:
         """Cached, since lm-eval asks for them four times."""
+        is_whole = len(self._kept_rows) == len(self.all_docs)
+        return (
+            self.all_docs
+            if is_whole
+            else to_dataset(self.all_docs.select(self._kept_rows).to_list())
+        )
+
+    @cached_property
+    def _kept_rows(self) -> list[int]:
+        """Those that `questions` and `clusters` leave. A hash orders the clusters in every run."""
+        docs, key = self.all_docs, self.yaml.get("cluster") or "title"
+        rows = list(range(len(docs)))
+        if self.setup.questions:
+            rows = [row for row, old in enumerate(docs["original_question"]) if old is not None]
+        if self.setup.clusters:
+            clusters = list(docs[key])
+            ordered = sorted({clusters[row] for row in rows}, key=lambda one: str(digest([one])))
+            kept = set(ordered[: self.setup.clusters])
+            rows = [row for row in rows if clusters[row] in kept]
+        return rows
+
+    @cached_property
+    def all_docs(self) -> Dataset:
         docs = self.make_docs(self.split) if len(self.dataset[self.split]) else []
         if not len(docs):
             kind = f" with {self.yaml['asks_only']}" if self.yaml.get("asks_only") else ""
@@ -257,6 +281,9 @@ class SignedTask(ConfigurableTask):
             )
         for problem in problems_of_settings(self.yaml, self.dataset, docs):
             raise SeekqaError(f"{self.yaml['task']}: {problem}")
+        if self.setup.questions:
+            docs, signed = with_rewrites(docs, self.setup.questions)
+            self.setup = replace(self.setup, questions=signed)
         return docs
 
     def validation_docs(self) -> Dataset:

@@ -59,10 +59,10 @@ class SeekqaTask(SignedTask):
 
     @cached_property
     def eval_docs(self) -> Dataset:
-        docs = super().eval_docs
         self.yaml["cluster"] = self.yaml.get("cluster") or f"{self.dataset.corpus.unit}_id"
-        for problem in problems_of_docs(docs, self.yaml["cluster"]):
+        for problem in problems_of_docs(self.all_docs, self.yaml["cluster"]):
             raise SeekqaError(f"{self.yaml['task']}: {problem}")
+        docs = super().eval_docs
         if not self.yaml.get("takes_context"):
             return docs
         rows, top = docs.to_list(), self.setup.top_passages
@@ -207,12 +207,13 @@ class SeekqaTask(SignedTask):
             if not request.goes_on:
                 return []
             doc, reply = request.doc, first_text(self.filtered(request.doc, request.resps)[0])
-            pair = {"question": doc["question"], "answer": self.scoring.answer(reply)}
+            question = doc.get("original_question") or doc["question"]
+            pair = {"question": question, "answer": self.scoring.answer(reply)}
             failed = doc.get("failed_turns", 0) + bool(request.results[0].error)
             fields = {"failed_turns": failed} if failed else {}
             return [next_turn(request.conversation, history=[*doc["history"], pair], **fields)]
 
-        needed = conversations(self.eval_docs.to_list(), chosen)
+        needed = conversations(self.all_docs.to_list(), chosen)
         size = sum(len(conversation.turns) for conversation in needed)
         return Plan([*map(next_turn, needed)], chosen, size, follow_up)
 

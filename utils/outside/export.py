@@ -15,6 +15,7 @@ from ..data.corpora import QASPER
 from ..data.files import full_path, write_output
 from ..harness.asking import REPLY_LENGTH_ALIASES
 from ..harness.loading import load_task
+from ..harness.signed_task import first_text
 from ..harness.task import SeekqaTask
 from ..messages import SeekqaError
 from ..protocols.contexts import gold_passages
@@ -53,15 +54,24 @@ def exported(
     gen_kwargs: Mapping[str, Any] | None = None,
     limit: int | None = None,
     qrels: bool = False,
+    targets: bool = False,
     **settings: Any,
 ) -> Iterator[Any]:
     task = load_task(name, settings, include_path)
     limit = None if limit is None else positive("limit", limit)
-    return _qrels(task, limit) if qrels else _rows(task, openai_batch, gen_kwargs or {}, limit)
+    return (
+        _qrels(task, limit)
+        if qrels
+        else _rows(task, openai_batch, gen_kwargs or {}, limit, targets)
+    )
 
 
 def _rows(
-    task: SeekqaTask, openai_batch: str | None, gen_kwargs: Mapping[str, Any], limit: int | None
+    task: SeekqaTask,
+    openai_batch: str | None,
+    gen_kwargs: Mapping[str, Any],
+    limit: int | None,
+    targets: bool,
 ) -> Iterator[Row]:
     if task.setup.own_history:
         raise SeekqaError(
@@ -95,16 +105,31 @@ def _rows(
             "until": stops_of(generation),
         }
         row |= {"prompt_tokens": counts[-1]} if counter else {}
+        row |= {"completion": _completion(task, doc), "answers": doc["answers"]} if targets else {}
+        row |= {"items": doc["items"]} if "items" in doc else {}
         texts = task.contexts and task.contexts.ranking(doc, task.setup.top_passages)
         yield row | _source(doc, by_id) | ({} if texts is None else {"context": texts})
     if counter:
         print(f"seekqa: {len(counts):,} prompts, {sum(counts):,} prompt tokens", file=sys.stderr)
 
 
+def _completion(task: SeekqaTask, doc: Doc) -> str:
+    """What would follow the prompt if the doc were a shot."""
+    shots = task.config.fewshot_config
+    target = task.doc_to_target(doc, shots.doc_to_target)
+    return f"{' ' if task.config.gen_prefix else shots.target_delimiter}{first_text(target)}"
+
+
 def _source(doc: Doc, records: dict[str, Any]) -> Row:
     """What a pipeline needs to build its own prompt, field by field so that no answer slips in."""
     if paper := records.get(doc.get("paper_id", "")):
         fields = {key: paper[key] for key in ("title", "abstract")}
+        fields["passage_sections"] = [
+            part["name"]
+            for part in paper["sections"]
+            for text in part["paragraphs"]
+            if text.strip()
+        ]
         return fields | {"passages": passages(paper), "passage_ids": passage_ids(paper)}
     if dialogue := records.get(doc.get("dialogue_id", "")):
         fields = {key: dialogue[key] for key in ("title", "background", "section_title", "passage")}

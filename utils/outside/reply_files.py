@@ -58,7 +58,7 @@ def replies_by_id(
     # A request that failed may have been sent again, in any order and any number of times.
     kept_ones = [item for item in replies if not item.reply.error or item.is_sample]
     answered = {item.id for item in kept_ones}
-    replies = kept_ones + [*{item.id: item for item in replies if item.id not in answered}.values()]
+    replies = [*kept_ones, *{item.id: item for item in replies if item.id not in answered}.values()]
     # A samples file repeats each question under every filter of its task.
     filters = [
         item.row.fields.get("filter") if item.is_sample else wanted_filter for item in replies

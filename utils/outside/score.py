@@ -34,6 +34,7 @@ from .reply_files import ReplyRow, read_replies, replies_by_id
 _EVIDENCE = "predicted_evidence"
 _MOST_OTHER_WORDS = 0.2  # of a context; a pipeline may add labels, or cut a word in two
 _IDS_LISTED = 5
+_AS_ASKED = ("context", "history", "question", "original_question")
 
 
 def score(
@@ -112,7 +113,7 @@ def score(
         "data_sha256": loaded.dataset.files[loaded.split].sha256,
         "origin": setup.origin,
         "n": len(questions),
-        "total": len(docs),
+        "total": len(loaded.all_docs),
         "scores": scores,
         "stderr": {name: figures[f"{name}_stderr"] for name in scores},
         "missing_as_zero": {key: value * len(scored) / len(docs) for key, value in own.items()},
@@ -199,9 +200,7 @@ def _question(task: SeekqaTask, number: int, doc: Doc, reply: ReplyRow, shown: S
     scoring, fields = task.scoring, reply.row.fields
     doc = with_last_turns(doc, task.setup.history_turns)
     if reply.is_sample:  # its run may have chosen the context or the history
-        doc = doc | {
-            key: fields["doc"][key] for key in ("context", "history") if key in fields["doc"]
-        }
+        doc = doc | {key: fields["doc"][key] for key in _AS_ASKED if key in fields["doc"]}
     text: Any = reply.reply.text.replace("\n", " ") if reply.is_whole_answer else reply.reply.text
     if reply.is_authors and scoring.score_prediction:
         fields |= {"predicted_answer": text} if reply.is_whole_answer else {}
@@ -244,6 +243,7 @@ def _is_own_sample(task: SeekqaTask, doc: Doc, reply: ReplyRow) -> bool:
     # A budget keeps only a start of the context, and the `context` setting replaces it.
     if task.description.takes_context or doc["context"].startswith(logged.get("context", "")):
         doc = doc | {"context": logged.get("context")}
+    doc = doc | ({"question": logged["question"]} if logged.get("original_question") else {})
     if any(logged.get(key, value) != value for key, value in doc.items() if key != "stop_seed"):
         return False
     # The window may have trimmed the context, and shots or a template may stand around the text.
@@ -284,7 +284,7 @@ def _save(
         },
         "configs": {"task": name, "metadata": metadata},
         "higher_is_better": task.higher_is_better(),
-        "n-samples": {"original": len(task.eval_docs), "effective": len(questions)},
+        "n-samples": {"original": len(task.all_docs), "effective": len(questions)},
         "task_hashes": "none",  # lm-eval's hash is of the prompts, which are not known
     }
     results: dict[str, Any] = {key: {name: value} for key, value in by_task.items()}
@@ -307,7 +307,7 @@ def score_text(result: dict[str, Any]) -> str:
         f"{result['task']} (version {result['version']}{label}), {result['origin']} data, "
         f"{result['split']} split: {result['n']} of {result['total']} questions scored"
     ]
-    if result["origin"] != "official" or result["missing"]:
+    if result["origin"] != "official" or result["n"] < result["total"]:
         lines.append("These are not benchmark scores.")
     after = [
         f"With missing predictions counted as 0, as the authors' script does: {name} {value:.4f}"

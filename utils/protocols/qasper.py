@@ -6,15 +6,17 @@ from urllib.parse import quote
 from ..data.corpora import Annotation, Paper, Question
 from ..messages import SeekqaError
 from ..metrics.formulas import best_f1, squad_tokens
-from .scoring import Doc, Metric
+from .scoring import Doc, Metric, each_against_the_others
 
 UNANSWERABLE = "Unanswerable"
 
-ANSWER_F1 = Metric(
-    "answer_f1",
-    lambda doc, answer: best_f1(answer, doc["annotator_answers"], squad_tokens),
-    references="annotator_answers",
-)
+
+def _answer_f1(doc: Doc, answer: str) -> float:
+    return best_f1(answer, doc["annotator_answers"], squad_tokens)
+
+
+_HUMAN = each_against_the_others("annotator_answers", _answer_f1)
+ANSWER_F1 = Metric("answer_f1", _answer_f1, references="annotator_answers", human=_HUMAN)
 
 
 def title_and_abstract(paper: Paper) -> str:

@@ -9,7 +9,7 @@ from ..data.fields import Record
 from ..metrics.answer import first_line, lenient_lines, spoken
 from ..metrics.lenient import abstains, plain, unwrapped
 from .qasper import annotated_doc, group_fields, title_and_abstract
-from .scoring import Doc, Metric, Scores, scorer
+from .scoring import Doc, Metric, Scores, each_against_the_others, scorer
 
 _NOUN = r"(?:passages?|paragraphs?|items?)"
 _NUMBER = rf"(?:{_NOUN}:? )?[\[#]?(?<![^\W_])\d+(?![^\W_]|%)\]?"
@@ -175,7 +175,7 @@ _lenient_answer = partial(lenient_numbers, abstention=_NONE)
 @scorer(
     answer=first_line,
     is_settled=numbers_are_settled,
-    metric=Metric("evidence_f1", _evidence_f1),
+    metric=Metric("evidence_f1", _evidence_f1, human=each_against_the_others("evidence", _best_f1)),
     lenient_answer=_lenient_answer,
     abstention=_NONE,
     gold_spans=lambda doc: [],

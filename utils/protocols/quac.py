@@ -91,6 +91,7 @@ _OFFICIAL_F1 = Metric(
     lambda doc, answer: system_f1(answer, doc["answers"]),
     counts=lambda doc: human_f1(doc["answers"]) >= MIN_HUMAN_F1,
     why_uncounted=f"their human F1 is below {MIN_HUMAN_F1}",
+    human=lambda doc: human_f1(doc["answers"]),
 )
 _answer = partial(first_line, stop=_STOP)
 _lenient_answer = partial(lenient_answer, abstention=NO_ANSWER, stop=_STOP)

@@ -25,6 +25,7 @@ class Metric:
     references: str = "answers"  # the doc field that it scores against
     counts: Callable[[Doc], bool] = lambda doc: True
     why_uncounted: str = "the scorer gives them no value"
+    human: Callable[[Doc], float | None] | None = None  # by the rule of the data set's paper
 
     def value(self, doc: Doc, answer: str) -> float | None:
         return self.score(doc, answer) if self.counts(doc) else None
@@ -59,6 +60,23 @@ class Scoring:
     score_prediction: Callable[[Doc, Record], Scores] | None = None
     # The reply that would say the same as such a row, if the row does not hold one.
     prediction_text: Callable[[Doc, Record], str] | None = None
+
+
+def each_against_the_others(
+    field: str, score: Callable[[Doc, Any], float]
+) -> Callable[[Doc], float | None]:
+    """QASPER's human figure, for a question with at least three references."""
+
+    def human(doc: Doc) -> float | None:
+        own = doc[field]
+        scores = [
+            score(doc | {field: own[:at] + own[at + 1 :]}, one)
+            for at, one in enumerate(own)
+            if own[2:]
+        ]
+        return sum(scores) / len(scores) if scores else None
+
+    return human
 
 
 def scorer(**declared: Any) -> Callable[[AnyScorer], AnyScorer]:

@@ -29,7 +29,7 @@ from .setting import (
 PAPER, ORACLE = Content("paper", "paper"), Content("evidence", "evidence")
 OUTSIDE = "outside"
 _GIVEN = {"split", "stop_seed", "window", "trim", "own_history", "model_name", "step"}
-_GIVEN |= {"ignore_faults"}
+_GIVEN |= {"ignore_faults", "clusters"}
 
 
 class Share(NamedTuple):
@@ -91,7 +91,7 @@ class Setup:
     max_gen_toks: int | None = _always(Role.ASKED, "the most tokens of a reply", whole_number)
     gen_overrides: str | None = _always(Role.ASKED, "a hash of other changes by --gen_kwargs")
     definition: str | None = _always(Role.MEASURED, "a hash of the YAML", is_follower=True)
-    split: str | None = _always(Role.MEASURED, "validation (the default) or test")
+    split: str | None = _always(Role.MEASURED, "validation (the default), test or train")
     backend_cuts: str | None = _always(Role.FACT, "whether the backend may cut a prompt")
     forced: str | None = _setting(Role.ASKED, "what the backend did otherwise than it was asked")
     think_end_token: str | None = _setting(Role.ASKED, "a hash of the text that ends reasoning")
@@ -104,6 +104,7 @@ class Setup:
     context: Content | None = _studied(
         "what qasper_full shows: paper, title, abstract, evidence, bm25 or a file", content, PAPER
     )
+    questions: Content | None = _studied("a file of rewritten questions", content, unset="original")
     top_passages: int | None = _studied("the most passages of a ranking", positive, unset="all")
     history_turns: int | None = _studied("the most earlier turns", at_least(0), unset="all")
     budget: int | None = _studied("the most tokens of a context", positive)
@@ -111,6 +112,7 @@ class Setup:
         Role.MODEL, "the tokenizer that counted the budget", content, is_follower=True
     )
     made_by: str = _setting(Role.ASKED, f"lm-eval or {OUTSIDE}", default="lm-eval")
+    clusters: int | None = _setting(Role.FACT, "ask only N papers or dialogues", positive)
     corrected: str | None = _setting(Role.FACT, "what the pack changed to keep to the protocol")
     prompts: str | None = _setting(Role.FACT, "a hash of the prompts that were sent")
     seekqa: str | None = _setting(Role.FACT, "the version of seekqa that made the run")

@@ -16,14 +16,14 @@ from ..protocols.scoring import Metric
 from ..records.description import digest
 from ..records.setting import UNKNOWN, Role
 from ..records.setup import SETTINGS, names_of
-from .run import IncomparableError, Run
+from .run import IncomparableError, Run, is_mean, metrics_of
 
 Values = dict[str, Any]  # by the name of a setting
 
 NOTHING_TRIMMED = "any (nothing trimmed)"  # stands for a window that made no difference
 WINDOW = ("window", "trim")
 # Like the settings that are declared as followers, these mostly follow from other things.
-_FOLLOWERS = {"weights", "commit", "answered", "served", "questions"} | {
+_FOLLOWERS = {"weights", "commit", "answered", "served", "references"} | {
     name for name, setting in SETTINGS.items() if setting.is_follower
 }
 
@@ -173,7 +173,7 @@ def _ask_alike(a: Run, b: Run) -> bool:
     return all(a.setup[name] == b.setup[name] for name in names_of(Role.QUESTIONS))
 
 
-def common_metric(a: Run, b: Run) -> tuple[str, Metric | None]:
+def common_metric(a: Run, b: Run, wanted: str | None = None) -> tuple[str, Metric | None]:
     """The metric on which two runs are paired: its name, and its formula if the pack has one."""
     first, second = a.description, b.description
     if first.corpus != second.corpus:
@@ -181,7 +181,19 @@ def common_metric(a: Run, b: Run) -> tuple[str, Metric | None]:
             f"{a.task} and {b.task} are on different data sets, so they have no shared questions. "
             "Pick two QASPER tasks or two QuAC tasks."
         )
-    by_values = first.scorer == second.scorer or not (first.packs_scorer and second.packs_scorer)
+    if wanted and wanted != getattr(first.scoring.common_metric, "name", None):
+        if not all(wanted in metrics_of(run) and is_mean(run, wanted) for run in (a, b)):
+            both = ", ".join(
+                name for name in metrics_of(a) if name in metrics_of(b) and is_mean(a, name)
+            )
+            raise IncomparableError(
+                f"{a.task} and {b.task} cannot be paired on {wanted}. Use: {both}."
+            )
+        own = first.scoring.metric
+        return wanted, own if own and own.name == wanted and first.scorer == second.scorer else None
+    by_values = not wanted and (
+        first.scorer == second.scorer or not (first.packs_scorer and second.packs_scorer)
+    )
     if by_values and not (first.per_annotation or second.per_annotation):
         for name in first.averaged:
             if name in second.averaged:
@@ -233,7 +245,7 @@ def study_keys(runs: Sequence[Run]) -> dict[Run, Values]:
     return {
         run: {name: run.setup[name] for name in ("split", *names_of(Role.QUESTIONS))}
         | {"scorer": parts(run, ["process_results", "version", "metric_list", "cluster"])}
-        | ({"questions": _questions_hash(run)} if own_docs else {})
+        | ({"references": _questions_hash(run)} if own_docs else {})
         for run in runs
     }
 

@@ -21,13 +21,13 @@ def count_questions(run: Run) -> int:
     return len(run.questions if _has_ids(run) else _by_wording(run))
 
 
-def paired(a: Run, b: Run) -> list[Pair]:
-    name, formula = common_metric(a, b)
+def paired(a: Run, b: Run, wanted: str | None) -> list[Pair]:
+    name, formula = common_metric(a, b, wanted)
     has_own_scorer = not (a.description.packs_scorer and b.description.packs_scorer)
     alike = scored_alike(a, b)
 
     def score(run: Run, doc: Doc, question: Question) -> Any:
-        if has_own_scorer:
+        if has_own_scorer or (wanted and not formula):
             return value_of(run, question, name)
         if alike and name in question.values and question.doc["answers"] == doc["answers"]:
             return question.values[name]

@@ -29,21 +29,21 @@ RunSource = str | Path | Mapping[str, Any]
 Saved = Mapping[str, Any]
 
 
-def read_all(sources: Iterable[Any], notes: list[str]) -> list[Run]:
+def read_all(sources: Iterable[Any], notes: list[str], keeps_text: bool = False) -> list[Run]:
     """Every run in the sources, or in lists of them. A note names each file that is left out."""
     runs: list[Run] = []
     named: dict[Path, bool] = {}  # whether the user named the file itself, and not its folder
     for given in sources:
         for source in given if isinstance(given, list | tuple) else [given]:
             if not isinstance(source, str | Path):
-                runs += read_runs(source).values()
+                runs += read_runs(source, keeps_text).values()
                 continue
             for path in results_paths(source, notes):
                 is_named = path.name == Path(source).name
                 named[path.resolve()] = is_named or named.get(path.resolve(), False)
     for path, is_named in named.items():
         try:
-            runs += read_runs(path).values()
+            runs += read_runs(path, keeps_text).values()
         except SeekqaError as error:
             if is_named:
                 raise

@@ -50,6 +50,8 @@ def _explanations(run: Run, question: Question) -> Iterator[str]:
         yield why
     if "context" in setup.labelled:
         yield _CONTEXTS.get(str(setup.context), f"The context came from the file {setup.context}.")
+    if original := question.doc.get("original_question"):
+        yield f"It was asked: {question.doc['question']} The original wording is: {original}"
     if setup.top_passages:
         yield f"At most its first {setup.top_passages} passages were given (top_passages)."
     if setup.history_turns is not None:

@@ -1,6 +1,5 @@
 """A report's sections, each one task or a pair of runs, with their groups and baselines."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from ...runs.run import Run, Total, is_mean, lenient_answer_of, value_of
 from ..cautions import cautions_of
 from ..diff import Comparison
 from ..table.cells import Estimate, estimate
+from ..table.derived import first_sentence
 from ..wording import natural_order
 
 
@@ -69,7 +69,9 @@ class Section:
     @classmethod
     def of_comparison(cls, pair: Comparison) -> "Section":
         names = (f"{run.model} on {run.task}" for run in pair.runs)
-        return cls(pair.runs, tuple(names), *common_metric(*pair.runs), pair.pairs, pair)
+        return cls(
+            pair.runs, tuple(names), *common_metric(*pair.runs, pair.wanted), pair.pairs, pair
+        )
 
     def lenient_scores(self, entry: Pair) -> list[float | None]:
         """By the formula and references of the scores beside them. None if that is not known."""
@@ -134,7 +136,3 @@ class Section:
             yield f"baseline: always {word}", [score(*[word] * len(own)) for own in sides]
         firsts = ([first_sentence(question.context) for question in own] for own in sides)
         yield "baseline: the context's first sentence", [score(*own) for own in firsts]
-
-
-def first_sentence(context: str) -> str:
-    return re.split(r"(?<=[.!?])\s|\n", context.lstrip(), maxsplit=1)[0].rstrip()

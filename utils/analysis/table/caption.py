@@ -9,6 +9,7 @@ from ...records.setup import ORACLE
 from ..cautions import ANSWER_TYPE_NOTE, Caution, summed_up
 from ..wording import phrases, spellings
 from .cells import Cell
+from .derived import HUMANS
 from .study import Study
 
 _LETTERS = [*ascii_lowercase, *map("".join, product(ascii_lowercase, repeat=2))]
@@ -53,7 +54,7 @@ class Caption:
 
     def size(self, cells: list[Cell]) -> str:
         """The number of questions, if these cells have one."""
-        sizes = {cell.n for cell in cells}
+        sizes = {cell.n for cell in cells if cell.levels["model"] != HUMANS}
         is_one = len(sizes) == 1 and not self._study.is_by_group
         return f" ({sizes.pop():,} questions)" if is_one else ""
 
@@ -95,6 +96,8 @@ class Caption:
         if cell.runs > 1:
             spread = "" if self._is_of_figure else ", with their standard deviation (sd)"
             texts.append(f"mean of {cell.runs} runs{spread}")
+        if cell.levels["model"] == HUMANS:
+            texts.append(f"each annotator against the others, on {cell.n:,} questions; not ranked")
         if not (cell.varies or self._is_of_figure):
             texts.append("no variation, and so no interval")
         return [*cell.cautions, *(Caution(text, text) for text in texts)]

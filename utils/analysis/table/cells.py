@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cache
 from statistics import fmean, stdev
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
@@ -15,7 +15,7 @@ from ...metrics.statistics import Items, varies
 from ...records.states import Finding, Question, count_states
 from ...runs.comparing import Values
 from ...runs.files import NoSamplesError
-from ...runs.groups import groups_of
+from ...runs.groups import GROUPINGS, groups_of
 from ...runs.run import IncomparableError, Run, Total, clustered_values
 from ..cautions import Caution, as_text
 
@@ -58,6 +58,10 @@ class Cell:
     cautions: list[Caution]
     run: Run = field(repr=False)  # the first of its draws
     levels: Values = field(repr=False)  # its task, metric and model, and the settings that place it
+    values: Items | None = field(repr=False)
+    delta: float | None = None  # its score minus the control's
+    p_value: float | None = None
+    against: str = ""  # "above" or "below" the control, if a test can tell
 
     def to_dict(self) -> dict[str, Any]:
         public = {item.name: getattr(self, item.name) for item in fields(self) if item.repr}
@@ -70,6 +74,7 @@ class Table:
     by: str | None
     row_settings: list[str]  # those that tell rows apart, beside the model
     notes: list[str]
+    control: str | None = None  # what the cells are tested against
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
@@ -79,7 +84,9 @@ class Table:
         import pandas
 
         frame = pandas.DataFrame(self.to_dict()["cells"])
-        frame = frame.astype(dict.fromkeys(["score", "low", "high", "spread"], float))
+        frame = frame.astype(
+            dict.fromkeys(["score", "low", "high", "spread", "delta", "p_value"], float)
+        )
         frame.attrs["notes"] = self.notes
         return frame
 
@@ -132,6 +139,33 @@ def ranks(
     worse = statistics.holm_rejected(p_values, family=math.comb(len(scores), 2))
     tested = {row: "worse" if row in worse else "tied" for row in p_values}
     return dict.fromkeys(scores, "untested") | tested | dict.fromkeys(leaders, "best")
+
+
+def against_controls(cells: list[Cell], controls: list[Run]) -> list[Cell]:
+    """Test each cell against the control of its model, on the same questions."""
+
+    def kind(cell: Cell) -> object:
+        setup, group = cell.run.setup, cell.by if set(cell.levels) & set(GROUPINGS) else None
+        task = cell.run.description.parent or cell.task
+        return cell.levels["model"], task, cell.metric, group, setup.data, setup.doc_choice
+
+    candidates, tests = [cell for cell in cells if cell.run in controls], {}
+    for place, cell in enumerate(cells):
+        own = [control for control in candidates if kind(control) == kind(cell)]
+        own = [control for control in own if control.by == cell.by] or own
+        if len(own) > 1:
+            raise SeekqaError(f"--against fits {len(own)} runs of {cell.model}. Add a condition.")
+        if own and cell.run not in controls and cell.values and own[0].values:
+            delta = (cell.score or 0) - (own[0].score or 0)
+            tests[place] = delta, statistics.paired_p_value(cell.values, own[0].values)
+    if not tests:
+        raise SeekqaError("No run has a control with samples on its questions. Try --shared.")
+    p_values = {place: p for place, (_, p) in tests.items() if p is not None}
+    told_apart, cells = statistics.holm_rejected(p_values, len(p_values)), cells[:]
+    for place, (delta, p_value) in tests.items():
+        side = ("above" if delta > 0 else "below") * (place in told_apart)
+        cells[place] = replace(cells[place], delta=delta, p_value=p_value, against=side)
+    return cells
 
 
 @dataclass

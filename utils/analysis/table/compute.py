@@ -16,8 +16,8 @@ from ...runs.run import ABSTAINED, Run, Total, metrics_of, reading_order, total_
 from ...runs.saved import RunSource, read_all
 from ..cautions import EARLIER_RULE, cautions_of, doubts
 from ..wording import listed, model_names, natural_order, phrases
-from . import layout
-from .cells import Cell, Extracts, Split, Table, estimate, ranks
+from . import derived, layout
+from .cells import Cell, Extracts, Split, Table, against_controls, estimate, ranks
 from .layout import Column, Row, runs_where
 
 if TYPE_CHECKING:
@@ -33,15 +33,24 @@ def table(
     by: str | None = None,
     rows: str = "model",
     where: Names = None,
+    **options: Any,
 ) -> "pandas.DataFrame":
     """One row for each cell, as `seekqa table --csv` has. The notes are in `attrs["notes"]`."""
     notes: list[str] = []
     chosen = runs_where(read_all(runs, notes), where)
-    return build_table(chosen, notes, tasks, metric, by, rows).to_frame()
+    return build_table(chosen, notes, tasks, metric, by, rows, **options).to_frame()
 
 
 def build_table(
-    runs: list[Run], notes: list[str], tasks: Names, metrics: Names, by: str | None, rows: str
+    runs: list[Run],
+    notes: list[str],
+    tasks: Names,
+    metrics: Names,
+    by: str | None,
+    rows: str,
+    shared: bool = False,
+    baselines: bool = False,
+    against: Names = None,
 ) -> Table:
     if by not in (None, *layout.SWEEPABLE, *GROUPINGS):
         raise SeekqaError(
@@ -51,10 +60,14 @@ def build_table(
     if rows not in ("model", "setup"):
         raise SeekqaError(f"rows={rows} is not valid. Use model or setup.")
     runs = _of_tasks(runs, tasks)
+    runs = derived.on_shared_questions(runs) if shared else runs
+    controls = runs_where(runs, against) if against else []
+    notes += (note for run in runs for note in doubts(run))
+    runs += derived.baselines(runs, rows, by) if baselines else []
     wanted: Sequence[str | None] = list(dict.fromkeys(listed(metrics))) if metrics else [None]
     grouping, swept = (by, None) if by in GROUPINGS else (None, by)
     extracts, names = Extracts(wanted, grouping, notes), model_names(runs, notes, swept)
-    cells_of = _Cells(extracts, by, notes)
+    cells_of = _Cells(extracts, by, notes, bool(controls))
     columns_of = layout.by_setup if rows == "setup" else layout.by_model
     columns: list[tuple[Run, list[Cell]]] = []
     row_settings: list[str] = []
@@ -66,9 +79,10 @@ def build_table(
                 columns += ((first, scored) for scored in cells_of.scored(column, name))
     order = listed(tasks) if tasks else None
     columns.sort(key=lambda pair: order.index(pair[0].task) if order else reading_order(pair[0]))
-    notes += (note for run in runs for note in doubts(run))
     cells = [cell for _, own in columns for cell in own]
-    return Table(cells, by, list(dict.fromkeys(row_settings)), list(dict.fromkeys(notes)))
+    cells = against_controls(cells, controls) if controls else cells
+    control = ", ".join(listed(against)) if against else None
+    return Table(cells, by, [*dict.fromkeys(row_settings)], [*dict.fromkeys(notes)], control)
 
 
 def _of_tasks(runs: list[Run], tasks: Names) -> list[Run]:
@@ -80,8 +94,10 @@ def _of_tasks(runs: list[Run], tasks: Names) -> list[Run]:
 
 
 class _Cells:
-    def __init__(self, extracts: Extracts, by: str | None, notes: list[str]) -> None:
-        self._extracts, self._by, self._notes = extracts, by, notes
+    def __init__(
+        self, extracts: Extracts, by: str | None, notes: list[str], is_tested: bool
+    ) -> None:
+        self._extracts, self._by, self._notes, self._is_tested = extracts, by, notes, is_tested
 
     def runs_by_metric(self, runs: list[Run], metric: str | None) -> dict[str, list[Run]]:
         """The runs that have the metric, or each its own headline. A note names the others."""
@@ -89,6 +105,8 @@ class _Cells:
         reasons = []
         for run in runs:
             name = metric or run.description.headline
+            if run.model.backend == derived.BASELINE and not derived.has_metric(run, name):
+                continue
             if reason := self._why_left_out(run, name):
                 reasons.append(LeftOut(reason))
             else:
@@ -143,13 +161,17 @@ class _Cells:
     def _scored(self, column: Column, metric: str, group: str | None) -> list[Cell]:
         cells, values = {}, {}
         for row, runs in column.rows.items():
-            totals, values[row] = self._totals(runs, metric, group, has_rival=len(column.rows) > 1)
+            totals, values[row] = self._totals(
+                runs, metric, group, self._is_tested or len(column.rows) > 1
+            )
             if totals:
                 cells[row] = self._cell(column, metric, row, totals, values[row])
         scores = {
             row: cell.score
             for row, cell in cells.items()
-            if cell.score is not None and EARLIER_RULE not in cell.cautions
+            if cell.score is not None
+            and EARLIER_RULE not in cell.cautions
+            and row.model != derived.HUMANS
         }
         totals = [
             run.totals[metric] for run in chain(*column.rows.values()) if metric in run.totals
@@ -203,7 +225,9 @@ class _Cells:
             by=as_word(column.levels[self._by]) if self._by else "",
             **settings,
             cautions=cautions_of([(run, self._extracts.findings(run)) for run in runs])
-            + [EARLIER_RULE] * any(total.is_outdated for total in totals),
+            + [EARLIER_RULE]
+            * any(total.is_outdated and total.value is not None for total in totals),
             run=first,
+            values=values,
             levels=levels | dict(row.setup) | column.levels,
         )

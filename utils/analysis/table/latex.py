@@ -11,13 +11,14 @@ from .caption import Caption
 from .cells import Cell
 from .grid import Block, Entry, Line, blocks_of
 from .study import Study
-from .text import margin, rank_key, shown_rank
+from .text import ARROWS, margin, rank_key, shown_rank
 
 _RANKS = {"best": r"\textbf{%s}", "tied": r"\underline{%s}", "untested": "%s$^?$"}
 _SIGNS = {"best": "Bold", "tied": "Underlined", "untested": "?"}
 _ESCAPES = str.maketrans({
     "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}",
     "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "`": "{}`", "\u00b1": r"$\pm$",
+    "\u2191": r"$\uparrow$", "\u2193": r"$\downarrow$", "\u2020": r"$\dagger$",
     **{sign: f"\\{sign}" for sign in "&%$#_{}"},
 })  # fmt: skip
 # In points: a column and the text block of the ACL style, which are about the narrowest in use,
@@ -134,7 +135,7 @@ def _text(study: Study, entry: Entry) -> str:
     padding = rf"\phantom{{{'0' * missing}}}" if missing and entry.span == 1 else ""
     score = _RANKS.get(shown_rank(study, cell, entry.span), "%s") % score
     rest = rest and rf"\,{{\scriptsize {_escaped(rest)}}}"
-    return padding + score + rest + _marks(entry.marks)
+    return padding + score + rest + _escaped(ARROWS[cell.against]) + _marks(entry.marks)
 
 
 def _figures(study: Study, cell: Cell) -> tuple[str, str]:

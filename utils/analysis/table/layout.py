@@ -29,7 +29,7 @@ def runs_where(runs: list[Run], conditions: str | Sequence[str] | None) -> list[
                 "is model, task or a setting such as context."
             )
         words = {run: spellings(found[1], _value(run, found[1])) for run in runs}
-        matching = set()
+        matching: dict[Run, int] = {}  # each with the place of its value, which orders a diff
         for pattern in listed(found[3]):
             own = {
                 run for run in runs if pattern in words[run] or fnmatch.filter(words[run], pattern)
@@ -39,8 +39,9 @@ def runs_where(runs: list[Run], conditions: str | Sequence[str] | None) -> list[
                 raise SeekqaError(
                     f"--where: no run has the {found[1]} {pattern}. They have: {held}."
                 )
-            matching |= own
+            matching = dict.fromkeys(own, len(matching)) | matching
         kept = [run for run in kept if (run in matching) != bool(found[2])]
+        kept.sort(key=lambda run: matching.get(run, 0))
     if not kept:
         raise SeekqaError(f"--where {text} leaves no run. Give fewer conditions.")
     return kept

@@ -16,6 +16,7 @@ from matplotlib.transforms import ScaledTranslation
 from ..wording import one_line
 from .caption import Caption
 from .cells import Cell
+from .derived import BASELINE
 from .study import EVERY_MODEL, Study
 
 Style = dict[str, Any]  # matplotlib's properties of a line
@@ -37,11 +38,14 @@ class Panel(NamedTuple):
 class Plan:
     def __init__(self, study: Study) -> None:
         self.study, self.caption = study, Caption(study, is_of_figure=True)
-        self.cells = [cell for cell in study.cells if cell.score is not None] or study.cells
+        cells = [cell for cell in study.cells if cell.run.model.backend != BASELINE]
+        self.cells = [cell for cell in cells if cell.score is not None] or cells
         factors = [*study.row_factors, *study.column_factors]
         self.settings = [name for name in factors if name not in ("task", "metric", "model")]
         self.settings.sort(key=lambda name: name != "context")
-        models = study.varying(["model"], study.all_cells)
+        models = study.varying(
+            ["model"], [c for c in study.all_cells if c.run.model.backend != BASELINE]
+        )
         if study.by:
             self.coloured, self._styled = (self.settings or models)[:1], self.settings[1:]
             self._panelled = models if self.settings else []

@@ -11,6 +11,7 @@ from ...records.setup import SETTINGS
 from ...runs.groups import GROUPINGS
 from ..wording import natural_order, spellings
 from .cells import Cell, Split, Table
+from .derived import BASELINE, HUMANS
 
 EVERY_MODEL = "all models"
 # These measure the prompt, so no reply bears on them, and models often share them.
@@ -28,7 +29,7 @@ Key = tuple[Any, ...]  # one value for each of some factors
 class Study:
     def __init__(self, table: Table, names: Mapping[str, str], as_percent: bool) -> None:
         """`names` are the user's for values and factors, in the user's order."""
-        self.by, self.notes = table.by, table.notes
+        self.by, self.notes, self.control = table.by, table.notes, table.control
         unbounded = {cell.metric for cell in table.cells if not 0 <= (cell.score or 0) <= 1}
         metrics = {cell.metric for cell in table.cells if as_percent}
         self._in_percent = metrics - unbounded - {*_COUNTS}
@@ -132,7 +133,12 @@ class Study:
             controls = ["", *_CONTROLS] if factor == "context" else []
             values.sort(key=lambda value: natural_order(labels[value]))
             values.sort(key=lambda value: _place(controls, str(value), 0))
-            values.sort(key=lambda value: (value is None, value is UNKNOWN))
+            last = {
+                cell.levels["model"] for cell in self.cells if cell.run.model.backend == BASELINE
+            }
+            values.sort(
+                key=lambda value: (value is None, value is UNKNOWN, value in last, value == HUMANS)
+            )
         values.sort(key=lambda value: _place([*self._names], chosen.get(value), len(self._names)))
         return {value: self._names.get(chosen.get(value, "")) or labels[value] for value in values}
 

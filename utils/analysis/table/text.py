@@ -10,6 +10,7 @@ from .grid import Block, Entry, blocks_of
 from .study import Study
 
 _SIGNS = {"best": "*", "tied": "=", "untested": "?"}
+ARROWS = {"above": "\u2191", "below": "\u2193", "": ""}
 _FORMULA_START = re.compile(r"^(?=[=+\-@\t\r])")
 
 
@@ -37,7 +38,12 @@ def rank_key(study: Study, blocks: list[Block], signs: Mapping[str, str]) -> Ite
         "tied": "a paired test cannot tell it from the best (5%, Holm-corrected for all pairs)",
         "untested": "not tested against the best, which needs samples, a mean and two clusters",
     }
-    return (f"{signs[rank]}: {text}." for rank, text in meanings.items() if rank in ranks)
+    yield from (f"{signs[rank]}: {text}." for rank, text in meanings.items() if rank in ranks)
+    if study.control:
+        yield (
+            f"\u2191 and \u2193: above or below the same model with {study.control}, by a paired "
+            "test (5%, Holm-corrected)."
+        )
 
 
 def text_table(study: Study, markdown: bool) -> str:
@@ -96,7 +102,7 @@ def _text(study: Study, entry: Entry, is_brief: bool, markdown: bool) -> str:
         low, high = (study.number(end or 0, cell.metric) for end in (cell.low, cell.high))
         text += f"\u00b1{study.number(half, cell.metric)}" if is_brief else f" [{low}, {high}]"
     spread = "" if cell.spread is None else f" sd {study.number(cell.spread, cell.metric)}"
-    return (text + spread).rstrip() + marks
+    return (text + spread).rstrip() + ARROWS[cell.against] + marks
 
 
 def csv_table(table: Table) -> str:
