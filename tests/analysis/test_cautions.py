@@ -15,7 +15,7 @@ from support.running import DISTILGPT2, LAX, Scripted, gold, load_task, save_run
 TASK = "quac_all_turns"
 FAULTS = {
     "26% of requests failed": lambda doc: None if doc["turn"] == 0 else gold(doc),
-    "26% of answers are empty": lambda doc: " " if doc["turn"] == 0 else gold(doc),
+    "26% of replies are empty": lambda doc: " " if doc["turn"] == 0 else gold(doc),
     "100% of replies were cut off": lambda doc: "<think>So",
     "100% of replies had their reasoning scored": lambda doc: f"<plan>So.</plan>{gold(doc)}",
     "their format (the lenient score is 0.": lambda doc: f"### Answer\n**{gold(doc).strip()}**",
@@ -60,7 +60,7 @@ def test_trimmed_partial_and_outside_runs(tmp_path):
 def test_a_small_share_is_marked_and_draws_are_averaged(tmp_path):
     first = load_task(TASK).eval_docs[0]["id"]
     run(tmp_path / "a", "m", lambda doc: "" if doc["id"] == first else gold(doc))
-    assert cautions(tmp_path / "a") == {"m": "5% of answers are empty"}  # 1 of 19 is above 5%
+    assert cautions(tmp_path / "a") == {"m": "5% of replies are empty"}  # 1 of 19 is above 5%
     for seed, reply in enumerate([gold, FAULTS["26% of requests failed"]]):
         run(tmp_path / "b", "m", reply, num_fewshot=1, fewshot_random_seed=seed)
     assert cautions(tmp_path / "b")["m"].startswith("13% of requests failed")

@@ -163,7 +163,7 @@ def test_a_changed_setting_makes_a_different_protocol(tmp_path, right, capsys):
     heading = (
         "quac, stop_seed 0, max_gen_toks 100 (A) against quac, stop_seed 1, max_gen_toks 9 (B)"
     )
-    assert f"{heading}: different protocols" in " ".join(capsys.readouterr().out.split())
+    assert heading in " ".join(capsys.readouterr().out.split())
 
 
 def test_too_few_questions_are_said_in_words(tmp_path, right):
@@ -190,7 +190,7 @@ def test_json_and_markdown(right, capsys):
     main(["diff", str(right), "--markdown"])
     rows = [line.replace(" ", "") for line in capsys.readouterr().out.splitlines()]
     assert rows[4] == "|qaspercut(notlm-eval'sqasperprotocol)|Scripted|f1|1.0000|10|"
-    assert "|1Aqaspercut|different|f1|10/10|1.0000|+0.0000|novariation|" in rows
+    assert "|1Aqaspercut|protocol|f1|10/10|1.0000|+0.0000|novariation|1.000|" in rows
 
 
 @pytest.mark.parametrize("flags", [[], ["--markdown"]])

@@ -57,7 +57,7 @@ def test_a_row_has_its_source_and_no_answer():
     common = {"id", "cluster", "question", "prompt", "max_gen_toks", "until", "title"}
     paper = seekqa.export(TASK, "sample", split="test")[0]
     assert (
-        paper.keys() == common | {"abstract", "passages", "passage_ids"}
+        paper.keys() == common | {"abstract", "passages", "passage_ids", "passage_sections"}
         and len(paper["passages"]) == 2
     )
     turn, doc = seekqa.export("quac", "sample")[0], load_task("quac").eval_docs[0]

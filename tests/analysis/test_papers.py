@@ -123,7 +123,7 @@ def test_a_study_is_laid_out_by_its_factors(retrieval, table):
         ),
     ]
     assert re.search(r"context +20 +50 +100\n", text) and " - " not in text and "@" not in text
-    assert [text.count(word) for word in ("answer_f1", "partial run", "acme")] == [1, 1, 0]
+    assert [text.count(word) for word in ("Answer F1", "partial run", "acme")] == [1, 1, 0]
 
 
 def test_a_cell_shows_the_figures_of_the_csv(retrieval, table):
@@ -133,7 +133,9 @@ def test_a_cell_shows_the_figures_of_the_csv(retrieval, table):
         score, low, high = (f"{100 * value:.1f}" for value in (cell.score, cell.low, cell.high))
         assert re.search(rf"{score}. \[{low}, {high}\]", text)
         half = 100 * max(cell.high - cell.score, cell.score - cell.low)
-        assert re.search(rf"{score}}}?\\,{{\\scriptsize \$\\pm\${half:.1f}}}", latex)
+        assert re.search(
+            rf"{score}(}}|\$\^\\dagger\$)?\\,{{\\scriptsize \$\\pm\${half:.1f}}}", latex
+        )
 
 
 def test_a_hash_or_an_organisation_shows_only_where_two_would_look_alike(tmp_path, table):
@@ -215,10 +217,17 @@ def test_each_bar_runs_from_its_intervals_low_end_to_its_high_end(retrieval, dra
     bars = [
         tuple(segment[:, axis].round(9))
         for axes in figure.axes
-        for _, _, [lines] in axes.containers
+        for _, _, own in axes.containers
+        for lines in own
         for segment in lines.get_segments()
         if len(segment)
     ]
+    for band in (
+        band for axes in figure.axes for band in axes.collections if band.get_alpha() == 0.1
+    ):
+        corners = band.get_paths()[0].vertices.round(9)
+        ends = ([y for x, y in corners if x == place] for place in set(corners[:, 0]))
+        bars += [(min(own), max(own)) for own in ends if min(own) < max(own)]
     frame = seekqa.table(retrieval, rows="setup", by=by).dropna(subset="low")
     assert sorted(bars) == sorted(zip(frame.low.round(9), frame.high.round(9), strict=True))
     # Some were held to 0 or 1, or swapping the two arms would change nothing.
@@ -285,3 +294,19 @@ def test_a_script_that_no_font_has_is_warned_of(tmp_path, table, logged, recwarn
     table(tmp_path, "--plot", tmp_path / "plot.png", "--latex")
     assert logged.having("pdflatex cannot set")
     assert any("Glyph 92784" in str(item.message) for item in recwarn)
+
+
+def test_every_point_of_a_curve_stands_at_its_value(retrieval, drawn):
+    axes = drawn(retrieval, *SWEEP).axes[0]
+    curves = [
+        line for line in axes.lines if len(line.get_xdata()) > 2 and line.get_linestyle() == "-"
+    ]
+    ticks = {round(axes.transData.transform((tick, 0))[0], 6) for tick in axes.get_xticks()}
+    points = [line.get_transform().transform(line.get_xydata())[:, 0] for line in curves]
+    assert len(curves) > 1 and {round(x, 6) for own in points for x in own} <= ticks
+
+
+def test_a_variant_is_not_called_a_variant_of_itself(tmp_path, table):
+    for settings in ({}, {"own_history": True}):
+        save_run(tmp_path, "quac_instructed", Scripted(mixed), settings | {"model_name": "m"})
+    assert "variant of quac_instructed" not in table(tmp_path, "--rows", "setup")

@@ -181,7 +181,7 @@ def test_filters(opened, tmp_path):
         expect(page.locator("#question")).to_contain_text(
             f"Lenient answer (official_f1_lenient: {lenient:.3f}){doc['answers'][0]}"
         )
-        expect(page.locator("#question .cautions")).to_contain_text("26% of answers are empty")
+        expect(page.locator("#figures .cautions")).to_contain_text("26% of replies are empty")
 
 
 def test_a_pair_lists_every_turn_names_its_sides_and_reads_as_a_dialogue(opened, tmp_path):
@@ -292,9 +292,10 @@ def test_the_reports_own_groups_and_baselines(runs):
         "one span": 7,
         "several spans": 3,
     }
-    (_, empty), (_, abstaining), _ = dialogues.baselines()
-    assert (empty[0], abstaining[0]) == (0, 4 / 18)
-    assert empty[1] == sum(mixed(question.doc) == "" for question in dialogues.counted) / 18 > 0
+    (_, abstaining), _ = dialogues.baselines()
+    empty = sum(mixed(question.doc) == "" for question in dialogues.runs[1].questions)
+    assert abstaining[0] == 4 / 18 and not dialogues.unanswered(dialogues.runs[0])
+    assert dialogues.unanswered(dialogues.runs[1]).startswith(f"{empty} of 19 questions")
 
 
 def test_the_first_sentence_baseline_is_what_such_a_model_scores(tmp_path):

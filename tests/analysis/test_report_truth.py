@@ -3,12 +3,14 @@
 import json
 import re
 import shlex
+import subprocess
 
 import pytest
 from playwright.sync_api import expect
 
 import seekqa
 from seekqa.analysis.report.page import recipe_of
+from seekqa.analysis.report.sections import Section
 from seekqa.cli import main
 from seekqa.records.states import STATES
 from seekqa.runs.saved import read_runs
@@ -20,6 +22,7 @@ from support.running import (
     LAX,
     SMOLLM2,
     Scripted,
+    evaluate,
     gold,
     load_task,
     mixed,
@@ -86,7 +89,7 @@ def test_a_pairs_lenient_score_has_the_metric_and_references_of_its_score(opened
         for place, shared in enumerate(plain.pairs):
             page.locator("#list a").nth(place).click()
             expect(heading(page)).to_have_text(shared.doc["question"])
-            assert page.locator("h4:has-text('Lenient')").all_inner_texts() == [
+            assert page.locator("#question h4:has-text('Lenient')").all_inner_texts() == [
                 f"Lenient answer (answer_f1_lenient: {score:.3f})" for score in shared.scores
             ]
 
@@ -154,9 +157,11 @@ def test_every_filters_count_is_the_finding_of_its_name(opened, faulty, tmp_path
             assert rows == [f"{STATES[kind].name}\t{count}" for kind, count in counts.items()]
             for kind, (name, *_) in STATES.items():
                 box = page.get_by_label(f"{name} ({counts.get(kind, 0)})")
-                box.check()
-                assert len(listed(page)) == counts.get(kind, 0)
-                box.uncheck()
+                assert box.is_visible() == (kind in counts)
+                if kind in counts:
+                    box.check()
+                    assert len(listed(page)) == counts[kind]
+                    box.uncheck()
     assert seen == STATES.keys()
 
 
@@ -180,7 +185,7 @@ def test_long_names_are_said_once_and_the_sides_are_a_and_b(opened, pair):
     with opened("report", *pair, width=NARROW) as page:
         assert page.locator("#list a").first.locator(".name").all_inner_texts() == ["A", "B"]
         assert "highest first: B" in page.get_by_label("Sort").locator("option").all_inner_texts()
-        assert re.search(r"A is .*8B(?s:.*)B is .*70B", page.inner_text("#figures"))
+        assert re.search(r"A is .*8B(?s:.*)B is .*70B", page.inner_text("header"))
 
 
 def test_on_a_phone_the_scores_come_first_and_no_word_is_broken(opened, pair):
@@ -267,11 +272,11 @@ def test_the_command_on_the_page_repeats_the_run_and_has_no_key(tmp_path, monkey
             apply_chat_template=True,
             **flags,
         )
-        recipe = recipe_of(read_runs("first")[task])
+        recipe = recipe_of([read_runs("first")[task]])
         sent, server.received = server.received, []
         assert main(shlex.split(recipe.command)[1:]) == 0
     assert server.received == sent and "SECRET" not in str(recipe)
-    assert signature(saved_results(tmp_path / "out"), task) == signature(
+    assert signature(saved_results(tmp_path / "runs"), task) == signature(
         saved_results(tmp_path / "first"), task
     )
     assert {"quac": "auth_token", "context": "own.jsonl", "variant": "mine.yaml"}[case] in str(
@@ -291,9 +296,9 @@ def test_the_command_names_data_that_the_environment_gave(tmp_path, monkeypatch,
     flags = ["--model", "dummy", "--tasks", "quac", "--log_samples", "--output_path", "first"]
     assert main(["run", *flags]) == 0
     monkeypatch.setenv("SEEKQA_DATA", str(tmp_path / "missing"))
-    recipe = recipe_of(read_runs("first")["quac"])
+    recipe = recipe_of([read_runs("first")["quac"]])
     assert main(shlex.split(recipe.command)[1:]) == 0
-    assert signature(saved_results(tmp_path / "out"), "quac") == signature(
+    assert signature(saved_results(tmp_path / "runs"), "quac") == signature(
         saved_results(tmp_path / "first"), "quac"
     )
     assert (VAL in str(recipe.needs)) != is_sample
@@ -311,7 +316,7 @@ def test_the_command_names_data_that_the_environment_gave(tmp_path, monkeypatch,
 def test_the_command_keeps_every_setting_that_was_given(tmp_path, monkeypatch, task, settings):
     monkeypatch.chdir(tmp_path)
     run = read_runs(save_run("first", task, "dummy", settings))[task]
-    command = recipe_of(run).command
+    command = recipe_of([run]).command
     assert main(shlex.split(command)[1:]) == 0 and "--include_path" not in command
     assert read_runs("out")[task].setup == run.setup
 
@@ -324,3 +329,43 @@ def test_a_saved_url_with_a_password_opens(tmp_path):
         path.write_text(text)
         assert main(["report", str(run), "--html", str(tmp_path / "page.html")]) == 0
         assert "pass-word" not in (tmp_path / "page.html").read_text()
+
+
+def test_one_command_repeats_a_whole_run_under_no_old_name(opened, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    settings, system = {"model_name": "old", "stop_seed": 3}, "Be brief.\r\nIt's \\ so."
+    flags = {"model_args": {"base_url": "http://127.0.0.1:1/v1/completions?api-version=2026"}}
+    run = save_run(
+        "first", "quac,qaspercut", Scripted(), settings, system_instruction=system, **flags
+    )
+    with opened("report", run) as page:
+        [command] = page.locator(".command").all_text_contents()
+        page.get_by_role("button", name="Copy").click()
+        expect(page.get_by_role("button", name="Copied")).to_be_visible()
+        assert "api-version" in page.inner_text("#figures")
+    shell = subprocess.run(["bash", "-c", f"printf '%s\\0' {command}"], capture_output=True)
+    words = shell.stdout.decode().split("\0")
+    assert system in words and "qaspercut,quac" in words and "stop_seed=3" in command
+    assert "model_name" not in command
+
+
+def test_filters_follow_the_search_which_reads_errors(opened, faulty):
+    with opened("report", faulty) as page:
+        parts = re.search(
+            r"(\d+) of 19 questions have no answer: (.*)", page.inner_text("#figures")
+        )
+        assert int(parts[1]) == sum(map(int, re.findall(r"\d+", parts[2]))) > 2
+        assert "1 from a failed request" in parts[2]
+        page.get_by_label("Search").fill("Filtered")
+        shown = page.locator("fieldset label:visible").all_inner_texts()
+        assert len(listed(page)) == 1 and " failed (1)" in shown and len(shown) < 5
+        page.locator("#list a").click()
+        assert "the request failed" in page.inner_text(".dialogue")
+        assert "was given" not in page.inner_text("#question")
+
+
+def test_an_abstention_is_no_worse_leniently_under_a_common_metric():
+    results = evaluate("qaspercut,qasper_full", Scripted(lambda doc: "Unanswerable"))
+    section = Section.of_comparison(seekqa.diff(results).comparisons[0])
+    entry = section.entries[0]._replace(doc={"annotator_answers": ["Unanswerable"]})
+    assert section.lenient_scores(entry) == [None, None]  # which means: as the strict score

@@ -277,7 +277,7 @@ def test_abstained_works_for_every_task_of_an_older_run(folder):
 def test_the_figure_of_a_retrieval_study(study, drawn):
     flags = ["--rows", "setup", "--by", "budget", "--where", "model=m"]
     figure = drawn(study, *flags, "--metric", "answer_f1,evidence_recall")
-    assert [axes.get_ylabel() for axes in figure.axes] == ["answer_f1", "evidence_recall"]
+    assert [axes.get_ylabel() for axes in figure.axes] == ["Answer F1", "Evidence recall"]
     frame, axes = seekqa.table(study, rows="setup", by="budget"), figure.axes[0]
     level = [line.get_ydata()[0] for line in axes.lines if line.get_linestyle() == ":"]
     assert sorted(level) == sorted(frame[frame.by == "none"].score)

@@ -255,7 +255,7 @@ def test_every_output_marks_partial_runs_unofficial_data_and_the_protocol(tmp_pa
 
 def test_latex(runs, capsys):
     text = printed(capsys, runs, "--latex")
-    assert r"{be\_ta\&co} & " in text and r"\textbf{1.000}" in text and r"\underline{" in text
+    assert r"{be\_ta\&co} & " in text and r"\textbf{1.000}" in text and r"$^\dagger$" in text
     assert "% alpha: quac_all_turns|version:1|" in text
 
 

@@ -10,7 +10,7 @@ import lm_eval.tasks.manager
 import pytest
 
 from seekqa import tasks_path
-from seekqa.harness.launcher import _task_manager, run
+from seekqa.harness.launcher import run, task_manager
 from support.models import save_checkpoint
 from support.running import (
     DISTILGPT2,
@@ -143,7 +143,7 @@ def test_seekqa_run_indexes_builtin_tasks_only_when_needed(tmp_path, monkeypatch
     (tmp_path / "mine.yaml").write_text(
         f"include: {tasks_path()}/quac/quac.yaml\ntask: mine\ntag: x"
     )
-    names = _task_manager(tasks, str(tmp_path)).all_tasks
+    names = task_manager(tasks, str(tmp_path)).all_tasks
     assert {"quac", "mine", "other" if indexed else "qasper_bool"} <= set(names)
     assert ("other" in names) == indexed
 

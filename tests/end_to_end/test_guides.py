@@ -18,9 +18,16 @@ GUIDES = {
         r"nDCG@10\s+0\.\d+(?s:.*)controls, with no budget",
         ["recall.pdf", "study.png"],
     ),
-    "docs/history.md": (r"0 +1 +3 +all(?s:.*)own_history: A has no", ["curve.png", "turns.png"]),
+    "docs/history.md": (
+        r"0 +1 +3 +all(?s:.*)topic(?s:.*)own_history: A has no",
+        ["curve.png", "turns.png"],
+    ),
+    "docs/training.md": (r"0 +3 +6", ["curve.png"]),
     "docs/outside.md": (r"first-sentence(?s:.*)context bm25;\s+top_passages 1", ["batch.jsonl"]),
-    "docs/tables.md": ("Answer-F1 on qasper_full", ["table.tex", "scores.pdf"]),
+    "docs/tables.md": (
+        r"Answer F1 on qasper_full(?s:.*)always Unanswerable",
+        ["table.tex", "scores.pdf"],
+    ),
     "docs/analysis.md": ("different protocols", ["report.html"]),
     "README.md": (r"\| bm25(?s:.*)1B qasper_bool", ["recall.png"]),
 }
@@ -38,7 +45,7 @@ def test_a_guides_commands_do_its_job(tmp_path, page):
         "256 1024 4096": "32",  # each run takes seconds to start
     }.items():
         script = script.replace(written, run)
-    if "seekqa run" not in script and "seekqa score" not in script:
+    if not re.search("seekqa.(run|score|evaluate)", script):
         save_run(tmp_path / "out", "qasper_full,qaspercut")
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     environment = os.environ | {"PATH": path, "SEEKQA_DATA": "sample"}

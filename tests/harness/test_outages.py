@@ -227,6 +227,7 @@ def test_seekqa_run_saves_by_default_whatever_the_models_name(tmp_path, monkeypa
         flags = [flag.replace("/served", "/long" * 80) for flag in flags_for(server)]
         assert main(["run", *flags]) == 0
     assert list(seekqa.questions("runs").f1) == [1] * 19 and not unfinished()
+    assert "_stderr_stderr" not in next(tmp_path.rglob("results_*")).read_text()
 
 
 def test_a_full_disk_fails_the_run_and_keeps_its_replies(tmp_path, monkeypatch, capsys):
@@ -287,9 +288,10 @@ def test_a_run_that_is_killed_several_times_ends_as_an_unbroken_one(tmp_path, pr
     with recording_api(reader(seconds=0.05)) as server:
         flags = [*flags_for(server, more=",num_concurrent=2", tasks=tasks), "--log_samples"]
         run = [*command(*program, *flags), "--output_path"]
-        subprocess.run([*run, "whole"], cwd=tmp_path, check=True, capture_output=True)
+        assert main(["run", *flags, "--output_path", str(tmp_path / "whole")]) == 0
         server.received = []
-        for kind in (signal.SIGKILL, signal.SIGTERM, signal.SIGKILL):
+        kinds = signal.SIGKILL, signal.SIGTERM, signal.SIGKILL
+        for kind in kinds if program[0] == "seekqa" else kinds[:1]:  # lm_eval is slow to start
             moment = len(server.received) + draw.randint(5, 14)
             with subprocess.Popen([*run, "broken"], cwd=tmp_path, stderr=subprocess.DEVNULL) as one:
                 wait_until(lambda: len(server.received) >= moment)  # noqa: B023

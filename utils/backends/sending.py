@@ -46,9 +46,9 @@ class Pace:
         self._since = self._since or time.monotonic()
         return self.epoch
 
-    def note_overload(self, epoch: int) -> None:
+    def note_overload(self, epoch: int, has_paused: bool) -> None:
         if epoch == self.epoch:
-            self._ceiling = max(1.0, 0.75 * self.limit)
+            self._ceiling = max(1.0, (0.9 if has_paused else 0.7) * self.limit)
             self.start_over()
 
     def note_reply(self, epoch: int) -> None:
@@ -220,7 +220,7 @@ class Sender:
         except Failure as failure:
             self._resume_at = max(self._resume_at, time.monotonic() + failure.retry_after)
             if failure.is_overload:
-                self._pace.note_overload(epoch)
+                self._pace.note_overload(epoch, bool(failure.retry_after))
             raise
         if not self._answered_at or len(str(batch[0][0])) < len(str(self._control[0])):
             self._control = batch[0]

@@ -28,6 +28,9 @@ class Saver(EvaluationTracker):
         secrets = Secrets(args)
         for holder in [*(task.get("metadata") or {} for task in results["configs"].values()), args]:
             secrets.hide_in(holder, args)  # lm-eval copies the model args to every task
+        for row in results["results"].values():  # lm-eval gives our standard errors one too
+            for key in [key for key in row if "_stderr_stderr," in key]:
+                del row[key]
         about, given = self.general_config_tracker, self.output_path
         if len(name := about.model_name_sanitized.encode()) > _LONGEST_NAME:
             end = name[-_LONGEST_NAME:].decode(errors="ignore")

@@ -18,7 +18,7 @@ from ..records.reply import Reply
 from .asking import Exchange
 
 _SECOND_LOOK = 12  # replies, after which their states are judged once more
-_ROOM = 4096  # tokens for a server's model to finish in
+_ROOM = 4096  # tokens for a server's chat model to finish in
 _SMALLEST_CONTEXT = 32  # lower counts come from a server that leaves out its cached tokens
 _GARBLED = re.compile("[\u0120\u010a\u2581]")  # how vocabularies spell a space and a line feed
 _GIVE_ROOM = "Give it room with --gen_kwargs 'max_gen_toks=4096,until=[]', or turn thinking off"
@@ -150,8 +150,9 @@ class Trial:
             return
         tried.add(True)
         prompt, words = request.args[0], _words(request.args[0])
-        # A local model would have shown an opening marker, and a base model there never finishes.
-        room = max(_ROOM * backend.is_api, 6 * request.args[1].get("max_gen_toks", 50))
+        # A base model never finishes, and a local one would have shown its opening marker.
+        room = (12 if backend.is_api else 6) * request.args[1].get("max_gen_toks", 50)
+        room = max(room, _ROOM) if backend.is_api and is_chat else room
         if (window := backend.window(is_capped=False)) and window.size:
             room, tokens = min(room, window.size // 2), replies[0].prompt_tokens or 2 * words
             if (excess := 1 - 0.9 * (window.size - room) / tokens) > 0:

@@ -23,9 +23,9 @@ _NOT_CUT = "task_does_not_cut"
 _WHY_CUT = {
     "first_evidence": "The protocol starts the context at the first gold evidence, and so leaves "
     "out the paper's first {cut_offset} characters.",
-    "evidence_at_start": "The paper is whole, since its first gold evidence is at its start.",
-    "no_evidence": "The paper is whole, since the question has no gold evidence to cut at.",
-    "evidence_not_found": "The paper is whole, since some gold evidence is not in its text. That "
+    "evidence_at_start": "The protocol cut nothing, since the paper starts with the evidence.",
+    "no_evidence": "The protocol cut nothing: the question has no gold evidence to cut at.",
+    "evidence_not_found": "The protocol cut nothing: some gold evidence is not in its text. That "
     "is usually a table or figure.",
 }
 

@@ -77,10 +77,8 @@ def traits_in(args: Mapping[str, Any]) -> dict[str, str]:
 def printable_args(args: Mapping[str, Any]) -> dict[str, Any]:
     """The arguments that cannot be a credential, as they were given."""
     known = (_NOT_TRAITS | _SAFE_TO_SHOW | _SAFE_TO_REPEAT) - {"token", "use_auth_token"}
-    if "#" in (server_in(args) or ""):  # an unusual path
-        known -= {"base_url"}
     return {
-        key: without_credentials(value) if isinstance(value, str) else value
+        key: safe_url(value) if "://" in str(value) and isinstance(value, str) else value
         for key, value in args.items()
         if key in known or not (_as_trait(key, value) or "#").startswith("#")
     }
@@ -111,7 +109,9 @@ _NAMES_A_SECRET = re.compile(
 )
 _SHORTEST = 6  # a placeholder such as "EMPTY" or "x" would be found in ordinary text
 _HIDDEN = "[hidden]"
-_ROUTE = re.compile(r"|v\d(beta)?|api|openai|deployments|chat|completions|messages|generate")
+_ROUTE = re.compile(
+    r"|\[hidden]|v\d(beta)?|api|openai|deployments|chat|completions|messages|generate"
+)
 
 
 class Secrets:

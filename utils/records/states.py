@@ -38,7 +38,7 @@ class State(NamedTuple):
 STATES = {
     "failed": State("failed", "requests failed", 0, "They score as empty. The server said: {!r}."),
     "failed_history": State("broken history", "questions had a failed turn in their history", 0),
-    "empty": State("empty", "answers are empty", 0.05),
+    "empty": State("empty", "replies are empty", 0.05),
     "cut_off": State(
         "reasoning cut off",
         "replies were cut off in their reasoning",

@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
@@ -28,6 +29,7 @@ from ..wording import figure, listed, model_names
 from .page_data import PageData
 from .sections import Section
 
+_OF_ONE_MODEL = ("model_name", "step")  # the next model would take over its name
 _SEEDS = {"random_seed": 0, "numpy_seed": 1234, "torch_seed": 1234, "fewshot_seed": 1234}
 
 
@@ -36,30 +38,56 @@ class Recipe(NamedTuple):
     needs: list[str]  # files, and what was left out of the command
 
 
-def recipe_of(run: Run) -> Recipe | None:
-    """None for a run that was made outside lm-eval."""
-    if run.is_outside:
-        return None
-    results, setup = run.source.results, run.setup
-    flags, saved = results.get("config") or {}, task_metadata(results, run.task)
+def recipe_of(runs: list[Run]) -> Recipe:
+    """The command that made these runs of one results file."""
+    results, first = runs[0].source.results, runs[0].setup
+    flags, saved = results.get("config") or {}, [task_metadata(results, run.task) for run in runs]
     given, generation = model_args(results), flags.get("gen_kwargs") or {}
-    args, backend, needs = printable_args(given), str(flags.get("model")), _files(run, saved)
+    args, backend = printable_args(given), str(flags.get("model"))
+    needs = [*dict.fromkeys(need for own in map(_files, runs, saved) for need in own)]
     if not given and backend != "dummy":
         backend = "BACKEND"
-        needs.append(f"--model and --model_args: {run.model} was given as a Python object.")
+        needs.append(f"--model and --model_args: {runs[0].model} was given as a Python object.")
     if hidden := [key for key in given if key not in args]:
         needs.append(f"The model args {', '.join(hidden)}, left out since they may hold a key.")
-    is_builtin = run.description.per_annotation and setup.origin
-    words = ["--model", backend, *_pairs("--model_args", args)]
-    words += ["--tasks", "qasper_builtin" if is_builtin else run.task]
-    if _is_users_yaml(run, saved):
-        words += ["--include_path", str(PurePath(saved.get("config_source", "FOLDER/x")).parent)]
-    words += _pairs("--metadata", _settings(run, saved, args))
-    if setup.shots or results["configs"][run.task].get("fewshot_split"):
-        words += ["--num_fewshot", str(setup.shots or 0)]
-    if setup.chat != "no":
+    if "[hidden]" in str(args.get("base_url")):
+        needs.append(
+            "What base_url has in place of [hidden], which may be a key or an api-version."
+        )
+    args = {key: args[key] for key in args if key not in _OF_ONE_MODEL}
+    tasks = (
+        "qasper_builtin" if run.description.per_annotation and first.origin else run.task
+        for run in runs
+    )
+    words = [
+        "--model",
+        backend,
+        *_pairs("--model_args", args),
+        "--tasks",
+        ",".join(dict.fromkeys(tasks)),
+    ]
+    for source in [
+        own.get("config_source", "FOLDER/x")
+        for run, own in zip(runs, saved, strict=True)
+        if _is_users_yaml(run, own)
+    ][:1]:
+        words += ["--include_path", str(PurePath(source).parent)]
+    # --metadata reaches every task, so what only some have is from their YAMLs.
+    settings, *others = (_settings(run, own, args) for run, own in zip(runs, saved, strict=True))
+    words += _pairs(
+        "--metadata",
+        dict(item for item in settings.items() if all(item in own.items() for own in others)),
+    )
+    shots = {
+        run.setup.shots or 0
+        for run in runs
+        if run.setup.shots or results["configs"][run.task].get("fewshot_split")
+    }
+    words += ["--num_fewshot", str(*shots)] if len(shots) == 1 else []
+    if first.chat != "no":
         words += ["--apply_chat_template"]
-        words += ["--fewshot_as_multiturn", "false"] if setup.shots and setup.chat == "yes" else []
+        is_one_turn = any(run.setup.shots and run.setup.chat == "yes" for run in runs)
+        words += ["--fewshot_as_multiturn", "false"] * is_one_turn
     if system := results.get("system_instruction"):
         words += ["--system_instruction", str(system)]
     words += _pairs("--gen_kwargs", generation)
@@ -67,13 +95,22 @@ def recipe_of(run: Run) -> Recipe | None:
         words += ["--seed", ",".join(map(str, seeds.values()))]
     if flags.get("batch_size") not in (None, 1, "1"):
         words += ["--batch_size", str(flags["batch_size"])]
-    if setup.is_partial:
-        rows = sorted({question.number for question in run.questions})
-        is_start = rows == [*range(len(rows))]
-        chosen = ["--samples", json.dumps({run.task: rows})]
-        words += ["--limit", str(len(rows))] if is_start else chosen
-    command = shlex.join(["seekqa", "run", *words, "--log_samples", "--output_path", "out/"])
+    partial = [
+        run for run in runs if run.setup.is_partial and not (first.clusters or first.questions)
+    ]
+    if flags.get("limit"):
+        words += ["--limit", f"{flags['limit']:g}"]
+    elif partial:
+        rows = {run.task: sorted({item.number for item in run.questions}) for run in partial}
+        words += ["--samples", json.dumps(rows)]
+    command = " ".join(map(_quoted, ["seekqa", "run", *words]))
     return Recipe(Secrets(given, generation).hidden(command), needs)
+
+
+def _quoted(word: str) -> str:
+    """A page cannot hold a carriage return or another control code, but bash's $'' can."""
+    escaped = printable(word.replace("\\", "\\\\").replace("'", "\\'"))
+    return shlex.quote(word) if printable(word) == word else f"$'{escaped}'"
 
 
 def _is_users_yaml(run: Run, saved: Mapping[str, Any]) -> bool:
@@ -86,7 +123,7 @@ def _is_users_yaml(run: Run, saved: Mapping[str, Any]) -> bool:
 
 def _settings(run: Run, saved: Mapping[str, Any], args: Mapping[str, Any]) -> dict[str, Any]:
     """Those at their defaults too, since a task's YAML may have another value."""
-    keys = (*NAMES_BY_KEY, *SAVED_MODEL_ARGS)
+    keys = (key for key in (*NAMES_BY_KEY, *SAVED_MODEL_ARGS) if key not in _OF_ONE_MODEL)
     settings = {
         key: saved[key] for key in keys if key in saved and (key, saved[key]) not in args.items()
     }
@@ -108,6 +145,8 @@ def _files(run: Run, saved: Mapping[str, Any]) -> list[str]:
     context = run.setup.labelled.get("context")
     if context and context.name not in (*FIXED_TEXTS, *RANKERS):
         needs.append(f"The context file {saved.get('context')}, with sha256 {context.identity}...")
+    if run.setup.questions:
+        needs.append(f"The file of questions {saved.get('questions')}.")
     if _is_users_yaml(run, saved):
         needs.append(
             f"The task's file {saved.get('config_source', '')}, with any hooks that it names."
@@ -156,6 +195,9 @@ def write_report(result: Diff, path: Path, alone: list[Run]) -> None:
     scripts = {"lists": data.lists.as_json(), "details": data.details.as_json()}
     scripts["sections"] = {"flags": flags, "sections": data.sections}
     ends = (end for pair in result.comparisons for end in pair.ci95 or [pair.delta or 0.0])
+    by_source = defaultdict(list)
+    for headline in (item for item in result.headlines if not item.run.is_outside):
+        by_source[headline.run.source].append(headline.run)
     page = environment.get_template("report.html").render(
         result=result,
         sections=sections,
@@ -167,7 +209,7 @@ def write_report(result: Diff, path: Path, alone: list[Run]) -> None:
         scripts={name: _as_script(value) for name, value in scripts.items()},
         answer_type_note=ANSWER_TYPE_NOTE,
         states=STATES,
-        recipe_of=recipe_of,
+        recipes={source.where: recipe_of(own) for source, own in by_source.items()},
         totals=_totals,
         tokens=_tokens,
         figure=figure,

@@ -98,17 +98,21 @@ class PageData:
             "metric": section.metric,
             "whyUncounted": (section.formula or Metric).why_uncounted,
             "sides": section.sides,
-            "cautions": section.cautions,
             "groups": [*map(str, in_order({group for own in section.groups for group in own}))],
         }
 
     def _reply(self, run: Run, question: Question) -> int:
         if id(question) not in self._numbers:
-            self._numbers[id(question)] = len(self._numbers)
+            self._numbers[id(question)], name = len(self._numbers), run.description.headline
             self.lists.add(
                 "replies",
                 id=question.id or f"doc {question.number}",
-                title=question.doc["title"],
+                title=": ".join(filter(None, map(question.doc.get, ("title", "section_title")))),
+                error=question.received.error,
+                own=[
+                    name,
+                    score if isinstance(score := question.values.get(name), float) else None,
+                ],
                 question=question.doc["question"],
                 answer=question.answer,
                 reply=question.reply,
@@ -151,7 +155,9 @@ def _details(run: Run, question: Question) -> dict[str, Any]:
     before, found, after = prompt.rpartition(context[:start] + context[end:] or "\0")
     # A server or a backend may have cut the prompt after it was logged.
     is_left_to_backend = run.setup.trim == "none" and question.values.get("trimmed")
-    is_whole = not (question.received.is_prompt_cut or is_left_to_backend)
+    is_whole = not (
+        question.received.is_prompt_cut or question.received.error or is_left_to_backend
+    )
     is_known = _is_context_known(run, question) and (found or not prompt or not start)
     scoring, lenient = run.description.scoring, lenient_answer_of(run, question)
     turns = (f"Q: {pair['question']}\nA: {pair['answer']}" for pair in doc.get("history") or [])
@@ -168,5 +174,4 @@ def _details(run: Run, question: Question) -> dict[str, Any]:
         "lenient": None if lenient == question.answer else lenient,
         "ending": _about_reply(question.received),
         "reasoning": question.received.reasoning,
-        "error": question.received.error,
     }

@@ -11,6 +11,7 @@ const FOLD_OVER = 1200; // characters in a row without a mark
 
 const text = (content) => element("div", { className: "text" }, content);
 const hint = (...content) => element("p", { className: "hint" }, ...content);
+const sideName = (section, place) => element("span", { className: section.sides[1] ? `name side${place}` : "" }, section.sides[place]);
 const titled = (title, ...content) => [element("h4", {}, title), ...content.flat()];
 const folded = (title, content) => element("details", {}, element("summary", {}, title), content);
 
@@ -84,17 +85,16 @@ function lackedEvidence({ shown, isShown, evidence }) {
 }
 
 function replyView(section, entry, place) {
-  const [side, cautions] = [entry.sides[place], section.cautions[place]];
-  const { lenient, ending, reasoning, error } = detailOf(side);
+  const side = entry.sides[place];
+  const { lenient, ending, reasoning } = detailOf(side);
+  const [ownMetric, ownScore] = side.own;
   const lenientScore = entry.lenientScores[place] === null ? "" : ` (${section.metric}_lenient: ${asScore(entry.lenientScores[place])})`;
   const score = entry.counts ? asScore(entry.scores[place]) : `not counted, since ${section.whyUncounted}`;
   return element("article", {},
-    element("h3", {}, section.sides[place], badges(side.flags)),
-    element("p", {}, `${section.metric}: `, element("strong", {}, score)),
-    cautions.length && element("ul", { className: "cautions" },
-      cautions.map((caution) => element("li", {}, `This run: ${caution}.`))),
-    error && titled("The request failed", text(error)),
-    titled("Answer that was scored", text(side.answer)),
+    element("h3", {}, section.sides[1] ? sideName(section, place) : "The reply", badges(side.flags)),
+    element("p", {}, `${section.metric}: `, element("strong", {}, score),
+      ownMetric !== section.metric && ownScore !== null && ` (its task's own ${ownMetric}: ${asScore(ownScore)})`),
+    side.error ? titled("The request failed", text(side.error)) : titled("Answer that was scored", text(side.answer)),
     lenient !== null && titled(`Lenient answer${lenientScore}`, text(lenient)),
     side.reply.trim() !== side.answer && titled("Whole reply", text(side.reply)),
     reasoning && folded("Reasoning", text(reasoning)),
@@ -104,7 +104,7 @@ function replyView(section, entry, place) {
 function inputView(section, entry, place) {
   const detail = detailOf(entry.sides[place]);
   return element("article", {},
-    element("h3", {}, `What ${section.sides[place]} was given`),
+    element("h3", {}, "What ", sideName(section, place), entry.sides[place].error ? " was sent" : " was given"),
     detail.explanations.map((words) => element("p", {}, words)),
     detail.prompt && detail.shown && !detail.isInPrompt && element("p", {}, "The prompt does not hold this context whole."),
     lackedEvidence(detail),
@@ -118,8 +118,8 @@ function dialogueView(section, entry, linkTo) {
   if (turns.length < 2) return [];
   const items = turns.sort((x, y) => x.turn - y.turn).map((turn) => {
     const answers = turn.sides.map((side, place) => element("div", {},
-      element("small", {}, `${section.sides[place]}, ${turn.counts ? asScore(turn.scores[place]) : "not counted"}: `),
-      side.reply.trim()));
+      element("small", {}, section.sides[1] && [sideName(section, place), ", "], `${turn.counts ? asScore(turn.scores[place]) : "not counted"}: `),
+      side.reply.trim() || element("em", {}, side.error ? "the request failed" : "no answer")));
     const link = element("a", { href: linkTo(turn) }, `Turn ${turn.turn}: ${turn.sides[0].question}`);
     return element("li", turn === entry ? { ariaCurrent: "true" } : {}, link, answers);
   });

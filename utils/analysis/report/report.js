@@ -46,7 +46,7 @@ function matchingEntries(ticked) {
   // Every word must occur, in any order. Quotation marks keep a phrase together.
   const terms = [...query.matchAll(/"([^"]+)"|[^\s"]+/g)].map((match) => match[1] ?? match[0]);
   const searched = (entry) => (entry.searched ??= [
-    ...entry.sides.flatMap((side) => [side.id, side.title, side.question, side.reply]), ...entry.gold,
+    ...entry.sides.flatMap((side) => [side.id, side.title, side.question, side.reply, side.error ?? ""]), ...entry.gold,
   ].map(squeezed).join("\n").toLowerCase());
   const found = entriesOf(section).filter((entry) =>
     entry.sides.some((_, place) => ticked.every((name) => hasFilter(entry, place, name))) &&
@@ -61,26 +61,29 @@ function drawControls(ticked) {
   const option = (value, label) => element("option", { value }, label);
   if (drawn?.section !== section) {
     tasks.selectedIndex = sections.indexOf(section);
-    document.querySelectorAll(".of-section").forEach((block, place) => (block.hidden = place !== tasks.selectedIndex));
+    document.querySelectorAll(".of-section").forEach((block, place) => (block.hidden = place % sections.length !== tasks.selectedIndex));
     form.group.replaceChildren(option("", "all groups"), ...section.groups.map((group) => option(group, group)));
     form.sort.replaceChildren(...[...sortsOf(section)].map(([key, [label]]) => option(key, label)));
-    for (const box of form.only) {
-      const counts = section.sides.map((_, place) => entriesOf(section).filter((entry) => hasFilter(entry, place, box.value)).length);
-      Object.assign(box.parentNode.lastChild, { textContent: ` (${counts.join(", ")})`, className: counts.some(Boolean) ? "" : "zero" });
-    }
   }
   for (const name of ["search", "group", "sort"]) {
     if (form[name].value !== (view.get(name) ?? "")) form[name].value = view.get(name) ?? "";
   }
-  for (const box of form.only) box.checked = ticked.includes(box.value);
+  const found = matchingEntries([]);
+  for (const box of form.only) {
+    const counts = section.sides.map((_, place) => found.filter((entry) => hasFilter(entry, place, box.value)).length);
+    box.checked = ticked.includes(box.value);
+    box.parentNode.hidden = !box.checked && !counts.some(Boolean);
+    box.parentNode.lastChild.textContent = ` (${counts.join(", ")})`;
+  }
 }
 
 function listItem(entry) {
   const lines = entry.sides.map((side, place) => element("span", { className: "line" },
+    entry.sides[1] && sideName(section, place),
     element("span", { className: "score" }, asScore(entry.scores[place])),
-    entry.sides.length > 1 && element("span", { className: "name" }, section.sides[place]),
     element("span", {}, side.answer)));
-  const marks = badges([...(entry.counts ? [] : ["not counted"]), ...entry.sides.flatMap((side) => side.flags)]);
+  const gap = entry.scores[0] - entry.scores[1];
+  const marks = badges([...(!entry.counts ? ["not counted"] : gap ? [`A \u2212 B = ${gap > 0 ? "+" : ""}${asScore(gap)}`] : []), ...entry.sides.flatMap((side) => side.flags)]);
   const place = element("span", { className: "line place" },
     element("span", {}, entry.sides[0].title), entry.turn !== null && element("span", {}, `turn ${entry.turn}`));
   const link = element("a", { href: linkToEntry(entry), tabIndex: -1 }, entry.sides[0].question || entry.id, marks, place, lines);
@@ -142,8 +145,10 @@ function draw() {
   section = sections.find((candidate) => candidate.key === view.get("task")) ?? sections[0];
   const ticked = (view.get("only") ?? "").split(",").filter((name) => FILTERS.includes(name));
   const choice = JSON.stringify([section.key, ticked, ...["search", "group", "sort"].map((name) => view.get(name))]);
-  drawControls(ticked);
-  if (choice !== drawn?.choice) matching = matchingEntries(ticked);
+  if (choice !== drawn?.choice) {
+    drawControls(ticked);
+    matching = matchingEntries(ticked);
+  }
   const open = view.has("open") ? entriesOf(section).find((entry) => entry.id === view.get("open")) : undefined;
   const ownPage = Math.floor(matching.indexOf(open) / PAGE_SIZE) + 1 || (open && drawn?.page) || 1;
   const wanted = Math.trunc(Number(view.get("page"))) || ownPage;
@@ -204,6 +209,12 @@ function start() {
       if (button.ariaDisabled === "true") return;
       go(linkTo({ page: page + Number(button.dataset.step) }));
       find("[role=status]").scrollIntoView({ block: "nearest" });
+    });
+  }
+  for (const button of document.querySelectorAll(".command + button")) {
+    button.addEventListener("click", () => {
+      getSelection().selectAllChildren(button.previousElementSibling);
+      if (document.execCommand("copy")) button.textContent = "Copied"; // it needs no secure origin
     });
   }
   document.addEventListener("keydown", onKey);

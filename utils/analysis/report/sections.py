@@ -1,12 +1,14 @@
 """A report's sections, each one task or a pair of runs, with their groups and baselines."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
 from statistics import fmean
 from typing import NamedTuple
 
+from ...metrics.statistics import UNBOUNDED
+from ...protocols.qasper import ANSWER_F1, UNANSWERABLE
 from ...protocols.scoring import Metric
 from ...runs.comparing import common_metric
 from ...runs.groups import GROUPINGS, groups_of
@@ -17,6 +19,8 @@ from ..diff import Comparison
 from ..table.cells import Estimate, estimate
 from ..table.derived import first_sentence
 from ..wording import natural_order
+
+_CAUSES = {"failed": "a failed request", "cut_off": "reasoning that was cut off"}
 
 
 class Group(NamedTuple):
@@ -44,10 +48,8 @@ class Section:
     def __post_init__(self) -> None:
         tasks = list(dict.fromkeys(run.task for run in self.runs))
         self.key = ".".join(run.task for run in self.runs)  # names it in a link
-        self.sides = ("A", "B") if self.comparison else self.names
-        self.title = (
-            " against ".join(tasks) if tasks[1:] else f"{tasks[0]}: {' against '.join(self.sides)}"
-        )
+        self.sides = ("A", "B") if self.comparison else ("the model",)
+        self.title = " against ".join(tasks) + ("" if self.comparison else f": {self.names[0]}")
         self.counted = [entry for entry in self.entries if None not in entry.scores]
         self.cautions = [
             [item.text for item in cautions_of([(run, run.findings)])] for run in self.runs
@@ -78,6 +80,8 @@ class Section:
         scores = []
         for run, question, strict in zip(self.runs, entry.questions, entry.scores, strict=True):
             answer = lenient_answer_of(run, question)
+            if self.formula is ANSWER_F1 and answer == run.description.scoring.abstention:
+                answer = UNANSWERABLE  # as these references word it
             formula = self.formula if strict is not None and answer != question.answer else None
             scores.append(formula.lenient_value(entry.doc, answer) if formula else None)
         return scores
@@ -114,17 +118,39 @@ class Section:
                 members[group].append(entry)
         named = [(str(group), members[group]) for group in in_order(set(members))]
         for label, entries in [("all that count", self.counted), *named] if self.counted else []:
-            sides = (
+            sides = [
                 [(entry.cluster, entry.scores[side] or 0.0) for entry in entries]
                 for side in range(len(self.runs))
+            ]
+            if self.comparison:  # and their difference
+                sides.append([(key, a - b) for (key, a), (_, b) in zip(*sides, strict=True)])
+            bounds = [None, None, UNBOUNDED]
+            yield (
+                label,
+                [
+                    estimate([Total(fmean(x for _, x in own))], own, 0, at)
+                    for own, at in zip(sides, bounds, strict=False)
+                ],
             )
-            yield label, [estimate([Total(fmean(x for _, x in own))], own, 0) for own in sides]
+
+    def unanswered(self, run: Run) -> str:
+        """How many questions have no answer, and why. Empty if all have one."""
+        causes = Counter(
+            next(
+                (name for state, name in _CAUSES.items() if state in item.states), "an empty reply"
+            )
+            for item in run.questions
+            if not item.answer
+        )
+        parts = ", ".join(f"{count} from {cause}" for cause, count in causes.items())
+        return (
+            parts and f"{causes.total()} of {len(run.questions)} questions have no answer: {parts}."
+        )
 
     def baselines(self) -> Iterator[tuple[str, list[float]]]:
         """What a score should be read against, on the same questions and under the same metric."""
         entries, formula = self.counted, self.formula
         sides = list(zip(*(entry.questions for entry in entries), strict=True))
-        yield "share of empty answers", [fmean(not item.answer for item in own) for own in sides]
         if formula is None:
             return
 

@@ -67,7 +67,8 @@ class Caption:
         yield from (f"All scores: {text}." for text in self._of_all)
         for (task,), own in self._by_task.items():
             facts = [
-                *(cell.run.description.remarks for cell in own),
+                *(_about_variant(cell) for cell in own),
+                *(cell.run.description.label for cell in own),
                 *self._data_of_task(own[0]),
                 *(phrase for cell in own for phrase in _unnamed_settings(cell)),
             ]
@@ -109,6 +110,16 @@ class Caption:
     def _data_of_task(self, cell: Cell) -> list[str]:
         peers = self._by_task[cell.levels["task"],]
         return [text for text in _data_of(cell) if all(text in _data_of(peer) for peer in peers)]
+
+
+def _about_variant(cell: Cell) -> str | None:
+    parent = cell.run.description.parent
+    if parent != cell.levels["task"]:
+        return parent and f"variant of {parent}"
+    if cell.task != parent:
+        return f"{cell.task} is a variant of it"
+    own_history = "a variant has the model's own answers as its history"
+    return own_history if cell.run.setup.own_history else "a variant of it has the same name"
 
 
 def _data_of(cell: Cell) -> list[str]:

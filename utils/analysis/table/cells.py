@@ -103,7 +103,12 @@ class Estimate(NamedTuple):
     spread: float | None
 
 
-def estimate(totals: Sequence[Total], values: Items | None, asked: int) -> Estimate:
+def estimate(
+    totals: Sequence[Total],
+    values: Items | None,
+    asked: int,
+    bounds: statistics.Interval | None = None,
+) -> Estimate:
     """From each draw's total, and the questions of all draws if every one has its samples."""
     scores = [total.value for total in totals if total.value is not None]
     score, errors = fmean(scores) if scores else None, [total.stderr for total in totals]
@@ -118,7 +123,8 @@ def estimate(totals: Sequence[Total], values: Items | None, asked: int) -> Estim
     low = high = None
     if score is not None and isinstance(stderr, float) and varies(stderr):
         figures = [value for _, value in values] if values else [score]
-        bounds = (0.0, 1.0) if all(0 <= figure <= 1 for figure in figures) else statistics.UNBOUNDED
+        are_shares = all(0 <= figure <= 1 for figure in figures)
+        bounds = bounds or ((0.0, 1.0) if are_shares else statistics.UNBOUNDED)
         low, high = statistics.interval(score, stderr, clusters, bounds)
     return Estimate(score, low, high, varies(stderr), n, stdev(scores) if len(scores) > 1 else None)
 

@@ -56,7 +56,7 @@ def write_study_figure(study: Study, path: Path) -> str:
     with matplotlib.rc_context(_STYLE):
         _figure(plan).savefig(output, format=kind, dpi=300, metadata=dict.fromkeys(_UNDATED[kind]))
     write_output(path, [output.getvalue()])
-    sentences = [plan.caption.intervals("Bars are")]
+    sentences = [plan.caption.intervals("Bands and bars are" if study.by else "Bars are")]
     if any(map(plan.is_reference, plan.cells)):
         sentences.append("Dotted lines are the controls, with their intervals at the right.")
     if any(map(plan.is_faint, plan.cells)):

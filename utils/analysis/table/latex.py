@@ -13,8 +13,8 @@ from .grid import Block, Entry, Line, blocks_of
 from .study import Study
 from .text import ARROWS, margin, rank_key, shown_rank
 
-_RANKS = {"best": r"\textbf{%s}", "tied": r"\underline{%s}", "untested": "%s$^?$"}
-_SIGNS = {"best": "Bold", "tied": "Underlined", "untested": "?"}
+_RANKS = {"best": r"\textbf{%s}", "tied": r"%s$^\dagger$", "untested": "%s$^?$"}
+_SIGNS = {"best": "Bold", "tied": "\u2020", "untested": "?"}
 _ESCAPES = str.maketrans({
     "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}",
     "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "`": "{}`", "\u00b1": r"$\pm$",

@@ -11,6 +11,7 @@ from itertools import cycle
 from typing import Any, NamedTuple
 
 import matplotlib
+import numpy
 from matplotlib.transforms import ScaledTranslation
 
 from ..wording import one_line
@@ -192,16 +193,15 @@ def draw_curves(axes: Any, plan: Plan, panel: Panel, by: str, width: float) -> N
             style = plan.colour(own[0]) | plan.line(own[0], panel.styled)
             if are_references:
                 axes.axhline(plan.score(own[0]), color=style["color"], linestyle=":")
-            if are_references or by in _UNJOINED:
-                style["linestyle"] = "none"
-            # Shifted within half of the space between two ticks, or the bars would hide each other.
-            step = min(_LARGEST_SHIFT, width / (len(places) + 1) / 2 / len(series))
-            shift = ScaledTranslation(
-                (number - (len(series) - 1) / 2) * step, 0, axes.figure.dpi_scale_trans
+            shift = 0.0
+            if are_references or by in _UNJOINED:  # whose places are no values
+                step = min(_LARGEST_SHIFT, width / (len(places) + 1) / 2 / len(series))
+                style["linestyle"], shift = "none", (number - (len(series) - 1) / 2) * step
+            style["transform"] = axes.transData + ScaledTranslation(
+                shift, 0, axes.figure.dpi_scale_trans
             )
-            points = [(places[cell.levels[by]], cell) for cell in own]
             _draw_series(
-                axes, plan, points, style | {"transform": axes.transData + shift}, panel.marks
+                axes, plan, [(places[cell.levels[by]], cell) for cell in own], style, panel.marks
             )
     axes.grid(axis="y")
 
@@ -213,7 +213,12 @@ def _draw_series(
         if chosen := [point for point in points if plan.is_faint(point[1]) == is_faint]:
             places, cells = zip(*chosen, strict=True)
             scores, errors = [*map(plan.score, cells)], plan.errors(cells)
-            axes.errorbar(places, scores, errors, elinewidth=0.6, **style | own_style)
+            if is_curve := style["linestyle"] != "none" and len(places) > 1 and not is_faint:
+                low, high = numpy.array(scores) + numpy.nan_to_num(errors) * [[-1], [1]]
+                axes.fill_between(places, low, high, color=style["color"], alpha=0.1, linewidth=0)
+            axes.errorbar(
+                places, scores, None if is_curve else errors, elinewidth=0.6, **style | own_style
+            )
     of_series = plan.caption.marks([cell for _, cell in points], said)
     for number, (place, cell) in enumerate(points):
         # What the whole series shares is written only at its first point.

@@ -20,6 +20,7 @@ _OF_THE_PROMPT = (
     "trimmed",
 )  # fmt: skip
 _CAUTIONS_OF_THE_PROMPT = ("trimmed", "prompt_cut", "partial", "outside", "earlier_rule")
+_ACRONYMS = {word.lower(): word for word in ("F1", "EM", "HELM", "HEQ-Q", "HEQ-D", "OpenCompass")}
 _COUNTS = ("context_tokens", "shots_shown")
 _CONTROLS = ("title", "abstract", "paper", "evidence")  # from the least help to the most
 
@@ -88,7 +89,7 @@ class Study:
         return dict(sorted(groups.items(), key=lambda pair: [*map(dict.get, places, pair[0])]))
 
     def name(self, factor: str) -> str:
-        return self._names.get(factor) or factor
+        return self._names.get(factor) or factor.replace("_", " ")
 
     def label(self, factor: str, value: Any) -> str:
         return self._labels[factor].get(value, str(value))
@@ -129,6 +130,7 @@ class Study:
             self._used.update(keys)
             if keys:
                 chosen[value] = keys[0]
+        labels = {key: _metric_name(str(key)) for key in labels} if factor == "metric" else labels
         if factor not in ("task", "metric"):  # those come in the order that was asked for
             controls = ["", *_CONTROLS] if factor == "context" else []
             values.sort(key=lambda value: natural_order(labels[value]))
@@ -141,6 +143,12 @@ class Study:
             )
         values.sort(key=lambda value: _place([*self._names], chosen.get(value), len(self._names)))
         return {value: self._names.get(chosen.get(value, "")) or labels[value] for value in values}
+
+
+def _metric_name(key: str) -> str:
+    """As in "Answer F1", for `answer_f1`."""
+    words = " ".join(_ACRONYMS.get(word, word) for word in key.replace("heq_", "heq-").split("_"))
+    return words[:1].upper() + words[1:]
 
 
 def speaks_for_itself(factor: str) -> bool:
