@@ -218,7 +218,7 @@ def test_the_readers_place_is_kept(opened, pair):
         page.get_by_label("Task").select_option(label=f"{TURNS}: {NAMES[0]}")
         assert set(listed(page)) == {docs[2]["question"]} and status(page).startswith("4 of")
         assert page.locator("#list .place").first.inner_text().split("\n") == [
-            docs[2]["title"],
+            f"{docs[2]['title']}: {docs[2]['section_title']}",
             "turn 2",
         ]
         page.locator("#list a").nth(1).click()

@@ -104,10 +104,10 @@ def diff_text(result: Diff, markdown: bool = False) -> str:
 
     parts = [
         paragraph(HEADLINE_CAPTION),
-        table(headline_rows(result), HEADLINE_HEADERS, [32, 28, 14]),
+        table(headline_rows(result), HEADLINE_HEADERS, [24, 35, 14]),
     ]
     if result.comparisons:
-        parts += [paragraph(SUMMARY_CAPTION), table(_pair_rows(result), _PAIR_HEADERS, [18, 9, 11])]
+        parts += [paragraph(SUMMARY_CAPTION), table(_pair_rows(result), _PAIR_HEADERS, [20, 9, 11])]
     general, own = remarks(result)
     titles = (
         f"Pair {number}. {pair.label_a} (A) against {pair.label_b} (B)"
