@@ -318,7 +318,7 @@ def test_the_command_keeps_every_setting_that_was_given(tmp_path, monkeypatch, t
     run = read_runs(save_run("first", task, "dummy", settings))[task]
     command = recipe_of([run]).command
     assert main(shlex.split(command)[1:]) == 0 and "--include_path" not in command
-    assert read_runs("out")[task].setup == run.setup
+    assert read_runs("runs")[task].setup == run.setup
 
 
 def test_a_saved_url_with_a_password_opens(tmp_path):

@@ -33,7 +33,7 @@ def differing(pair: Comparison) -> str:
     """What parts the sides: the protocol, or else the one or few things that a study varies."""
     if pair.a != pair.b or pair.differences.keys() & {"version", "definition", "split"}:
         return "protocol"
-    return ", ".join(pair.differences) or ("model" if pair.model_a != pair.model_b else "nothing")
+    return ", ".join(["model"] * (pair.model_a != pair.model_b) + [*pair.differences]) or "nothing"
 
 
 def p_value(pair: Comparison) -> str:
