@@ -9,6 +9,8 @@ from contextlib import AbstractAsyncContextManager
 from random import SystemRandom
 from typing import Any, TypeVar
 
+from tqdm import tqdm
+
 from ..messages import log
 from ..records.reply import Reply
 from .base import Accept, Arguments, Job
@@ -207,9 +209,8 @@ class Sender:
         if time.monotonic() > self._said_until:
             seconds = failure.retry_after or state.next_action.sleep
             self._said_until = time.monotonic() + max(10, seconds)
-            log.warning(
-                f"Waiting {seconds:.0f} s for the server, and trying again ({failure.words})."
-            )
+            with tqdm.external_write_mode():
+                log.warning(f"Waiting {seconds:.0f} s to try again ({failure.words}).")
 
     async def _once(self, send: Send, batch: list[Arguments]) -> list[Reply]:
         while (wait := self._resume_at - time.monotonic()) > 0:

@@ -232,6 +232,7 @@ class Progress:
             bar.close()
             raise
         self._tasks -= 1
+        bar.clear()  # or the task's log would start on the bar's line
         if not self._tasks:
             bar.close()
             if (journal := evaluation.loaded.get("journal")) is not None:
