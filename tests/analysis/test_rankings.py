@@ -35,6 +35,7 @@ FORMS = {
     "comments and more fields": "# a run\n" + lines("{q} Q0 {d} {r} {s} tag 2026 x") + "# end\n",
     "ColBERT": lines("{q}\t{d}\t{r}"),
     "ColBERT with scores": lines("{q}\t{d}\t{r}\t{s}.5"),
+    "ColBERT through a spreadsheet": lines('"{q}"\t"{d}"\t"{r}.0"'),
     "BEIR": json.dumps(
         {q: {d: -ids.index(d) / 2 for d in sorted(ids)} for q, ids in RANKED.items()}
     ),

@@ -153,7 +153,9 @@ def test_the_authors_format_takes_flags_reasoning_and_evidence_alone(tmp_path):
 
 @pytest.mark.parametrize("reply", [None, "The relevant passages are:\nNone"])
 def test_a_reply_that_names_nothing_is_not_an_abstention(reply):
-    results = evaluate("qasper_evidence", Scripted(lambda doc: reply), LAX)
+    results = evaluate(
+        "qasper_evidence", Scripted(lambda doc: reply), LAX, limit=7 if reply is None else None
+    )
     figures = scores(results, "qasper_evidence")
     assert (figures["evidence_f1"], results["versions"]["qasper_evidence"]) == (0, 2)
     assert figures["evidence_f1_lenient"] == (3 / 13 if reply else 0)

@@ -21,7 +21,7 @@ _WRITTEN_DATA = re.compile(r"""\[[-+\d\s.,e]*\]|\{'.*\}""", re.DOTALL)
 _LIKE_AN_ID = re.compile(r"(?=.*\d)\S+(?: \S+){0,2}")  # as in 17, d4_c2 or "chunk 3"
 
 _TREC = re.compile(r"(\S+)\s+Q?0\s+(\S+)\s+(\S+)\s+(\S+)(?:\s.*)?", re.IGNORECASE)
-_COLBERT = re.compile(r"([^\s,;]+)\s+(\S+)\s+(\d+)(?:\s+([-+.\de]+))?", re.IGNORECASE)
+_COLBERT = re.compile(r"([^\s,;]+)\s+(\S+)\s+(\d+)(?:\.0)?(?:\s+([-+.\de]+))?", re.IGNORECASE)
 
 Context = list[str] | str  # the texts of a ranking, or one text
 
@@ -37,7 +37,7 @@ def _ranked_rows(text: str, name: str) -> list[Record] | None:
     if re.match(r'\s*\{\s*"[^"]*"\s*:\s*\{', text):
         return _nested_rows(json_values(text, name), name)
     lines = [
-        (number, line.strip())
+        (number, line.replace('"', "").strip())
         for number, line in enumerate(text.splitlines(), 1)
         if line.strip() and not line.lstrip().startswith("#")
     ]

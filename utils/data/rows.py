@@ -104,7 +104,7 @@ def read_rewrites(path: Path) -> tuple[dict[str, str], str]:
     for row in rows:
         fields = row.fields = {name.lower(): value for name, value in row.fields.items()}
         if "quac_dialog_id" in fields:  # CANARD's, whose turns count from 1
-            if not (turn := row.reply("question_no")).isdecimal():
+            if not (turn := row.reply("question_no").removesuffix(".0")).isdecimal():
                 row.fail(f"its Question_no is {turn!r}, and no number")
             fields["id"] = f"{row.text('quac_dialog_id')}_q#{int(turn) - 1}"
         key, identifier = next((key for key in keys if key in fields), None), row_id(row)
