@@ -121,7 +121,8 @@ def prompts(results, task):
 
 def scores(results, task):
     row = results["results"][task]
-    return {key.removesuffix(",none"): value for key, value in row.items() if "," in key}
+    keys = (key for key in row if "," in key and "_stderr_stderr" not in key)  # which are not saved
+    return {key.removesuffix(",none"): row[key] for key in keys}
 
 
 def signature(results, task):
