@@ -45,12 +45,10 @@ class Failure(Exception):
 
         with suppress(ValueError):
             text = json.loads(text)
-        failure, wait = (
-            cls(status, f"HTTP {status}: {error_words(text)}"),
-            headers.get("Retry-After"),
-        )
+        failure = cls(status, f"HTTP {status}: {error_words(text)}")
+        wait = headers.get("Retry-After") or "0"
         with suppress(InvalidHeader):  # it may be seconds or a date
-            is_number = re.fullmatch(r"\d+(\.\d+)?", wait := wait or "0")
+            is_number = re.fullmatch(r"\d+(\.\d+)?", wait)
             failure.retry_after = float(wait) if is_number else Retry().parse_retry_after(wait)
         return failure
 

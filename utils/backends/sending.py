@@ -21,7 +21,7 @@ Send = Callable[[list[Arguments]], Awaitable[list[Reply]]]  # raises a `Failure`
 
 _LEVELS = (1, 4, 16, 32)  # numbers of requests in flight
 _GAIN = 1.2  # in throughput, for which a higher level is worth it
-_FEW = 3  # requests, too few to batch or to time
+_FEW = 3  # requests, too few to batch
 _ATTEMPTS, _LONGEST_PAUSE = 7, 20  # about 40 seconds in all
 _JITTER = SystemRandom()  # which leaves the seeded generator alone
 _PATIENCE = 70  # seconds without a reply under a rate limit, since most are by the minute
@@ -93,7 +93,7 @@ class Sender:
         self._connect, self._batch_size, self._pace = connect, batch_size, Pace(concurrency)
         self._attempts, self._patience = attempts or _ATTEMPTS, 10 if attempts else _PATIENCE
         self._control = greeting  # the shortest request that has worked, once one has
-        self._in_flight, self._answered_at, self._resume_at, self._said_until = 0, 0.0, 0.0, 0.0
+        self._answered_at = self._resume_at = self._said_until = 0.0
 
     def ask(self, jobs: list[Job], accept: Accept) -> None:
         try:
@@ -189,7 +189,7 @@ class Sender:
             return 0.0 if failure.retry_after else backoff(state) * _JITTER.uniform(1, 1.5)
 
         try:
-            return await self._once(send, batch)  # tenacity would halve the rate of a fast server
+            return await self._once(send, batch)  # most requests need no retrying set up
         except Failure as failure:
             failures = [failure]
 

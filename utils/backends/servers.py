@@ -44,8 +44,8 @@ from .sending import Send, Sender
 from .tokens import TokenCounter
 
 # APIs refuse an empty list of stops. lm-eval's OpenAI backend has this one as its default.
-_IDLE_STOP = "<|endoftext|>"
-_BRIEF = {"max_gen_toks": 16, "until": [_IDLE_STOP]}
+IDLE_STOP = "<|endoftext|>"
+_BRIEF = {"max_gen_toks": 16, "until": [IDLE_STOP]}
 _KINDS = {"vllm": "vllm", "sglang": "sglang", "llamacpp": "llama.cpp", "library": "ollama"}
 # Other servers refuse such a field, misread it, or have none.
 _PENALTIES = {"vllm": "repetition_penalty", "sglang": "repetition_penalty"}
@@ -154,7 +154,7 @@ class Server(Backend):
         penalty = _PENALTIES.get(self.stated.kind or "")
         plain = {penalty: 1.0} if penalty and penalty not in generation else {}
         self.corrections += (f"{key}=1" for key in plain)
-        return plain | generation | {"until": stops_of(generation) or [_IDLE_STOP]}
+        return plain | generation | {"until": stops_of(generation) or [IDLE_STOP]}
 
     def forced(self, generation: Generation, replies: list[Reply]) -> Generation:
         """An API that takes no temperature samples at 1."""
@@ -226,10 +226,8 @@ class Server(Backend):
         is_checked = trusted and self._url.startswith("https")
         options: dict[str, Any] = {"ssl": is_checked and ssl.create_default_context(**where)}
         options["proxy"] = requests.utils.select_proxy(self._url, found["proxies"])
-        url, password = (
-            re.sub("(?<=://)[^/]*@", "", self._url),
-            prepared.headers.get("Authorization"),
-        )
+        url = re.sub("(?<=://)[^/]*@", "", self._url)
+        password = prepared.headers.get("Authorization")
         seconds = float(getattr(self.lm, "timeout", self.given.args.get("timeout", 300)))
         timeout, connector = aiohttp.ClientTimeout(seconds), aiohttp.TCPConnector(limit=0)
 
@@ -338,7 +336,7 @@ class Api(Server):
         if arguments and self._is_chat:
             sent["chat_template_kwargs"] = arguments | sent.get("chat_template_kwargs", {})
         if not any(map(str.strip, sent["until"])):  # Anthropic refuses stops of white space
-            sent["until"] = [*sent["until"], _IDLE_STOP]
+            sent["until"] = [*sent["until"], IDLE_STOP]
         return sent
 
     def chat_template(self, stock: Any) -> Any:

@@ -38,9 +38,7 @@ class Exchange:
         self.generation = generation and backend.as_meant(generation)
         self.sent = generation and backend.request(self.generation)
         self.store = self._open_store()
-        self.marker: str | None = (
-            None  # what ends this model's reasoning, once a reply has shown it
-        )
+        self.marker: str | None = None  # what ends this model's reasoning, once that is known
         self._signs_marker = False
 
     def _open_store(self) -> Store:

@@ -12,6 +12,7 @@ from lm_eval.api.instance import Instance
 
 from ..backends.base import Job, stops_of
 from ..backends.failures import FIT_PROMPTS
+from ..backends.servers import IDLE_STOP
 from ..messages import SeekqaError, log
 from ..metrics.answer import TAG, find_reasoning, opened_by
 from ..records.reply import Reply
@@ -21,7 +22,10 @@ _SECOND_LOOK = 12  # replies, after which their states are judged once more
 _ROOM = 4096  # tokens for a server's chat model to finish in
 _SMALLEST_CONTEXT = 32  # lower counts come from a server that leaves out its cached tokens
 _GARBLED = re.compile("[\u0120\u010a\u2581]")  # how vocabularies spell a space and a line feed
-_GIVE_ROOM = "Give it room with --gen_kwargs 'max_gen_toks=4096,until=[]', or turn thinking off"
+_UNFINISHED = (
+    "The first replies end inside their reasoning. Give it room with --gen_kwargs "
+    "'max_gen_toks=4096,until=[]', or turn thinking off"
+)
 
 
 class Trial:
@@ -111,7 +115,7 @@ class Trial:
             step = "Add --gen_kwargs 'until=[]', or else correct the server's reasoning parser"
             self.stop(f"The first replies come only as reasoning, with no answer. {step}")
         else:
-            self.stop(f"The first replies end inside their reasoning. {_GIVE_ROOM}")
+            self.stop(_UNFINISHED)
 
     def _test_for_cut(self, request: Instance, reply: Reply, *spoiled: str) -> None:
         """If a prompt is whole, the server's count must fall when words are taken from it."""
@@ -160,13 +164,13 @@ class Trial:
         whole = self._probe(request, prompt, room)
         has_reasoned = self._exchange.finish(whole, {}).reasoning is not None
         if has_reasoned or (whole.text.strip() and not any(reply.text for reply in replies)):
-            self.stop(f"The first replies end inside their reasoning. {_GIVE_ROOM}")
+            self.stop(_UNFINISHED)
         log.info("The first replies ran to their limit. With room to finish, one had no reasoning.")
 
     def _probe(self, like: Instance, prompt: Any, length: int) -> Reply:
         request, generation = _copy(like), like.args[1] | {"max_gen_toks": length}
         generation |= {"max_length": length + 1} if "max_length" in generation else {}
-        request.arguments = prompt, generation | {"until": ["<|endoftext|>"]}
+        request.arguments = prompt, generation | {"until": [IDLE_STOP]}
         request.is_settled, request.conversation, request.goes_on = None, None, False
         return self._backend.probe(request, like)
 
