@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 from lm_eval.models.huggingface import HFLM
+from lm_eval.models.openai_completions import LocalChatCompletion
 
 import seekqa
 from seekqa import SeekqaError, tasks_path
@@ -32,7 +33,7 @@ from support.running import (
     samples_file,
     write_variant,
 )
-from support.servers import free_port, recording_api, wait_until
+from support.servers import QuietHandler, free_port, recording_api, serving, wait_until
 
 NO_CREDIT = 400, {"error": {"message": "Your credit balance is too low."}}
 
@@ -83,6 +84,49 @@ def test_kept_replies_serve_no_other_run():
         assert f1(ask(server, flags={"limit": 12})) == 1 and len(unfinished()) == 1
 
 
+def test_a_run_on_another_server_leaves_the_kept_replies():
+    with recording_api(lambda body: NO_CREDIT if len(first.received) > 9 else "x") as first:
+        with pytest.raises(SeekqaError):
+            ask(first, num_concurrent=1)
+        with recording_api() as second:
+            ask(second)
+        first.received, first.answer = [], right
+        ask(first)
+    assert len(first.received) == 10 and len(second.received) == 19
+
+
+def test_replies_of_earlier_weights_go_when_the_run_is_done():
+    entry = {"id": "/served", "owned_by": "vllm"}
+    with recording_api(lambda body: NO_CREDIT if len(server.received) > 9 else "x") as server:
+        server.models = [entry | {"root": "/old"}]
+        with pytest.raises(SeekqaError):
+            ask(server)
+        server.models, server.answer = [entry | {"root": "/new"}], right
+        assert f1(ask(server)) == 1 and not unfinished()
+
+
+def test_a_model_object_is_as_patient_as_a_named_one():
+    with recording_api(lambda body: (502, {}) if 5 < len(server.received) < 11 else "x") as server:
+        lm = LocalChatCompletion(model="/served", base_url=f"{server.url}/v1/chat/completions")
+        assert len(seekqa.questions(evaluate(TASK, lm, apply_chat_template=True))) == 19
+
+
+def test_a_gguf_server_is_not_sent_openais_key(monkeypatch):
+    class Handler(QuietHandler):
+        def do_GET(self):
+            self.server.headers.append(str(self.headers))
+            self.reply(200, b'{"choices": [{"text": "x"}]}')
+
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            self.do_GET()
+
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    with serving(Handler, headers=[]) as server:
+        evaluate("quac", "gguf", model_args={"base_url": server.url})
+    assert len(server.headers) == 5 and KEY not in "".join(server.headers)
+
+
 def test_nothing_is_kept_for_an_object():
     def reply(doc):
         if doc["id"] == DOCS[7]["id"]:
@@ -97,6 +141,7 @@ def test_nothing_is_kept_for_an_object():
 def test_a_server_that_is_not_there():
     with pytest.raises(SeekqaError, match="server is up"):
         ask(f"http://127.0.0.1:{free_port()}", max_retries=0)
+    assert not unfinished()
 
 
 @pytest.mark.parametrize("seed", range(3))

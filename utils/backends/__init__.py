@@ -6,7 +6,7 @@ from typing import Any
 from .base import Backend, Dummy, Unknown
 from .internals import Evaluation
 from .local import Engine, SGLang, TensorRT, Transformers
-from .servers import Api, Server
+from .servers import Gguf, Server
 
 # Each class serves the lm-eval class that is named here, and that class's subclasses.
 KNOWN: dict[str, type[Backend]] = {
@@ -14,8 +14,8 @@ KNOWN: dict[str, type[Backend]] = {
     "lm_eval.models.vllm_causallms.VLLM": Engine,
     "lm_eval.models.sglang_causallms.SGLangLM": SGLang,
     "lm_eval.models.trtllm_causallms.TRTLLM": TensorRT,
-    "lm_eval.models.gguf.GGUFLM": Server,
-    "lm_eval.models.api_models.TemplateAPI": Api,
+    "lm_eval.models.gguf.GGUFLM": Gguf,
+    "lm_eval.models.api_models.TemplateAPI": Server,
     "lm_eval.models.dummy.DummyLM": Dummy,
 }
 

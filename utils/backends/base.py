@@ -3,12 +3,11 @@
 import os
 import re
 from collections import defaultdict, deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from inspect import signature
-from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,7 +16,7 @@ from lm_eval.models.utils import resolve_max_length
 
 from ..data.fields import text_of
 from ..messages import SeekqaError, log, without_surrogates
-from ..records.credentials import Secrets, model_in, server_in, traits_in
+from ..records.credentials import Secrets, model_in, traits_in
 from ..records.description import digest
 from ..records.reply import Reply
 from ..records.setting import UNKNOWN
@@ -85,7 +84,7 @@ class Backend:
 
     @cached_property
     def secrets(self) -> Secrets:
-        return Secrets(self.evaluation.model_args, self.headers())
+        return Secrets(self.evaluation.model_args)
 
     def model_name(self) -> str | None:
         return model_in(self.given.args)
@@ -155,19 +154,17 @@ class Backend:
         return hasattr(self.lm, "think_end_token")
 
     def identity(self) -> list[Any]:
-        """All that may make its reply to a request another one. It is part of a cache's keys."""
+        """Which model was asked for, with all arguments that may make its replies other ones."""
         args, keys = self.given.args, ("model_name", "step", "revision", "dtype", "pretrained")
         # A cluster serves one model from many addresses, which `model_name` says.
         server = None if args.get("model_name") else self.server
-        traits = traits_in(self.evaluation.model_args), *map(args.get, keys)
-        paths = ("pretrained", "model", "peft", "delta", "lora_local_path", "gguf_file")
-        files = [files_in(args.get(key)) for key in paths]
-        names = type(self.lm).__name__, self.model_name(), server
-        return [*names, self.think_end_token, *traits, files]
+        names = type(self.lm).__name__, self.model_name(), server, self.think_end_token
+        return [*names, traits_in(self.evaluation.model_args), *map(args.get, keys)]
 
-    def facts(self) -> dict[str, Any]:
-        """What a run records of the backend."""
-        return {}
+    def weights(self) -> list[Any]:
+        """What changes when other weights take the place of this model's."""
+        paths = ("pretrained", "model", "peft", "delta", "lora_local_path", "gguf_file")
+        return [files_in(self.given.args.get(key)) for key in paths]
 
     @property
     def answering_model(self) -> str | None:
@@ -175,9 +172,10 @@ class Backend:
 
     @property
     def server(self) -> str | None:
-        return server_in({"base_url": self.is_api and self.lm.base_url})
+        return None
 
-    def headers(self) -> dict[str, str]:
+    def facts(self) -> dict[str, Any]:
+        """What a run records of the backend."""
         return {}
 
     def ask(self, jobs: list[Job], keep: Keep, accept: Accept, filler: Any) -> None:
@@ -265,7 +263,7 @@ class Backend:
         return getattr(self.lm, name, self.given.args.get(name))
 
     def _template(self) -> Any:
-        return None if self.is_api else self.lm and self.lm.chat_template(True)
+        return self.lm and self.lm.chat_template(True)
 
     def _tokenizer_for_window(self) -> Any:
         tokenizer, reason = self.tokenizer(may_fetch=True)
@@ -277,16 +275,6 @@ class Backend:
                 "tokenizer=NAME,max_length=N to --metadata."
             )
         return tokenizer
-
-
-def count_bos(tokenizer: Any, sent: Sequence[int], prompt: str) -> tuple[int, int] | None:
-    """`Backend.bos_tokens`, from the ids that the backend sends for the prompt."""
-    if (bos := getattr(tokenizer, "bos_token_id", None)) is None or not callable(tokenizer):
-        return None
-    # A chat template that writes its own BOS token takes the place of the tokenizer's.
-    own = tokenizer.encode(prompt, add_special_tokens=not prompt.startswith(tokenizer.bos_token))
-    first, second = (len(list(takewhile(lambda token: token == bos, ids))) for ids in (sent, own))
-    return first, second
 
 
 def files_in(path: object) -> list[tuple[str, int, int]]:

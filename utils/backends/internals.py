@@ -10,7 +10,7 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import partial
 from types import FrameType, SimpleNamespace
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 from unittest.mock import patch
 from weakref import WeakValueDictionary
 
@@ -42,15 +42,14 @@ class Evaluation:
     tracker: Any = None  # what will save the run, if lm-eval's command started it
     is_named: bool = False  # whether the model was given by name, and not as an object
     command: dict[str, Any] = field(default_factory=dict)  # the tasks and flags that make this run
-    loaded: dict[str, Any] = field(default_factory=dict)  # such as tokenizers
+    loaded: dict[Any, Any] = field(default_factory=dict)  # tokenizers, and what is `shared`
     said: set[str] = field(default_factory=set)
 
-    def shared(self, key: str, make: Callable[[], Shared]) -> Shared:
-        """Made once, for all tasks."""
-        if key not in self.loaded:
-            self.loaded[key] = make()
-        found: Shared = self.loaded[key]
-        return found
+    def shared(self, kind: type[Shared], make: Callable[[], Any] | None = None) -> Shared:
+        """The run's one object of this kind, which the first task to need it makes."""
+        if kind not in self.loaded:
+            self.loaded[kind] = (make or kind)()
+        return cast(Shared, self.loaded[kind])
 
     def after_saving(self, act: Callable[[], None]) -> None:
         """lm-eval's command saves a run later. From Python, the caller has it at once."""
@@ -144,11 +143,15 @@ def without_max_length_advice() -> Any:
     return patch("lm_eval.models.huggingface.eval_logger.warning")
 
 
-def api_options(lm: Any) -> tuple[int, int, int, int]:
-    """An API backend's batch size, number of concurrent requests, reply length and seed."""
-    if not hasattr(lm, "_concurrent"):  # `gguf`
-        return 1, 1, 0, 0
-    return lm._batch_size, max(1, lm._concurrent), lm._max_gen_toks, lm._seed
+class ApiOptions(NamedTuple):
+    batch_size: int
+    concurrency: int
+    reply_length: int
+    seed: int
+
+
+def api_options(lm: Any) -> ApiOptions:
+    return ApiOptions(lm._batch_size, max(1, lm._concurrent), lm._max_gen_toks, lm._seed)
 
 
 def request_body(lm: Any, generation: dict[str, Any], messages: Any, seed: int) -> dict[str, Any]:

@@ -14,14 +14,14 @@ from ..records.credentials import model_in
 from ..records.reply import Ending, Reply
 from ..records.responses import ending_of, replies_in
 from ..records.setup import joined_seeds
-from .base import PLAIN_DECODING, Backend, Generation, Sampling, Window, count_bos, stops_of
+from .base import PLAIN_DECODING, Backend, Generation, Sampling, Window, stops_of
 from .internals import (
     reporting_results,
     watching_engine,
     with_attribute,
     without_max_length_advice,
 )
-from .tokens import TokenCounter
+from .tokens import TokenCounter, count_bos
 
 TRANSFORMERS_TOP_K = 50  # what transformers samples with, if neither request nor checkpoint says
 
@@ -156,12 +156,11 @@ class Transformers(Engine):
         keys = ("peft", "delta", "pretrained", "revision")
         return model_in({key: getattr(self.lm, key, None) for key in keys})
 
-    def identity(self) -> list[Any]:
+    def weights(self) -> list[Any]:
         """A model in memory may have been trained since, so its weights themselves must tell."""
-        sums = (
-            [] if self.evaluation.is_named else [p.sum().item() for p in self.lm.model.parameters()]
-        )
-        return [*super().identity(), sums]
+        if self.evaluation.is_named:
+            return super().weights()
+        return [tensor.sum().item() for tensor in self.lm.model.parameters()]
 
     @property
     def _needs_chunks(self) -> bool:

@@ -18,6 +18,7 @@ from .failures import Failure
 
 Result = TypeVar("Result")
 Send = Callable[[list[Arguments]], Awaitable[list[Reply]]]  # raises a `Failure`
+Connect = Callable[[], AbstractAsyncContextManager[Send]]
 
 _LEVELS = (1, 4, 16, 32)  # numbers of requests in flight
 _GAIN = 1.2  # in throughput, for which a higher level is worth it
@@ -30,7 +31,7 @@ _PATIENCE = 70  # seconds without a reply under a rate limit, since most are by 
 class Pace:
     """How many requests are in flight: the user's number, or the fewest that are fast."""
 
-    def __init__(self, given: int | None) -> None:
+    def __init__(self, given: int) -> None:
         self._given, self._level, self._ceiling = given, 1, float(_LEVELS[-1])
         self._totals = {level: [0.0, 0.0] for level in _LEVELS}  # replies, and their seconds
         self.epoch = self._rounds = self._replies = 0
@@ -81,39 +82,42 @@ class Pace:
 
 
 class Sender:
-    def __init__(
-        self,
-        connect: Callable[[], AbstractAsyncContextManager[Send]],
-        greeting: Arguments,
-        attempts: int | None,
-        batch_size: int,
-        concurrency: int | None,
-    ) -> None:
-        """`greeting` is a tiny request. None stands for a number that the user did not give."""
-        self._connect, self._batch_size, self._pace = connect, batch_size, Pace(concurrency)
-        self._attempts, self._patience = attempts or _ATTEMPTS, 10 if attempts else _PATIENCE
-        self._control = greeting  # the shortest request that has worked, once one has
-        self._answered_at = self._resume_at = self._said_until = 0.0
+    """All tasks of a run share one, and so what it has learnt of the server."""
 
-    def ask(self, jobs: list[Job], accept: Accept) -> None:
+    def __init__(
+        self, greeting: Arguments, attempts: int, batch_size: int, concurrency: int
+    ) -> None:
+        """`greeting` is a tiny request. 0 stands for a number that the user did not give."""
+        self._batch_size, self._pace = batch_size, Pace(concurrency)
+        self._attempts, self._patience = attempts or _ATTEMPTS, 10 if attempts else _PATIENCE
+        self._greeting, self._greeted = greeting, list[Reply]()
+        self._control = greeting  # the shortest request that has worked, once one has
+        self.answered_at = self._resume_at = self._said_until = 0.0
+        self.refused_fields: set[str] = set()
+
+    def ask(self, connect: Connect, jobs: list[Job], accept: Accept) -> None:
         try:
-            _run(self._ask(jobs, accept))
+            _run(self._ask(connect, jobs, accept))
         except Failure as failure:
             raise failure.as_error() from None
 
-    def probe(self, arguments: Arguments) -> Reply:
+    def probe(self, connect: Connect, arguments: Arguments) -> Reply:
         """For a request that is no question, and whose failure tells nothing."""
 
         async def once() -> Reply:
-            async with self._connect() as send:
-                try:
-                    return (await self._retried(send, [arguments], attempts=1))[0]
-                except Failure as failure:
-                    return Reply(error=failure.words)
+            async with connect() as send:
+                return (await self._retried(send, [arguments], attempts=1))[0]
 
-        return _run(once())
+        try:
+            return _run(once())
+        except Failure as failure:
+            return Reply(error=failure.words)
 
-    async def _ask(self, jobs: list[Job], accept: Accept) -> None:
+    def greet(self, connect: Connect) -> Reply:
+        self._greeted = self._greeted or [self.probe(connect, self._greeting)]
+        return self._greeted[0]
+
+    async def _ask(self, connect: Connect, jobs: list[Job], accept: Accept) -> None:
         """A text's first question goes ahead, so that its others find it in the prefix cache."""
         by_text = defaultdict(list)
         for job in jobs:
@@ -128,7 +132,7 @@ class Sender:
             ready.extend(later)
 
         self._pace.start_over()
-        async with self._connect() as send:
+        async with connect() as send:
             try:
                 while texts or ready or running:
                     while (texts or ready) and len(running) < self._limit:
@@ -147,7 +151,7 @@ class Sender:
 
     @property
     def _limit(self) -> int:
-        return self._pace.limit if self._answered_at else 1
+        return self._pace.limit if self.answered_at else 1
 
     async def _replies(self, send: Send, batch: list[Arguments]) -> list[Reply]:
         """A failure is its question's only if it repeats, while another request keeps working."""
@@ -176,9 +180,9 @@ class Sender:
         def gives_up(state: Any) -> bool:
             failure, most = state.outcome.exception(), attempts or self._attempts
             if failure.status == 429 or failure.retry_after:
-                silence = time.monotonic() - max(self._answered_at, state.start_time)
+                silence = time.monotonic() - max(self.answered_at, state.start_time)
                 return bool(state.attempt_number > 2 and silence > self._patience)
-            if failure.status is None and (failure.is_overload or not self._answered_at):
+            if failure.status is None and (failure.is_overload or not self.answered_at):
                 most = min(most, 3)  # a timeout is long, and a wrong address stays wrong
             return bool(
                 state.attempt_number >= ((failure.status == 500 and attempts_at_500) or most)
@@ -188,21 +192,11 @@ class Sender:
             failure = state.outcome.exception()
             return 0.0 if failure.retry_after else backoff(state) * _JITTER.uniform(1, 1.5)
 
-        try:
-            return await self._once(send, batch)  # most requests need no retrying set up
-        except Failure as failure:
-            failures = [failure]
-
-        async def attempt() -> list[Reply]:
-            if failures:
-                raise failures.pop()
-            return await self._once(send, batch)
-
         backoff = tenacity.wait_exponential(0.5, _LONGEST_PAUSE)
         may_pass = tenacity.retry_if_exception(lambda error: getattr(error, "may_pass", False))
         return await tenacity.AsyncRetrying(
             retry=may_pass, stop=gives_up, wait=pause, before_sleep=self._say, reraise=True
-        )(attempt)
+        )(self._once, send, batch)
 
     def _say(self, state: Any) -> None:
         failure = state.outcome.exception()
@@ -223,9 +217,9 @@ class Sender:
             if failure.is_overload:
                 self._pace.note_overload(epoch, bool(failure.retry_after))
             raise
-        if not self._answered_at or len(str(batch[0][0])) < len(str(self._control[0])):
+        if not self.answered_at or len(str(batch[0][0])) < len(str(self._control[0])):
             self._control = batch[0]
-        self._answered_at = time.monotonic()
+        self.answered_at = time.monotonic()
         self._pace.note_reply(epoch)
         return replies
 

@@ -7,6 +7,7 @@ import json
 import os
 from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any
 
 from ..messages import SeekqaError
@@ -14,17 +15,19 @@ from ..records.description import digest
 from ..records.reply import Reply
 
 
-class Journal(dict[str, Any]):
-    """A dict that outlives a kill. Each change is one line, so at worst the last is torn."""
+class Journal:
+    """Entries that outlive a kill. Each change is one line, so at worst the last is torn."""
 
     def __init__(self, run: str, rank: int) -> None:
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
         self._run, self._path = run, cache / "seekqa" / "unfinished" / f"{run}-{rank}.jsonl"
         self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self._path.touch()
-        for line in self._path.read_bytes().splitlines():
+        TemporaryFile(dir=self._path.parent).close()
+        earlier: dict[str, Any] = {}
+        for line in self._path.read_bytes().splitlines() if self._path.exists() else []:
             with suppress(ValueError):
-                self.update(json.loads(line))
+                earlier.update(json.loads(line))
+        self.get = earlier.get
 
     def __setitem__(self, key: str, value: Any) -> None:
         try:

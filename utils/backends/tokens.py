@@ -2,8 +2,9 @@
 
 import json
 import unicodedata
-from collections.abc import Callable, Mapping, Sized
+from collections.abc import Callable, Mapping, Sequence, Sized
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
 from ..records.setting import positive
@@ -69,7 +70,7 @@ class TokenCounter:
 
 
 class ModelArgs:
-    def __init__(self, args: Mapping[str, Any], loaded: dict[str, Any]) -> None:
+    def __init__(self, args: Mapping[str, Any], loaded: dict[Any, Any]) -> None:
         self.args, self._loaded = args, loaded
         self.model = args.get("pretrained") or args.get("model")
 
@@ -110,3 +111,13 @@ class ModelArgs:
             self._loaded[key] = found
         loaded, failure = self._loaded[key]
         return loaded, failure
+
+
+def count_bos(tokenizer: Any, sent: Sequence[int], prompt: str) -> tuple[int, int] | None:
+    """How many BOS tokens open the ids that are `sent`, and how many the tokenizer would put."""
+    if (bos := getattr(tokenizer, "bos_token_id", None)) is None or not callable(tokenizer):
+        return None
+    # A chat template that writes its own BOS token takes the place of the tokenizer's.
+    own = tokenizer.encode(prompt, add_special_tokens=not prompt.startswith(tokenizer.bos_token))
+    first, second = (len(list(takewhile(lambda token: token == bos, ids))) for ids in (sent, own))
+    return first, second

@@ -32,9 +32,8 @@ class Exchange:
     ) -> None:
         """`generation` is empty for log-likelihoods. `options` are `build_all_requests`'."""
         self.task, self.backend = task, backend
-        self.options = options | {
-            "chat_template": backend.chat_template(options.get("chat_template"))
-        }
+        template = backend.chat_template(options.get("chat_template"))
+        self.options = options | {"chat_template": template}
         self.generation = generation and backend.as_meant(generation)
         self.sent = generation and backend.request(self.generation)
         self.store = self._open_store()
@@ -46,20 +45,21 @@ class Exchange:
         sampling = backend.sampling(self.sent) if self.sent else None
         # A cached reply is of this draw only if the seed is in the request.
         is_repeatable = not sampling or sampling.seed_is_sent
-        is_known = (
-            backend.model_name() or backend.facts().get("served_weights") or not backend.is_api
-        )
+        is_known = not backend.is_api or backend.model_name() or backend.facts()["served_weights"]
+        entries = evaluation.cache if is_repeatable and is_known else None
+        task = self.task if entries is None else None  # a finished task must not serve the next
+        if entries is None and evaluation.is_named:
+            entries = evaluation.shared(Journal, self._open_journal)
         # What a run was told to put up with must not serve one that was not.
         lax = backend.given.args.get("ignore_faults")
-        if evaluation.cache is not None and is_repeatable and is_known:
-            return Store(evaluation.cache, [backend.identity(), lax])
-        journal = evaluation.shared("journal", self._open_journal) if evaluation.is_named else None
-        return Store(journal, journal is not None and [backend.identity(), lax, self.task])
+        model = entries is not None and [backend.identity(), backend.weights(), lax, task]
+        return Store(entries, model)
 
     def _open_journal(self) -> Journal | None:
+        """Its name leaves out the weights, so that replies of earlier ones are deleted with it."""
         backend = self.backend
         settings = {key: backend.given.args.get(key) for key in NAMES_BY_KEY}
-        run = digest([backend.evaluation.command, backend.model_name(), settings], 16)
+        run = digest([backend.evaluation.command, backend.identity(), settings], 16)
         try:
             return Journal(str(run), backend.lm.rank)
         except OSError as error:
@@ -96,9 +96,9 @@ class Exchange:
             check(job, result)
             request.results.insert(job.repeat, result)
             request.resps.insert(job.repeat, result.text if self.sent else result)
-            return [
-                *unanswered(follow_up(request) if len(request.resps) == request.repeats else [])
-            ]
+            return (
+                [*unanswered(follow_up(request))] if len(request.resps) == request.repeats else []
+            )
 
         def accept(job: Job, result: Any) -> list[Job]:
             self.store.put(job.key, result)
@@ -117,11 +117,8 @@ class Exchange:
         is_settled = getattr(job.request, "is_settled", None)
         if found.ending == "settled" and not (is_settled and is_settled(found.text)):
             return None
-        return (
-            found
-            if not found.model or self.backend.answering_model in (None, found.model)
-            else None
-        )
+        is_of_another = found.model and self.backend.answering_model not in (None, found.model)
+        return None if is_of_another else found
 
     def finish(self, reply: Reply, generation: Generation) -> Reply:
         """Set apart any finished reasoning, whether or not the user has named its end."""
@@ -208,30 +205,31 @@ def with_one_reply_length(generation: Generation, default: int | None = None) ->
 class Progress:
     """One bar for all tasks of a run. After the last of them, the run's kept replies go."""
 
-    def __init__(self, evaluation: Evaluation) -> None:
-        self._evaluation, self._tasks, self._total = evaluation, 0, 0
+    def __init__(self) -> None:
+        self._tasks = self._total = 0
+        self._bar: Any = None
 
     def expect(self, questions: int) -> None:
         self._tasks, self._total = self._tasks + 1, self._total + questions
 
     @contextmanager
-    def counting(self, check: Check) -> Iterator[Check]:
-        evaluation = self._evaluation
-        options = {"total": self._total, "unit": "question", "disable": evaluation.model.rank != 0}
-        bar = evaluation.shared("bar", lambda: tqdm(desc="seekqa", **options))
+    def counting(self, evaluation: Evaluation, check: Check) -> Iterator[Check]:
+        if self._bar is None:
+            is_hidden = evaluation.model.rank != 0
+            self._bar = tqdm(desc="seekqa", total=self._total, unit="question", disable=is_hidden)
 
         def counted(job: Job, result: Any) -> None:
             check(job, result)
-            bar.update(job.repeat == 0)
+            self._bar.update(job.repeat == 0)
 
         try:
             yield counted
         except BaseException:
-            bar.close()
+            self._bar.close()
             raise
         self._tasks -= 1
-        bar.clear()  # or the task's log would start on the bar's line
+        self._bar.clear()  # or the task's log would start on the bar's line
         if not self._tasks:
-            bar.close()
-            if (journal := evaluation.loaded.get("journal")) is not None:
+            self._bar.close()
+            if journal := evaluation.loaded.get(Journal):
                 evaluation.after_saving(journal.delete)

@@ -85,10 +85,10 @@ class SignedTask(ConfigurableTask):
         if evaluation.writes_out:
             print_writeout(self)
         self.instances.clear()
-        evaluation.shared("progress", lambda: Progress(evaluation)).expect(plan.size)
+        evaluation.shared(Progress).expect(plan.size)
         if exchange.sent and plan.first:
             trial.run(plan.first)
-            log.info(f"{self.task_name}: {self._findings_of_trial(exchange, setup)}")
+            log.info(f"{self.task_name}: {self._findings_of_trial(exchange, trial, setup)}")
 
     def apply_filters(self) -> None:
         """Ask, record and score. lm-eval calls it when its own requests are answered."""
@@ -99,7 +99,9 @@ class SignedTask(ConfigurableTask):
             for request in plan.first:
                 request.results = [*map(backend.reply_of, request.resps)]
         else:
-            with backend.evaluation.loaded["progress"].counting(trial.check) as check:
+            with backend.evaluation.shared(Progress).counting(
+                backend.evaluation, trial.check
+            ) as check:
                 exchange.ask(plan.first, plan.follow_up, check)
         self.instances[:] = requests = [*plan.scored.values()]
         super().apply_filters()
@@ -119,11 +121,11 @@ class SignedTask(ConfigurableTask):
         if prompts:  # only the first rank reports
             self._save(exchange, replace(setup, prompts=digest(sorted(prompts), 12)), questions)
 
-    def _findings_of_trial(self, exchange: Exchange, setup: Setup) -> str:
+    def _findings_of_trial(self, exchange: Exchange, trial: Trial, setup: Setup) -> str:
         backend, replies = exchange.backend, [*exchange.store.fresh.values()]
         fields = exchange.fields(self.protocol_generation, replies)
         found = {
-            "model": backend.evaluation.loaded.get("model") or backend.model_name(),
+            "model": trial.seen.model or backend.model_name(),
             "server": backend.facts().get("server_kind"),
             "window": setup.window or "not known",
             "reasoning ends at": exchange.marker,

@@ -28,6 +28,13 @@ _UNFINISHED = (
 )
 
 
+class Seen:
+    """What the trials of a run's tasks share."""
+
+    model: str | None = None  # the first that answered
+    has_had_room = False  # whether a reply has been left to finish
+
+
 class Trial:
     def __init__(self, exchange: Exchange, ignores_faults: bool, may_be_cut: bool) -> None:
         """`may_be_cut` says that the user has left long prompts to the backend."""
@@ -37,6 +44,7 @@ class Trial:
         self._least_rate = 0.0  # of tokens to a word. A lower one suggests a cut.
         self._peak = 0, 0  # the highest count of a prompt's tokens, and that prompt's words
         self._cut_at: int | None = None
+        self.seen = self._backend.evaluation.shared(Seen)
 
     def run(self, requests: list[Instance]) -> None:
         """Its replies stay in the store, where the run finds them."""
@@ -65,8 +73,8 @@ class Trial:
             self._first[job.key] = job.request, reply
         if is_among_first and len(self._first) == _SECOND_LOOK:
             self._judge()
-        first = reply.model and self._backend.evaluation.shared("model", lambda: reply.model)
-        if first != reply.model:
+        first = self.seen.model = self.seen.model or reply.model
+        if reply.model and reply.model != first:
             step = "Repeat the command once one model answers, or name a fixed version of it"
             self.stop(f"The model changed from {first} to {reply.model}. {step}", [job.key])
         if self._least_rate and (count := reply.prompt_tokens):
@@ -147,12 +155,12 @@ class Trial:
         """Reasoning that uses up a reply shows no marker, so let one reply finish."""
         backend, stops = self._backend, stops_of(request.args[1])
         may_hide = ["length", "stop"] if is_chat and "\n" in stops else ["length"]
-        tried: set[object] = backend.evaluation.shared("tried with room", set)
-        is_needed = backend.think_end_token is None and not (tried or self._ignores_faults)
+        is_known = backend.think_end_token is not None or self.seen.has_had_room
+        is_needed = not (is_known or self._ignores_faults)
         if not (is_needed and all(r.ending in may_hide and r.reasoning is None for r in replies)):
             backend.probe(None, request)  # another rank may ask
             return
-        tried.add(True)
+        self.seen.has_had_room = True
         prompt, words = request.args[0], _words(request.args[0])
         # A base model never finishes, and a local one would have shown its opening marker.
         room = (12 if backend.is_api else 6) * request.args[1].get("max_gen_toks", 50)
