@@ -330,3 +330,15 @@ def test_draft_follows_the_longest_and_then_the_latest_match():
     assert draft(as_characters([0, 1, 2, 3, 7, 9, 1, 2, 3, 8, 0, 1, 2, 3]), limit=2) == [7, 9]
     assert draft(as_characters([1, 2, 0xD800, 7, 1, 2, 0xD800, 8, 1, 2, 0xD800]), limit=1) == [8]
     assert draft(as_characters([2, 3, 7, 1, 2, 3]), limit=5) == []
+
+
+@pytest.mark.parametrize(("task", "batches"), [("quac_all_turns", 2), ("quac", 1)])
+def test_the_trial_reads_no_text_a_second_time(tokenizer, task, batches):
+    model = tiny("llama", max_position_embeddings=1024)
+    fast, calls = FastHFLM(model, tokenizer=tokenizer), []
+    fast.generate_until = lambda requests: (
+        calls.append({request.doc["dialogue_id"] for request in requests})
+        or FastHFLM.generate_until(fast, requests)
+    )
+    evaluate(task, fast, LAX, gen_kwargs="max_gen_toks=1")
+    assert len(calls) == batches and sum(map(len, calls)) == len(set().union(*calls))

@@ -80,6 +80,7 @@ class Backend:
     def __init__(self, evaluation: Evaluation, metadata: Mapping[str, Any]) -> None:
         self.evaluation, self.lm, self.warn = evaluation, evaluation.model, evaluation.warn_once
         self.given = ModelArgs(evaluation.model_args | dict(metadata), evaluation.loaded)
+        self.is_fast = getattr(self.lm, "is_hf_fast", False)
         self.corrections: list[str] = []  # of what it would do otherwise than the protocol says
 
     @cached_property

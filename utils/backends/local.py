@@ -230,7 +230,7 @@ class Transformers(Engine):
         tokens = list(takewhile(lambda token: token not in ends, generated))
         plain, whole = lm.tok_decode(tokens), self._with_special_tokens(tokens)
         limit = normalize_gen_kwargs(generation, lm.max_gen_toks)["max_gen_toks"]
-        early: Ending | None = "settled" if hasattr(lm, "stops_early") else None
+        early: Ending | None = "settled" if self.is_fast else None
         ending: Ending | None = "length" if len(tokens) >= limit else early
         if len(tokens) < len(generated) or any(stop in plain for stop in stops_of(generation)):
             ending = "stop"

@@ -134,10 +134,11 @@ class Server(Backend):
 
     def request(self, generation: Generation) -> Generation:
         penalty, stops = _PENALTIES.get(self.stated.kind or ""), stops_of(generation)
-        plain: Generation = {penalty: 1.0} if penalty and penalty not in generation else {}
+        plain = {penalty: 1.0} if penalty and penalty not in generation else {}
         self.corrections += (f"{key}=1" for key in plain)
         # Anthropic also refuses a list of nothing but white space.
-        sent = plain | generation | {"until": stops + [IDLE_STOP] * (not "".join(stops).strip())}
+        stops += [] if "".join(stops).strip() else [IDLE_STOP]
+        sent: Generation = {**plain, **generation, "until": stops}
         if (arguments := self._template_arguments()) and self._is_chat:
             sent["chat_template_kwargs"] = arguments | sent.get("chat_template_kwargs", {})
         return sent

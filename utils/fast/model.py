@@ -34,7 +34,7 @@ Record = Callable[[int, str], None]  # takes a request's number and its reply
 
 @register_model("hf-fast")
 class FastHFLM(GenerateOptions, HFLM):
-    stops_early = True  # once no score can change
+    is_hf_fast = True  # for the tasks, which cannot import this module without torch
 
     def __init__(
         self,

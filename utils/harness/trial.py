@@ -19,6 +19,7 @@ from ..records.reply import Reply
 from .asking import Exchange
 
 _SECOND_LOOK = 12  # replies, after which their states are judged once more
+_SMALL_RUN = 16  # requests
 _ROOM = 4096  # tokens for a server's chat model to finish in
 _SMALLEST_CONTEXT = 32  # lower counts come from a server that leaves out its cached tokens
 _GARBLED = re.compile("[\u0120\u010a\u2581]")  # how vocabularies spell a space and a line feed
@@ -52,11 +53,14 @@ class Trial:
         others = [request for request in by_size if request.cluster != by_size[-1].cluster]
         unique = {id(request): request for request in (by_size[0], *others[-1:], by_size[-1])}
         chosen = [_copy(request) for request in unique.values()]
+        asked = chosen + [
+            _copy(one) for one in self._beside(chosen, requests) if id(one) not in unique
+        ]
         is_chat = bool(exchange.options.get("chat_template"))
         exchange.marker = opened_by(chosen[0].args[0])
-        for request in chosen if is_chat else []:
+        for request in asked if is_chat else []:
             request.is_settled = None  # so that hf-fast reads on to any end of reasoning
-        exchange.ask(chosen, lambda _: [], self.check, is_trial=True)
+        exchange.ask(asked, lambda _: [], self.check, is_trial=True)
         replies = [request.results[0] for request in chosen]
         self._learn_marker(replies)
         if all(reply.error for reply in replies[-2:]):
@@ -65,6 +69,13 @@ class Trial:
         self._judge()
         self._test_for_cut(chosen[-1], replies[-1])
         self._test_for_reasoning(chosen[0], replies, is_chat)
+
+    def _beside(self, chosen: list[Instance], requests: list[Instance]) -> list[Instance]:
+        """hf-fast would read their texts twice, and take two batches for a run that needs one."""
+        if not self._backend.is_fast:
+            return []
+        texts = {request.cluster for request in chosen}
+        return [one for one in requests if one.cluster in texts or len(requests) <= _SMALL_RUN]
 
     def check(self, job: Job, reply: Any) -> None:
         if not isinstance(reply, Reply):
