@@ -1,6 +1,7 @@
 import copy
 import dataclasses
 import functools
+import gc
 import logging
 import os
 from pathlib import Path
@@ -10,7 +11,7 @@ import pytest
 from hypothesis import settings
 
 from seekqa.data.official import OFFICIAL_FILES
-from support.running import DISTILGPT2, SMOLLM2
+from support.running import DISTILGPT2, FLAN_T5, SMOLLM2
 from support.servers import free_port
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
@@ -18,6 +19,12 @@ settings.load_profile("seeded")
 
 os.environ.pop("SEEKQA_DATA", None)
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # the tests run side by side
+
+
+def pytest_collection_finish():
+    """As the `seekqa` command does, spare the garbage collector its scans of torch's modules."""
+    gc.freeze()
+    gc.set_threshold(100_000)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -41,8 +48,10 @@ def load_from_the_hub_once():
         cached = functools.cache(load)
 
         def from_pretrained(name, **options):
-            is_plain = name in (SMOLLM2, DISTILGPT2) and not options
-            return copy.copy(cached(name)) if is_plain else load(name, **options)
+            is_plain = all(isinstance(value, str | int | None) for value in options.values())
+            if is_plain and name in (SMOLLM2, DISTILGPT2, FLAN_T5):
+                return copy.copy(cached(name, **options))
+            return load(name, **options)
 
         return from_pretrained
 

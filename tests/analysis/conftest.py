@@ -7,6 +7,13 @@ from playwright.sync_api import sync_playwright
 
 from seekqa.cli import main
 from support.pages import WIDE
+from support.saved_runs import ARCHIVE
+
+
+@pytest.fixture(scope="session")
+def saved_runs(tmp_path_factory):
+    shutil.unpack_archive(ARCHIVE, folder := tmp_path_factory.mktemp("saved"))
+    return folder
 
 
 @pytest.fixture(scope="module")

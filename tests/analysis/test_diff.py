@@ -1,11 +1,11 @@
 import json
+import re
 import shutil
 from statistics import fmean
 
 import numpy
 import pytest
 import statsmodels.api
-from lm_eval.loggers import EvaluationTracker
 
 import seekqa
 from seekqa.cli import main
@@ -13,37 +13,31 @@ from seekqa.metrics.statistics import clustered_interval
 from support.records import DEV, VAL, data_folder, sample
 from support.running import (
     DISTILGPT2,
+    EVERYTHING,
     Scripted,
     evaluate,
     mixed,
     read_lines,
     samples_file,
-    save,
     save_run,
     saved_results,
     scores,
 )
-from support.stock import evaluate_stock
-
-EVERYTHING = "qaspercut_family,quac_family,qasper_builtin,qasper_full,qasper_evidence"
 
 
-@pytest.fixture(scope="module")
-def right(tmp_path_factory):
-    return save_run(tmp_path_factory.mktemp("right"), EVERYTHING)
+@pytest.fixture
+def right(saved_runs):
+    return saved_runs / "right"
 
 
-@pytest.fixture(scope="module")
-def patchy(tmp_path_factory):
-    return save_run(tmp_path_factory.mktemp("patchy"), EVERYTHING, Scripted(mixed, "no"))
+@pytest.fixture
+def patchy(saved_runs):
+    return saved_runs / "patchy"
 
 
-@pytest.fixture(scope="module")
-def stock(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("stock")
-    tracker = EvaluationTracker(output_path=str(folder))
-    save(tracker, evaluate_stock(Scripted(mixed, "no"), evaluation_tracker=tracker))
-    return folder
+@pytest.fixture
+def stock(saved_runs):
+    return saved_runs / "stock"
 
 
 def windowed(folder, window, tasks="quac", **flags):
@@ -330,7 +324,12 @@ def test_a_thin_overlap_is_pointed_out_with_the_task_to_add(tmp_path, right):
 
 def test_what_simple_evaluate_returns_is_a_run(right, patchy):
     results = evaluate(EVERYTHING, Scripted(mixed, "no"))
-    assert seekqa.diff(right, results).to_dict() == seekqa.diff(right, patchy).to_dict()
+
+    def printed(*runs):
+        return re.sub(r"\|seekqa:[\w.]+", "", json.dumps(seekqa.diff(*runs).to_dict()))
+
+    assert printed(right, results) == printed(right, patchy)
+    assert printed(results) == printed(patchy)
     with pytest.raises(seekqa.SeekqaError, match="log_samples=True"):
         seekqa.diff(evaluate("quac_family", log_samples=False))
     with pytest.raises(seekqa.SeekqaError, match="not int"):

@@ -12,12 +12,10 @@ from matplotlib.colors import to_hex
 import seekqa
 from seekqa.analysis.table.cells import ranks
 from seekqa.cli import main
-from support.records import VAL, data_folder, sample
 from support.running import (
     DISTILGPT2,
     SMOLLM2,
     Scripted,
-    gold,
     mixed,
     output_of,
     save_run,
@@ -39,55 +37,14 @@ def test_among_equal_models_one_table_in_twenty_at_most_calls_one_worse(size):
     assert false_alarms / tables <= 0.05 + 2 * (0.05 * 0.95 / tables) ** 0.5
 
 
-@pytest.fixture(scope="module")
-def retrieval(tmp_path_factory):
-    """Two readers, two retrievers, three budgets and three controls, on a part of the sample."""
-    folder = tmp_path_factory.mktemp("retrieval")
-    rows = seekqa.export("qasper_full", "sample")
-    file = write_lines(
-        folder / "tfidf.jsonl", [{"id": row["id"], "context": row["passages"]} for row in rows]
-    )
-    setups = [{"context": name} for name in ("evidence", "paper", "title")]
-    setups += [
-        {"context": name, "budget": size} for name in ("bm25", file) for size in (100, 20, 50)
-    ]
-
-    def reader(doc):
-        return gold(doc) if doc["answers"][0] in doc["context"] else "no"
-
-    for name, reply in (("acme/reader-long", reader), ("acme/reader-short", mixed)):
-        for setup in setups:
-            settings = setup | {"model_name": name, "tokenizer": DISTILGPT2}
-            save_run(folder / "runs", "qasper_full", Scripted(reply), settings, limit=12)
-    return folder / "runs"
+@pytest.fixture
+def retrieval(saved_runs):
+    return saved_runs / "retrieval"
 
 
-@pytest.fixture(scope="module")
-def history(tmp_path_factory):
-    """Many dialogues of four turns, and two of twelve."""
-    folder, entries = tmp_path_factory.mktemp("history"), []
-    for number in range(16):
-        entry = sample(VAL)["data"][0]
-        [body] = entry["paragraphs"]
-        body["id"], turns = f"d{number}", 12 if number < 2 else 4
-        body["qas"] = [body["qas"][0] | {"id": f"d{number}_q{turn}"} for turn in range(turns)]
-        entries.append(entry)
-    data = data_folder(folder / "data", {VAL: {"data": entries}})
-
-    def reply(doc):
-        is_right = doc["dialogue_id"] == "d0" if doc["turn"] > 3 else len(doc["dialogue_id"]) > 2
-        return gold(doc) if is_right else gold(doc) + " x" * (4 + len(doc["history"]))
-
-    for name in ("Llama-3.1-8B-Instruct", "Llama-3.1-70B-Instruct"):
-        for count in (0, 1, 3, None):
-            settings = {"data": data, "model_name": name, "history_turns": count}
-            save_run(
-                folder / "runs",
-                "quac_all_turns",
-                Scripted(reply),
-                settings | {"tokenizer": DISTILGPT2},
-            )
-    return folder / "runs"
+@pytest.fixture
+def history(saved_runs):
+    return saved_runs / "history"
 
 
 @pytest.fixture

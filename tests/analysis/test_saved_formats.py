@@ -12,6 +12,7 @@ from seekqa.records.setting import UNKNOWN
 from seekqa.runs.saved import read_runs
 from support.running import (
     DISTILGPT2,
+    EVERYTHING,
     ROOT,
     Scripted,
     evaluate,
@@ -46,18 +47,22 @@ def test_every_command_opens_it_with_the_figures_that_it_holds(tmp_path, run):
         assert cell.signature == results["configs"][cell.task]["metadata"]["signature"]
 
 
-@pytest.mark.parametrize("run", FROZEN, ids=lambda run: run.name)
-def test_an_old_and_a_new_run_of_a_task_are_one_protocol(run):
+@pytest.fixture(scope="module")
+def new():
     settings = {"pretrained": DISTILGPT2, "window": 400}
-    tasks = "qaspercut_family,quac_family,qasper_builtin,qasper_full,qasper_evidence"
-    new = evaluate(tasks, Scripted(mixed), settings, num_fewshot=0)
+    return evaluate(EVERYTHING, Scripted(mixed), settings, num_fewshot=0)
+
+
+@pytest.mark.parametrize("run", FROZEN, ids=lambda run: run.name)
+def test_an_old_and_a_new_run_of_a_task_are_one_protocol(run, new):
     comparisons = seekqa.diff(run, new).comparisons
     assert len(comparisons) == len(saved_results(run)["configs"])
     for pair in comparisons:
         raised = {"version", "definition"} if (run.name, pair.a) in RAISED_SINCE else set()
         assert (pair.differences.keys(), pair.delta) == (raised, 0)
+    todays = read_runs(new)
     for name, old in read_runs(run).items():
-        now = read_runs(new)[name].description
+        now = todays[name].description
         assert (old.description.parent, old.description.shows) == (None, now.shows)
         assert old.description.label == now.label
 

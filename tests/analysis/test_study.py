@@ -25,14 +25,10 @@ from support.running import (
     scores,
     write_variant,
 )
+from support.saved_runs import reader
 from support.servers import recording_api
 
 TASK = "qasper_full"
-
-
-def reader(doc):
-    """It answers rightly if it is shown the answer."""
-    return gold(doc) if doc["answers"][0] in doc["context"] else "Unanswerable"
 
 
 def run(task=TASK, reply=reader, args=None, **settings):
@@ -99,22 +95,9 @@ def test_heq_d_has_an_interval_over_dialogues(log_samples):
     assert (cell.low, cell.high, cell.n) == (pytest.approx(low), 1, 5)
 
 
-@pytest.fixture(scope="module")
-def study(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("study")
-    setups = [{"context": context} for context in ("title", "evidence", "paper")]
-    setups += [
-        {"context": context, "budget": size}
-        for context in ("bm25", "paper")
-        for size in (200, 25, 50)
-    ]
-    for setup in setups:
-        save_run(
-            folder, TASK, Scripted(reader), setup | {"model_name": "m", "tokenizer": DISTILGPT2}
-        )
-    rows = [{"id": doc["id"], "reply": mixed(doc)} for doc in load_task(TASK).eval_docs]
-    seekqa.score(rows, TASK, "sample", model_name="pipeline", output_path=folder)
-    return folder
+@pytest.fixture
+def study(saved_runs):
+    return saved_runs / "study"
 
 
 def test_set_ups_are_rows_ranked_against_each_other(study):

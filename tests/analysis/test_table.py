@@ -18,12 +18,10 @@ from seekqa.cli import main
 from seekqa.metrics.statistics import holm_rejected, paired_p_value
 from support.records import DEV, VAL, data_folder, sample
 from support.running import (
-    DISTILGPT2,
     ROOT,
     Scripted,
     evaluate,
     gold,
-    mixed,
     output_of,
     read_lines,
     samples_file,
@@ -31,14 +29,7 @@ from support.running import (
     saved_results,
     scores,
 )
-
-MODELS = {
-    "alpha": gold,
-    "be_ta&co": lambda doc: "x" if doc["id"].startswith("0-sample-light") else gold(doc),
-    "+gamma": mixed,
-    "[$x$]_<b>|#%~^\\{": lambda doc: "zebra",
-}
-COUNTED = {"tokenizer": DISTILGPT2}
+from support.saved_runs import COUNTED, MODELS
 
 
 def run(folder, model, tasks="quac", settings=None, reply=None, **flags):
@@ -47,17 +38,9 @@ def run(folder, model, tasks="quac", settings=None, reply=None, **flags):
     return save_run(folder, tasks, Scripted(reply), settings, model_args={"engine": model}, **flags)
 
 
-@pytest.fixture(scope="module")
-def runs(tmp_path_factory):
-    """Four models on 24 dialogues, in folders of several depths."""
-    folder, entries = tmp_path_factory.mktemp("table"), json.dumps(sample(VAL)["data"][:4])
-    copies = [json.loads(entries.replace('"sample-', f'"{n}-sample-')) for n in range(6)]
-    data = data_folder(
-        folder / "data", {VAL: {"data": [article for copy in copies for article in copy]}}
-    )
-    for number, model in enumerate(MODELS):
-        run(folder / "runs" / ("deep/" * number), model, "qaspercut,quac_all_turns", {"data": data})
-    return folder / "runs"
+@pytest.fixture
+def runs(saved_runs):
+    return saved_runs / "models"
 
 
 def printed(capsys, *arguments):

@@ -25,6 +25,7 @@ FLAN_T5 = "google/flan-t5-small"
 
 LAX = {"ignore_faults": True}
 FAMILIES = "qaspercut_family,quac_family"
+EVERYTHING = f"{FAMILIES},qasper_builtin,qasper_full,qasper_evidence"
 RELEASED_TASKS = [
     "qaspercut", "qaspercut_chat", "qaspercut_uncut", "qaspercut_abstract",
     "quac", "quac_all_turns", "quac_helm",
