@@ -45,7 +45,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             _import_transformers_without_torch()
     try:
         if words[:1] == ["run"]:  # every flag after it is lm-eval's
-            from .harness.launcher import run
+            from .harness.loading import run
 
             run(words[1:])
         else:

@@ -10,7 +10,7 @@ import lm_eval.tasks.manager
 import pytest
 
 from seekqa import tasks_path
-from seekqa.harness.launcher import run, task_manager
+from seekqa.harness.loading import run, task_manager
 from support.models import save_checkpoint
 from support.running import (
     DISTILGPT2,

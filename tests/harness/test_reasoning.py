@@ -5,7 +5,7 @@ from transformers import AutoTokenizer
 import seekqa
 from seekqa import SeekqaError
 from seekqa.harness.fast import FastHFLM
-from seekqa.harness.launcher import run
+from seekqa.harness.loading import run
 from seekqa.runs.saved import read_runs
 from support.models import tiny
 from support.records import REPLY_STYLES

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from ..records.setting import UNKNOWN
+from ..records.setup import UNKNOWN
 from ..records.states import STATES, Finding
 from ..runs.run import Run
 

@@ -15,7 +15,7 @@ from ..metrics.statistics import (
     varies,
 )
 from ..protocols.scoring import Metric
-from ..records.setting import UNKNOWN, as_word
+from ..records.setup import UNKNOWN, as_word
 from ..runs.comparing import common_metric, differences, is_same_protocol, require_same_records
 from ..runs.pairing import Pair, count_questions, paired
 from ..runs.run import IncomparableError, Run, current_total

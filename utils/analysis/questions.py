@@ -6,8 +6,7 @@ from typing import Any
 
 import pandas
 
-from ..records.setting import UNKNOWN, Role, as_word
-from ..records.setup import SETTINGS, Setup, names_of
+from ..records.setup import SETTINGS, UNKNOWN, Role, Setup, as_word, names_of
 from ..runs.run import IncomparableError, Run, is_mean, metrics_of, value_of
 from ..runs.saved import RunSource, read_all
 from .wording import model_names

@@ -9,8 +9,7 @@ from pathlib import PurePath
 from tabulate import tabulate
 
 from ..messages import printable
-from ..records.setting import Content, as_word
-from ..records.setup import SETTINGS
+from ..records.setup import SETTINGS, Content, as_word
 from ..runs.comparing import differences, has_other_prompts, model_factors
 from ..runs.run import Run
 

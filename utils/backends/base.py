@@ -19,8 +19,7 @@ from ..messages import SeekqaError, log, without_surrogates
 from ..records.credentials import Secrets, model_in, traits_in
 from ..records.description import digest
 from ..records.reply import Reply
-from ..records.setting import UNKNOWN
-from ..records.setup import joined_seeds
+from ..records.setup import UNKNOWN, joined_seeds
 from .internals import Evaluation, reporting_results
 from .tokens import ModelArgs, TokenCounter
 

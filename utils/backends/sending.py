@@ -14,7 +14,7 @@ from tqdm import tqdm
 from ..messages import log
 from ..records.reply import Reply
 from .base import Accept, Arguments, Job
-from .failures import Failure
+from .client import Failure
 
 Result = TypeVar("Result")
 Send = Callable[[list[Arguments]], Awaitable[list[Reply]]]  # raises a `Failure`

@@ -19,8 +19,7 @@ from ..records.reply import Reply
 from ..records.responses import error_words, replies_in
 from ..records.setup import joined_seeds
 from .base import Accept, Arguments, Backend, Generation, Job, Keep, Sampling, Window, stops_of
-from .client import Post, Stated, ask_what_it_is, connect
-from .failures import Failure
+from .client import Failure, Post, Stated, ask_what_it_is, connect
 from .internals import api_options, request_body
 from .sending import Send, Sender
 from .tokens import TokenCounter, count_bos

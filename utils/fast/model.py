@@ -20,7 +20,7 @@ from lm_eval.models.utils import (
 from tqdm import tqdm
 
 from ..messages import SeekqaError, log
-from ..records.setting import positive
+from ..records.setup import positive
 from . import support
 from .attention import attending_in_lanes
 from .decoder import Decoder

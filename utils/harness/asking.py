@@ -17,8 +17,7 @@ from ..metrics.answer import THINK_END, reasoning_end
 from ..protocols.scoring import Doc
 from ..records.description import digest
 from ..records.reply import Reply
-from ..records.setting import UNKNOWN, as_word, positive
-from ..records.setup import NAMES_BY_KEY, generation_settings
+from ..records.setup import NAMES_BY_KEY, UNKNOWN, as_word, generation_settings, positive
 
 REPLY_LENGTH_ALIASES = ("max_new_tokens", "max_tokens", "max_completion_tokens")
 

@@ -12,7 +12,7 @@ from ..metrics.statistics import mean
 from ..protocols.qasper import annotator_answers
 from ..protocols.scoring import Doc, Scores
 from ..records.description import STOCK_TASKS, of_stock_task
-from ..records.setting import UNKNOWN
+from ..records.setup import UNKNOWN
 from .asking import Exchange
 from .definition import Config
 from .docs import to_dataset

@@ -21,8 +21,7 @@ from ..protocols.contexts import FIXED_TEXTS, RANKERS, under_title
 from ..protocols.qasper import passages_by_id
 from ..protocols.quac_helm import draw_stops
 from ..protocols.scoring import Doc
-from ..records.setting import OWN_NAMES, Content
-from ..records.setup import PAPER, Setup
+from ..records.setup import OWN_NAMES, PAPER, Content, Setup
 from .definition import Config
 
 _IDS_LISTED = 3

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from ..backends.tokens import Prompt, TokenCounter, Tokens
 from ..records.credentials import without_credentials
 from ..records.description import digest
-from ..records.setting import Content
+from ..records.setup import Content
 
 _CHARACTERS_PER_TOKEN = 6  # above English text's, so that a first look usually covers the budget
 _SEAM_TOKENS = 8  # a cut changes no token that lies further back than this

@@ -13,8 +13,7 @@ from ..backends.base import Backend
 from ..backends.tokens import Prompt
 from ..messages import SeekqaError, log
 from ..protocols.scoring import Doc, Scores
-from ..records.setting import UNKNOWN
-from ..records.setup import Setup
+from ..records.setup import UNKNOWN, Setup
 from .definition import Config
 from .docs import with_last_turns
 from .fitting import ContextCounter, Fit, PromptFitter

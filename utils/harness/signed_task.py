@@ -23,8 +23,7 @@ from ..protocols.scoring import Doc, Scores, Scoring
 from ..records.credentials import is_another_name
 from ..records.description import RUN_FORMAT, Description, digest
 from ..records.reply import DOC_KEY, Reply, token_totals, tokens_text
-from ..records.setting import Content
-from ..records.setup import Setup, Share, chat_mode, refuse_slips, signature
+from ..records.setup import Content, Setup, Share, chat_mode, refuse_slips, signature
 from ..records.states import REPLY_RULES, Question, count_states, review, warnings_of
 from .asking import Exchange, FollowUp, Progress
 from .definition import Config, lm_eval_config, with_inherited_metadata

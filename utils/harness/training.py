@@ -14,7 +14,7 @@ from lm_eval.utils import sanitize_model_name
 
 from ..fast.model import FastHFLM
 from ..records.setup import NAMES_BY_KEY
-from .launcher import task_manager
+from .loading import task_manager
 from .saving import Saver
 
 _OF_THE_BACKEND = (

@@ -11,7 +11,7 @@ from typing import Any
 from lm_eval.api.instance import Instance
 
 from ..backends.base import Job, stops_of
-from ..backends.failures import FIT_PROMPTS
+from ..backends.client import FIT_PROMPTS
 from ..backends.servers import IDLE_STOP
 from ..messages import SeekqaError, log
 from ..metrics.answer import TAG, find_reasoning, opened_by

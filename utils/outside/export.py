@@ -21,7 +21,7 @@ from ..messages import SeekqaError
 from ..protocols.contexts import gold_passages
 from ..protocols.qasper import passage_ids, passages
 from ..protocols.scoring import Doc
-from ..records.setting import positive
+from ..records.setup import positive
 from .reply_files import batch_id
 
 Row = dict[str, Any]

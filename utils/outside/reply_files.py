@@ -12,7 +12,7 @@ from ..protocols.scoring import Doc
 from ..records.description import digest
 from ..records.reply import Reply
 from ..records.responses import error_words, replies_in
-from ..records.setting import whole_number
+from ..records.setup import whole_number
 from ..runs.files import logged_reply
 from ..runs.samples import logged_record
 

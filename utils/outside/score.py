@@ -24,8 +24,7 @@ from ..protocols.qasper import passages_by_id
 from ..protocols.scoring import Doc, Scores
 from ..records.description import digest
 from ..records.reply import tokens_text
-from ..records.setting import UNKNOWN, as_word
-from ..records.setup import OUTSIDE, PAPER, UNKNOWN_OUTSIDE, Setup
+from ..records.setup import OUTSIDE, PAPER, UNKNOWN, UNKNOWN_OUTSIDE, Setup, as_word
 from ..records.states import CUT_OFF, Finding, Question, warnings_of
 from ..runs.files import logged_prompt, origin_of_samples
 from ..runs.saved import read_runs

@@ -79,7 +79,7 @@ def question_doc(paper: Paper, question: Question, answers: list[str]) -> Doc:
 
 
 def group_fields(paper: Paper) -> dict[str, Doc]:
-    """By question id, the doc fields from which `groups.py` tells a question's groups."""
+    """By question id, the doc fields that tell which groups a question is in."""
     text, paragraphs, fields = paper_text(paper), set(passages(paper)), {}
     words = len(text.split())
     for question in paper["questions"]:

@@ -14,8 +14,7 @@ from typing import Any
 from ..messages import SeekqaError
 from ..protocols.scoring import Metric
 from ..records.description import digest
-from ..records.setting import UNKNOWN, Role
-from ..records.setup import SETTINGS, names_of
+from ..records.setup import SETTINGS, UNKNOWN, Role, names_of
 from .run import IncomparableError, Run, is_mean, metrics_of
 
 Values = dict[str, Any]  # by the name of a setting

@@ -21,9 +21,9 @@ from ..protocols.qasper import group_fields
 from ..records import description
 from ..records.description import RUN_FORMAT, Description, definition_parts, digest
 from ..records.reply import DOC_KEY
-from ..records.setting import UNKNOWN
 from ..records.setup import (
     OUTSIDE,
+    UNKNOWN,
     UNKNOWN_OUTSIDE,
     Setup,
     Share,

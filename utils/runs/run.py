@@ -1,4 +1,4 @@
-"""A `Run` is one model on one task: its setup, its totals, and a record for each question."""
+"""A `Run` is one model on one task: its setup, its totals, and its questions with their groups."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -9,13 +9,13 @@ from typing import Any
 
 from ..data.corpora import CORPORA
 from ..messages import SeekqaError
-from ..metrics.formulas import NO_ANSWER
+from ..metrics.formulas import NO_ANSWER, is_unanswerable
 from ..metrics.lenient import lenient_answer
 from ..metrics.statistics import Items
-from ..protocols.scoring import Scoring
+from ..protocols.quac_helm import NO_ANSWER_REFERENCES
+from ..protocols.scoring import Doc, Scoring
 from ..records.description import PACKS_TASKS, Description
-from ..records.setting import UNKNOWN
-from ..records.setup import OUTSIDE, Setup
+from ..records.setup import OUTSIDE, UNKNOWN, Setup
 from ..records.states import Finding, Question, count_states
 from .files import NoSamplesError
 
@@ -196,3 +196,45 @@ def lenient_answer_of(run: Run, question: Question) -> str:
     """The plain answer if the task has no lenient rule, as lm-eval's own tasks have none."""
     rule = run.description.scoring.lenient_answer
     return rule(question.reply) if rule and question.id else question.answer
+
+
+_WORDS_PER_STEP, _LAST_STEP = 2000, 6000
+
+
+def _qasper_type(doc: Doc) -> str:
+    kinds = set(doc["answer_types"])
+    return kinds.pop() if len(kinds) == 1 else "annotators differ"
+
+
+def _quac_type(doc: Doc) -> str:
+    unanswerable = doc["answers"] == NO_ANSWER_REFERENCES or is_unanswerable(doc["answers"])
+    return "unanswerable" if unanswerable else "answerable"
+
+
+def _length(doc: Doc) -> str:
+    low = min(doc["paper_words"] // _WORDS_PER_STEP * _WORDS_PER_STEP, _LAST_STEP)
+    return f"{low}+ words" if low == _LAST_STEP else f"{low}-{low + _WORDS_PER_STEP - 1} words"
+
+
+def _evidence_position(doc: Doc) -> str:
+    start = doc["evidence_start"]
+    return "without an evidence passage" if start is None else f"quarter {int(4 * start) + 1}"
+
+
+# By name and corpus. None depends on a model, so two models' groups hold the same questions.
+GROUPINGS: dict[str, dict[str, Callable[[Doc], str]]] = {
+    "answer_type": {"qasper": _qasper_type, "quac": _quac_type},
+    "turn": {"quac": lambda doc: str(doc["turn"])},
+    "length": {"qasper": _length},
+    "evidence_position": {"qasper": _evidence_position},
+}
+
+
+def groups_of(run: Run, questions: Sequence[Question], by: str) -> list[str] | None:
+    """None if this grouping does not apply to the run, or the run's groups cannot be known."""
+    if (group := GROUPINGS[by].get(run.description.corpus)) is None or not questions[0].id:
+        return None
+    try:
+        return [group(question.doc) for question in questions]
+    except KeyError:  # a user's docs may lack the fields
+        return None

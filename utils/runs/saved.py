@@ -17,8 +17,7 @@ from ..records.credentials import (
     without_credentials,
 )
 from ..records.description import Description
-from ..records.setting import UNKNOWN, Content
-from ..records.setup import Setup, parse_signature
+from ..records.setup import UNKNOWN, Content, Setup, parse_signature
 from ..records.states import REPLY_RULES, Finding, Question
 from .files import model_args, one_results_path, read_results, results_paths
 from .migration import todays_metadata, todays_samples

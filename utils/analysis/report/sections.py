@@ -11,9 +11,8 @@ from ...metrics.statistics import UNBOUNDED
 from ...protocols.qasper import ANSWER_F1, UNANSWERABLE
 from ...protocols.scoring import Metric
 from ...runs.comparing import common_metric
-from ...runs.groups import GROUPINGS, groups_of
 from ...runs.pairing import Pair
-from ...runs.run import Run, Total, is_mean, lenient_answer_of, value_of
+from ...runs.run import GROUPINGS, Run, Total, groups_of, is_mean, lenient_answer_of, value_of
 from ..cautions import cautions_of
 from ..diff import Comparison
 from ..table.cells import Estimate, estimate

@@ -15,8 +15,7 @@ from ...metrics.statistics import Items, varies
 from ...records.states import Finding, Question, count_states
 from ...runs.comparing import Values
 from ...runs.files import NoSamplesError
-from ...runs.groups import GROUPINGS, groups_of
-from ...runs.run import IncomparableError, Run, Total, clustered_values
+from ...runs.run import GROUPINGS, IncomparableError, Run, Total, clustered_values, groups_of
 from ..cautions import Caution, as_text
 
 if TYPE_CHECKING:

@@ -8,11 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from ...messages import LeftOut, SeekqaError
 from ...metrics.statistics import Items
-from ...records.setting import as_word
-from ...records.setup import joined_words, signature
+from ...records.setup import as_word, joined_words, signature
 from ...runs.comparing import Values, pooled
-from ...runs.groups import GROUPINGS
-from ...runs.run import ABSTAINED, Run, Total, metrics_of, reading_order, total_of
+from ...runs.run import ABSTAINED, GROUPINGS, Run, Total, metrics_of, reading_order, total_of
 from ...runs.saved import RunSource, read_all
 from ..cautions import EARLIER_RULE, cautions_of, doubts
 from ..wording import listed, model_names, natural_order, phrases

@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ...messages import SeekqaError
-from ...records.setting import UNKNOWN, Role
-from ...records.setup import SETTINGS, names_of
+from ...records.setup import SETTINGS, UNKNOWN, Role, names_of
 from ...runs import comparing
 from ...runs.comparing import NOTHING_TRIMMED, WINDOW, Values
 from ...runs.run import Run, reading_order

@@ -6,9 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from ...messages import SeekqaError
-from ...records.setting import UNKNOWN
-from ...records.setup import SETTINGS
-from ...runs.groups import GROUPINGS
+from ...records.setup import SETTINGS, UNKNOWN
+from ...runs.run import GROUPINGS
 from ..wording import natural_order, spellings
 from .cells import Cell, Split, Table
 from .derived import BASELINE, HUMANS
