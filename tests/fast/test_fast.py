@@ -138,6 +138,13 @@ def test_any_tree_of_prompts_in_any_budget(forgetful, prompts, budget, read_toke
     assert generate(fast, prompts, max_gen_toks=5)[0] == generate(stock, prompts, max_gen_toks=5)[0]
 
 
+def test_a_lane_that_ends_first_leaves_its_place_to_another(tokenizer):
+    stock, fast = both(tiny("llama"), tokenizer, "auto")
+    prompts = {f"First {STORY * 4} and so on and on and on": 2, f"Second {STORY * 4}": 8}
+    requests = [requests_for([text], max_gen_toks=length)[0] for text, length in prompts.items()]
+    assert fast.generate_until(requests) == stock.generate_until(requests)
+
+
 @pytest.mark.parametrize("autocast", [False, True])
 def test_half_precision_shares_prefixes_too(tokenizer, logged, autocast):
     model = AutoModelForCausalLM.from_pretrained(

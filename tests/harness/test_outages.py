@@ -5,10 +5,13 @@ import errno
 import json
 import os
 import random
+import shutil
 import signal
 import subprocess
 import threading
 import time
+from functools import partial
+from itertools import count
 from pathlib import Path
 
 import pytest
@@ -28,6 +31,7 @@ from support.running import (
     Scripted,
     command,
     evaluate,
+    fields,
     gold,
     read_lines,
     samples_file,
@@ -151,6 +155,107 @@ def test_failures_at_random_never_score(logged, status, seed):
     with recording_api(lambda body: (status, {}) if draw.random() < 0.3 else right(body)) as server:
         assert f1(ask(server, max_retries=0, num_concurrent=1)) == 1
     assert status == 500 or logged.having("Waiting")
+
+
+def test_a_backend_that_gives_no_reply_for_a_while_is_asked_again():
+    calls = count()
+    assert (
+        f1(evaluate(TASK, Scripted(lambda doc: None if 8 < next(calls) < 12 else gold(doc)))) == 1
+    )
+    calls = count()
+    with pytest.raises(SeekqaError, match="stopped answering"):
+        evaluate(TASK, Scripted(lambda doc: None if next(calls) > 16 else gold(doc)))
+
+
+def test_a_server_that_is_still_loading_is_asked_for_its_window_afterwards():
+    class Handler(QuietHandler):
+        def do_GET(self):
+            entry = {"id": "/served", "owned_by": "vllm", "max_model_len": 700, "root": DISTILGPT2}
+            self.answer({"data": [entry]})
+
+        def do_POST(self):
+            self.answer(reader()(json.loads(self.rfile.read(int(self.headers["Content-Length"])))))
+
+        def answer(self, body):
+            self.reply(503 if next(self.server.calls) < 3 else 200, json.dumps(body).encode())
+
+    with serving(Handler, calls=count()) as server:
+        signed = fields(ask(server, max_retries=0), TASK)
+    assert (signed["window"], signed["corrected"]) == ("700", "repetition_penalty=1")
+
+
+def test_a_passing_failure_does_not_skip_the_test_for_a_cut():
+    cutting = reader(count=lambda tokens: min(tokens, 60))
+    with (
+        recording_api(
+            lambda body: (502, {}) if len(server.received) == 4 else cutting(body)
+        ) as server,
+        pytest.raises(SeekqaError, match="cuts prompts"),
+    ):
+        ask(server, max_retries=0)
+
+
+def test_one_refused_prompt_of_a_batch_costs_only_its_own_question():
+    def answer(request):
+        prompts = [{"prompt": text} for text in request["prompt"]]
+        if DOCS[7] in map(doc_of, prompts):
+            return 400, {"error": "Filtered."}
+        return {"choices": [{"index": at, "text": right(one)} for at, one in enumerate(prompts)]}
+
+    with recording_api(answer) as server:
+        flags = {"apply_chat_template": False, "batch_size": 4}
+        results = ask(server, backend="local-completions", flags=flags, tokenizer_backend=None)
+    rows = seekqa.questions(results)
+    assert list(rows.id[rows.f1 < 1]) == [DOCS[7]["id"]]
+    assert max(len(request["prompt"]) for request in server.received) == 4
+
+
+def test_a_subclass_with_a_client_of_its_own_waits_and_stops_as_others_do():
+    class Own(LocalChatCompletion):
+        def model_call(self, messages, **options):
+            return {"own": super().model_call(messages, **options)}
+
+        @staticmethod
+        def parse_generations(outputs, **_):
+            return [outputs["own"]["choices"][0]["text"]]
+
+    busy = 429, {}, ("Retry-After", "0.01")
+    with recording_api(lambda body: busy if len(server.received) == 5 else right(body)) as server:
+        lm = Own(model="/served", base_url=f"{server.url}/v1/chat/completions")
+        assert f1(evaluate(TASK, lm, apply_chat_template=True)) == 1
+        server.answer = lambda body: NO_CREDIT if len(server.received) > 30 else "x"
+        with pytest.raises(SeekqaError, match="credit balance"):
+            evaluate(TASK, lm, apply_chat_template=True)
+
+
+def test_a_failed_log_likelihood_stops_the_run_and_the_same_command_goes_on():
+    def answer(request):
+        [tokens] = request["prompt"]
+        logprobs = {"token_logprobs": [-1.0] * (len(tokens) + 1)}
+        logprobs["top_logprobs"] = [{"x": -1.0}] * (len(tokens) + 1)
+        return {"choices": [{"index": 0, "text": "", "logprobs": logprobs}]}
+
+    def scored():
+        return sum("echo" in request for request in server.received)
+
+    with recording_api(lambda body: NO_CREDIT if scored() > 3 else answer(body)) as server:
+        options = {"flags": {"apply_chat_template": False}, "tokenizer": DISTILGPT2}
+        run = partial(ask, server, "qasper_builtin", "local-completions", **options)
+        with pytest.raises(SeekqaError, match="credit balance"):
+            run()
+        server.received, server.answer = [], answer
+        run()
+    assert 0 < scored() <= 8 - 3
+
+
+def test_replies_that_cannot_be_kept_stop_the_run():
+    def answer(request):
+        if len(server.received) == 6:
+            shutil.rmtree(os.environ["XDG_CACHE_HOME"])
+        return "x"
+
+    with recording_api(answer) as server, pytest.raises(SeekqaError, match="Cannot keep replies"):
+        ask(server, num_concurrent=1)
 
 
 def test_nothing_is_sent_until_retry_after_has_passed():

@@ -2,6 +2,7 @@
 
 import pytest
 from lm_eval.utils import make_table
+from transformers import AutoTokenizer
 
 import seekqa
 from seekqa import SeekqaError
@@ -237,3 +238,12 @@ def test_a_refused_question_shows_in_lm_evals_own_table():
 
     with recording_api(answer) as server:
         assert "[1 of 19 requests failed]" in make_table(ask(server))
+
+
+def test_enable_thinking_reaches_the_template_of_a_completions_api(tmp_path):
+    tokenizer = AutoTokenizer.from_pretrained(DISTILGPT2)
+    tokenizer.chat_template = "{{ messages[-1].content }} thinking={{ enable_thinking }}"
+    tokenizer.save_pretrained(tmp_path)
+    with recording_api() as server:
+        ask(server, "quac", "local-completions", tokenizer=str(tmp_path), enable_thinking=False)
+    assert tokenizer.decode(server.received[0]["prompt"][0]).endswith("thinking=False")

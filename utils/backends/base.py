@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict, deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -79,6 +79,7 @@ class Backend:
     def __init__(self, evaluation: Evaluation, metadata: Mapping[str, Any]) -> None:
         self.evaluation, self.lm, self.warn = evaluation, evaluation.model, evaluation.warn_once
         self.given = ModelArgs(evaluation.model_args | dict(metadata), evaluation.loaded)
+        self._control: Job | None = None  # a request that has worked
         self.is_fast = getattr(self.lm, "is_hf_fast", False)
         self.corrections: list[str] = []  # of what it would do otherwise than the protocol says
 
@@ -187,12 +188,26 @@ class Backend:
         while count := self.most_on_any_rank(min(size, len(waiting))):
             chunk = [waiting.popleft() for _ in range(min(count, len(waiting)))]
             results = self._results(chunk + [Job(filler)] * (count - len(chunk)), keep)
+            failed = []
             for job, result in zip(chunk, results, strict=False):
+                if getattr(result, "error", None):
+                    failed.append((job, result))
+                else:
+                    self._control = Job(job.request)
+                    waiting += accept(job, result)
+            for job, result in self._asked_again(failed, keep):
                 waiting += accept(job, result)
-            is_reply = [result for result in results if isinstance(result, Reply)]
-            if len(is_reply) >= _FIRST_CHUNK // 2 and all(reply.error for reply in is_reply[-8:]):
-                raise SeekqaError("The backend has stopped answering. Repeat the command to go on.")
             size = max(size, min(2 * size, _LARGEST_CHUNK))
+
+    def _asked_again(self, failed: list[tuple[Job, Any]], keep: Keep) -> Iterable[tuple[Job, Any]]:
+        """A failure is its question's only if it repeats, while another request still works."""
+        if not (failed and self._control and self.lm.world_size == 1):
+            return failed
+        jobs = [job for job, _ in failed]
+        control, *results = self._results([self._control, *jobs], keep)
+        if control.error:
+            raise SeekqaError("The backend has stopped answering. Repeat the command to go on.")
+        return zip(jobs, results, strict=True)
 
     def probe(self, request: Any, filler: Any) -> Reply:
         """For a request that is no question. All ranks call it, with None if they have none."""

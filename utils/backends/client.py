@@ -6,6 +6,7 @@ import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,6 +22,7 @@ from ..records.responses import error_words
 from .base import Generation, files_in
 
 FIT_PROMPTS = "add max_length=N,tokenizer=NAME to --metadata, where N is the server's context size"
+_OVERLOADS = (429, 503, 529)
 _REFUSALS = (400, 413, 422)  # the statuses with which servers turn down one request
 # Servers have no common code for a prompt that is too long, so their words must tell.
 _TOO_LONG = re.compile(
@@ -91,7 +93,7 @@ class Failure(Exception):
 
     @property
     def is_overload(self) -> bool:
-        return self.status in (429, 503, 529) or self.words == "timed out"
+        return self.status in _OVERLOADS or self.words == "timed out"
 
     def refused_field(self, fields: Iterable[str]) -> str | None:
         """The one of these that the API names, unless only its value is too large."""
@@ -125,15 +127,18 @@ class Stated(NamedTuple):
     weights: str | None = None  # a hash of all that it says of them
 
 
-def ask_what_it_is(api: Any, name: str | None, load_model: Callable[[], object]) -> Stated:
-    """`api` is lm-eval's backend, and `name` the model that is asked for."""
+def ask_what_it_is(api: Any, name: str | None, greet: Callable[[], object]) -> Stated:
+    """`api` is lm-eval's backend, and `name` its model. `greet` waits for a first reply."""
 
     def get(url: str) -> Any:
-        verify = api.verify_certificate
-        return requests.get(url, headers=api.header, verify=verify, timeout=10).json()
+        fetch = partial(requests.get, headers=api.header, verify=api.verify_certificate, timeout=10)
+        if (response := fetch(url)).status_code in _OVERLOADS:  # as while it loads its model
+            greet()
+            response = fetch(url)
+        return response.json()
 
     listing = _ROUTE.sub(lambda at: "/v1/models" if "gen" in at[0] else "/models", api.base_url)
-    with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
+    with suppress(OSError, json.JSONDecodeError, LookupError, TypeError, AttributeError):
         entries = get(listing)["data"] if listing != api.base_url else []
         by_name = {entry["id"].removesuffix(":latest"): entry for entry in entries}
         own = by_name[str(name).removesuffix(":latest")] if entries[1:] else entries[0]
@@ -147,7 +152,7 @@ def ask_what_it_is(api: Any, name: str | None, load_model: Callable[[], object])
                 facts["root"] = props.get("model_path")
                 facts["n_ctx"] = props["default_generation_settings"]["n_ctx"]
         if kind == "ollama":  # which tells only of a model that is loaded
-            load_model()
+            greet()
             loaded = get(f"{root}/api/ps")["models"]
             facts |= next((entry for entry in loaded if own["id"] in entry.values()), {})
         sizes = map(facts.get, ("max_model_len", "n_ctx", "context_length"))

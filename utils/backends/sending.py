@@ -102,15 +102,17 @@ class Sender:
             raise failure.as_error() from None
 
     def probe(self, connect: Connect, arguments: Arguments) -> Reply:
-        """For a request that is no question, and whose failure tells nothing."""
+        """For a request that is no question, and whose refusal tells nothing."""
 
         async def once() -> Reply:
             async with connect() as send:
-                return (await self._retried(send, [arguments], attempts=1))[0]
+                return (await self._retried(send, [arguments], attempts_at_500=2))[0]
 
         try:
             return _run(once())
         except Failure as failure:
+            if failure.status and failure.is_overload:
+                raise failure.as_error() from None
             return Reply(error=failure.words)
 
     def greet(self, connect: Connect) -> Reply:
@@ -173,12 +175,12 @@ class Sender:
                 repeats = 0
 
     async def _retried(
-        self, send: Send, batch: list[Arguments], attempts: int = 0, attempts_at_500: int = 0
+        self, send: Send, batch: list[Arguments], attempts_at_500: int = 0
     ) -> list[Reply]:
         import tenacity
 
         def gives_up(state: Any) -> bool:
-            failure, most = state.outcome.exception(), attempts or self._attempts
+            failure, most = state.outcome.exception(), self._attempts
             if failure.status == 429 or failure.retry_after:
                 silence = time.monotonic() - max(self.answered_at, state.start_time)
                 return bool(state.attempt_number > 2 and silence > self._patience)
