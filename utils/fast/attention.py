@@ -190,11 +190,8 @@ class Step:
 
 def _sees(slots: Tensor, rows: Tensor, positions: Tensor, window: int | None) -> Tensor:
     """For each query, given by its row and position, whether it sees each slot."""
-    (first, last, position), rows, positions = (
-        slots.unsqueeze(-2),
-        rows[..., None],
-        positions[..., None],
-    )
+    first, last, position = slots.unsqueeze(-2)
+    rows, positions = rows[..., None], positions[..., None]
     sees: Tensor = (first <= rows) & (rows <= last) & (position <= positions)
     return sees if window is None else sees & (position > positions - window)
 

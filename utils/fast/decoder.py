@@ -51,9 +51,8 @@ class Decoder:
     ) -> None:
         stacks = [Stack(members) for members in stacks_of(lanes, self._costs)]
         stack_of = {lane: stack for stack in stacks for lane in stack.lanes}
-        logits = torch.cat(
-            [forward(self._model, jobs)[0] for jobs in self._passes(lanes, stack_of)]
-        )
+        passes = self._passes(lanes, stack_of)
+        logits = torch.cat([forward(self._model, jobs)[0] for jobs in passes])
         self._keep(lanes, stack_of, following, room)
         entries: list[Entry] = []
         for lane in lanes:
@@ -148,9 +147,8 @@ class Decoder:
             for place, guess in enumerate([*fed[1:], None], start):
                 if row.process_logits:
                     so_far = torch.tensor([row.prompt + row.reply], device=logits.device)
-                    best[place] = int(
-                        row.process_logits(so_far, logits[place, None].float()).argmax()
-                    )
+                    processed = row.process_logits(so_far, logits[place, None].float())
+                    best[place] = int(processed.argmax())
                 row.reply.append(best[place])
                 if len(row.reply) >= row.limit or row.is_finished(row.reply):
                     finish(row)

@@ -69,9 +69,8 @@ class Lane:
     def growth(self, row: Row, shared: int) -> int:
         """The slots that the row would add. Every row gets room for the lane's longest reply."""
         limit = max(row.limit, *(other.limit for other in self.rows))
-        return (
-            len(self.tokens) + len(row.prompt) - shared + (len(self.rows) + 1) * limit - self.size
-        )
+        prompts = len(self.tokens) + len(row.prompt) - shared
+        return prompts + (len(self.rows) + 1) * limit - self.size
 
     def pays_for(self, row: Row, shared: int, costs: Costs) -> bool:
         """Whether a step costs less with the row in this lane than in one of its own."""

@@ -7,17 +7,13 @@ from functools import partial
 from typing import Any
 
 import torch
-import transformers
 from accelerate.utils.memory import clear_device_cache
 from lm_eval.api.instance import Instance
 from lm_eval.api.registry import register_model
+from lm_eval.models import utils as lm_utils
 from lm_eval.models.huggingface import HFLM
-from lm_eval.models.utils import (
-    handle_stop_sequences,
-    normalize_gen_kwargs,
-    postprocess_generated_text,
-)
 from tqdm import tqdm
+from transformers import LogitsProcessorList
 
 from ..messages import SeekqaError, log
 from ..records.setup import positive
@@ -138,10 +134,8 @@ class FastHFLM(GenerateOptions, HFLM):
                 size = 1
             batch = [requests[number] for number in pending[:size]]
             ending = self._ending(batch[0], self.model.generation_config)
-            processors = [EndFinishedRows(ending)] if ending.end_tokens else []
-            with self.generating(
-                size, logits_processor=transformers.LogitsProcessorList(processors)
-            ):
+            processors = LogitsProcessorList([EndFinishedRows(ending)] if ending.end_tokens else [])
+            with self.generating(size, logits_processor=processors):
                 for text in HFLM.generate_until(self, batch, True):
                     record(pending.pop(0), text)
 
@@ -150,9 +144,7 @@ class FastHFLM(GenerateOptions, HFLM):
             reply = self._options(requests[pending[0]])["max_gen_toks"]
             while pending:
                 longest = len(prompts[pending[0]]) + reply
-                size = max(
-                    1, min(len(pending), self._max_rows, self._batch_limit.tokens // longest)
-                )
+                size = min(len(pending), self._max_rows, self._batch_limit.tokens // longest) or 1
                 self._fits_in_memory(partial(generate, pending, size, reply), size, size * longest)
 
     def _may_pad(self, shortest: list[int], longest: list[int], reply: int) -> bool:
@@ -203,7 +195,7 @@ class FastHFLM(GenerateOptions, HFLM):
         return Row(prompt, limit, self._ending(request, ending_config), processors or None, *turn)
 
     def _options(self, request: Instance) -> dict[str, Any]:
-        return dict(normalize_gen_kwargs(request.args[1], self.max_gen_toks))
+        return dict(lm_utils.normalize_gen_kwargs(request.args[1], self.max_gen_toks))
 
     def _prompt(self, request: Instance) -> list[int]:
         reply = self._options(request)["max_gen_toks"] if self.backend == "causal" else 0
@@ -218,7 +210,7 @@ class FastHFLM(GenerateOptions, HFLM):
 
     def _stops(self, request: Instance) -> list[str]:
         end = self.tok_decode(self.eot_token_id, skip_special_tokens=False)
-        return list(handle_stop_sequences(self._options(request)["until"], eos=end))
+        return list(lm_utils.handle_stop_sequences(self._options(request)["until"], eos=end))
 
     def _ending(self, request: Instance, config: Any) -> Ending:
         ends = config.eos_token_id
@@ -231,13 +223,15 @@ class FastHFLM(GenerateOptions, HFLM):
         """As `hf` makes it."""
         end = self.think_end_token
         if not isinstance(end, int):
-            return postprocess_generated_text(self.tok_decode(tokens), stops, end)
+            return lm_utils.postprocess_generated_text(self.tok_decode(tokens), stops, end)
         start = len(tokens) - tokens[::-1].index(end) if end in tokens else 0
-        return postprocess_generated_text(self.tok_decode(tokens[start:]).lstrip(), stops, None)
+        return lm_utils.postprocess_generated_text(
+            self.tok_decode(tokens[start:]).lstrip(), stops, None
+        )
 
     def _decoding_obstacle(self, options: dict[str, Any]) -> str | None:
         config = copy.copy(self.model.generation_config)
-        vars(config).update(normalize_gen_kwargs(options))
+        vars(config).update(lm_utils.normalize_gen_kwargs(options))
         if config.get_generation_mode() != "greedy_search":
             return "sampling or another decoding method than greedy"
         for name in ("stop_strings", "max_time", "guidance_scale"):
