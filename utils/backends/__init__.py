@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from .base import Backend, Dummy, Unknown
+from .base import Backend, Dummy
 from .internals import Evaluation
 from .local import Engine, SGLang, TensorRT, Transformers
 from .servers import Gguf, Server
@@ -23,4 +23,4 @@ KNOWN: dict[str, type[Backend]] = {
 def find_backend(evaluation: Evaluation, metadata: Mapping[str, Any]) -> Backend:
     # Classes are matched by name, since importing one of lm-eval's backends needs its engine.
     names = (f"{base.__module__}.{base.__name__}" for base in type(evaluation.model).__mro__)
-    return next((KNOWN[name] for name in names if name in KNOWN), Unknown)(evaluation, metadata)
+    return next((KNOWN[name] for name in names if name in KNOWN), Backend)(evaluation, metadata)

@@ -73,7 +73,9 @@ class Sampling(NamedTuple):
 
 
 class Backend:
-    is_known = True
+    """This class itself serves a model class that the pack does not know."""
+
+    is_known = False  # whether the pack can tell if it cuts prompts
     is_api = False
 
     def __init__(self, evaluation: Evaluation, metadata: Mapping[str, Any]) -> None:
@@ -92,7 +94,15 @@ class Backend:
 
     def window(self, is_capped: bool) -> Window | None:
         """None if prompts cannot be counted. `is_capped` says that the task has a `window`."""
-        raise NotImplementedError
+        given, tokenizer = self.given, self._tokenizer_for_window()
+        if tokenizer is None:
+            return None
+        config = given.config(given.model) or given.config(given.args.get("tokenizer"))
+        size = given.given_window() or vars(self.lm or self).get("max_length")  # no property is run
+        size = size if isinstance(size, int) else resolve_max_length(config, tokenizer)
+        if getattr(config, "is_encoder_decoder", False):
+            return Window(TokenCounter(tokenizer), size, prompt_only=size)
+        return Window(TokenCounter(tokenizer), size, shared=size)
 
     def tokenizer(self, may_fetch: bool) -> tuple[Any, str]:
         """The model's tokenizer, or None and the reason.
@@ -138,8 +148,11 @@ class Backend:
         return {}
 
     def sampling(self, sent: Generation) -> Sampling | None:
-        """None if the backend decodes greedily when it is sent these arguments."""
-        raise NotImplementedError
+        """None if it decodes greedily. Backends disagree on a temperature without `do_sample`."""
+        if not (sent.get("do_sample") or sent.get("temperature")):
+            return None
+        seeds = (sent.get("seed"), self.given.args.get("seed"), *self.evaluation.seeds)
+        return Sampling(bool(sent.get("do_sample")), joined_seeds(seeds))
 
     def bos_tokens(self, prompt: str) -> tuple[int, int] | None:
         """How many BOS tokens the backend puts first, and how many the tokenizer alone would."""
@@ -230,8 +243,7 @@ class Backend:
         for job in reversed(jobs):
             keys[repr(job.request.args)].append(job.key)
         method = getattr(self.lm, requests[0].request_type)
-        # A subclass may yet change what its parent has shown.
-        is_final = method.__module__.partition(".")[0] in ("lm_eval", "seekqa")
+        is_final = is_stock(method)  # a subclass may yet change what its parent has shown
         quiet = {"disable_tqdm": True} if "disable_tqdm" in signature(method).parameters else {}
 
         def show(arguments: Any, result: Any) -> None:
@@ -292,6 +304,10 @@ class Backend:
         return tokenizer
 
 
+def is_stock(method: Any) -> bool:
+    return method.__module__.partition(".")[0] in ("lm_eval", "seekqa")
+
+
 def files_in(path: object) -> list[tuple[str, int, int]]:
     """The names, sizes and times of a model's files, on this disk or in the Hub's cache."""
     with suppress(OSError, ValueError):
@@ -310,31 +326,7 @@ def stops_of(generation: Generation) -> list[str]:
     return [until] if isinstance(until, str) else list(until)
 
 
-class Unknown(Backend):
-    """A model class that the pack does not know, so it cannot tell whether prompts are cut."""
-
-    is_known = False
-
-    def window(self, is_capped: bool) -> Window | None:
-        given, tokenizer = self.given, self._tokenizer_for_window()
-        if tokenizer is None:
-            return None
-        config = given.config(given.model) or given.config(given.args.get("tokenizer"))
-        size = given.given_window() or vars(self.lm or self).get("max_length")  # no property is run
-        size = size if isinstance(size, int) else resolve_max_length(config, tokenizer)
-        if getattr(config, "is_encoder_decoder", False):
-            return Window(TokenCounter(tokenizer), size, prompt_only=size)
-        return Window(TokenCounter(tokenizer), size, shared=size)
-
-    def sampling(self, sent: Generation) -> Sampling | None:
-        """Backends disagree on a temperature without `do_sample`, and on which seed they use."""
-        if not (sent.get("do_sample") or sent.get("temperature")):
-            return None
-        seeds = (sent.get("seed"), self.given.args.get("seed"), *self.evaluation.seeds)
-        return Sampling(bool(sent.get("do_sample")), joined_seeds(seeds))
-
-
-class Dummy(Unknown):
+class Dummy(Backend):
     """It reads nothing, so it cuts nothing. Given a tokenizer, it stands in for that model."""
 
     is_known = True

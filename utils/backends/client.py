@@ -13,6 +13,8 @@ from typing import Any, NamedTuple
 import aiohttp
 import certifi
 import requests
+from urllib3.exceptions import InvalidHeader
+from urllib3.util import Retry
 
 from ..messages import SeekqaError
 from ..records.credentials import Secrets
@@ -39,6 +41,7 @@ _STEPS = {
     402: "Check your credit",
     403: "Check the API key",
     404: "Check base_url and the model's name",
+    422: "Check --gen_kwargs",
     429: "Check your quota",
 }
 
@@ -52,9 +55,6 @@ class Failure(Exception):
 
     @classmethod
     def of_response(cls, status: int, text: str, headers: Mapping[str, str]) -> "Failure":
-        from urllib3.exceptions import InvalidHeader
-        from urllib3.util import Retry
-
         with suppress(ValueError):
             text = json.loads(text)
         failure = cls(status, f"HTTP {status}: {error_words(text)}")
@@ -106,9 +106,7 @@ class Failure(Exception):
             return SeekqaError(
                 f"A prompt is too long for the server ({self.words}). To fit them, {FIT_PROMPTS}."
             )
-        step = _STEPS.get(
-            400 if self.status in _REFUSALS else self.status, "Check the server's log"
-        )
+        step = _STEPS.get(self.status, "Check the server's log")
         return SeekqaError(
             f"The server does not answer ({self.words}). {step}. Then repeat the command to go on."
         )
@@ -174,10 +172,8 @@ async def connect(api: Any, secrets: Secrets) -> AsyncIterator[Post]:
     is_checked = trusted and api.base_url.startswith("https")
     options: dict[str, Any] = {"ssl": is_checked and ssl.create_default_context(**where)}
     options["proxy"] = requests.utils.select_proxy(api.base_url, found["proxies"])
-    url, password = (
-        re.sub("(?<=://)[^/]*@", "", api.base_url),
-        prepared.headers.get("Authorization"),
-    )
+    url = re.sub("(?<=://)[^/]*@", "", api.base_url)
+    password = prepared.headers.get("Authorization")
     timeout, connector = aiohttp.ClientTimeout(api.timeout), aiohttp.TCPConnector(limit=0)
 
     async def post(body: Generation) -> Any:

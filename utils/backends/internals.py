@@ -138,7 +138,7 @@ def with_attribute(owner: Any, name: str, value: Any) -> Any:
     return patch.object(owner, name, value)
 
 
-def without_max_length_advice() -> Any:
+def hf_silenced() -> Any:
     """`hf` warns of the `max_length` that holds an encoder-decoder to its reply length."""
     return patch("lm_eval.models.huggingface.eval_logger.warning")
 
@@ -176,9 +176,8 @@ def preset_command_line(
         @classmethod
         def from_cli(cls, flags: Any) -> Any:
             in_file = cls.load_yaml_config(flags.config) if flags.config else {}
-            flags.output_path = (
-                vars(flags).get("output_path") or in_file.get("output_path") or "runs"
-            )
+            given = vars(flags).get("output_path") or in_file.get("output_path")
+            flags.output_path = given or "runs"
             config = super().from_cli(flags)
             configure(config, "batch_size" in {*vars(flags), *in_file})
             return config

@@ -14,13 +14,8 @@ from ..records.credentials import model_in
 from ..records.reply import Ending, Reply
 from ..records.responses import ending_of, replies_in
 from ..records.setup import joined_seeds
-from .base import PLAIN_DECODING, Backend, Generation, Sampling, Window, stops_of
-from .internals import (
-    reporting_results,
-    watching_engine,
-    with_attribute,
-    without_max_length_advice,
-)
+from .base import PLAIN_DECODING, Backend, Generation, Sampling, Window, is_stock, stops_of
+from .internals import hf_silenced, reporting_results, watching_engine, with_attribute
 from .tokens import TokenCounter, count_bos
 
 TRANSFORMERS_TOP_K = 50  # what transformers samples with, if neither request nor checkpoint says
@@ -29,7 +24,7 @@ TRANSFORMERS_TOP_K = 50  # what transformers samples with, if neither request no
 class Engine(Backend):
     """vLLM, and what the other local backends share with it."""
 
-    hides_reasoning = False
+    is_known, hides_reasoning = True, False
 
     def model_name(self) -> str | None:
         args = getattr(self.lm, "model_args", {})
@@ -92,9 +87,8 @@ class Engine(Backend):
 
     def _reply(self, output: Any, text: str, generation: Generation) -> Reply:
         """`text` is what lm-eval made of the engine's `output`."""
-        return replace(
-            self.finish(self._raw_reply(output), generation, self.think_end_token), text=text
-        )
+        reply = self.finish(self._raw_reply(output), generation, self.think_end_token)
+        return replace(reply, text=text)
 
     def _raw_reply(self, output: Any) -> Reply:
         first = output.outputs[0]
@@ -165,9 +159,7 @@ class Transformers(Engine):
     @property
     def _needs_chunks(self) -> bool:
         """It shows each batch, unless a subclass has the last word."""
-        return super()._needs_chunks and not self.lm.generate_until.__module__.startswith(
-            ("lm_eval.", "seekqa.")
-        )
+        return super()._needs_chunks and not is_stock(self.lm.generate_until)
 
     def window(self, is_capped: bool) -> Window | None:
         lm, size = self.lm, self.lm.max_length
@@ -213,13 +205,11 @@ class Transformers(Engine):
         # These changes last only while the model generates, so no failure can leave one behind.
         with ExitStack() as changes:
             changes.enter_context(watching_engine(self.lm, watch_tensors))
-            if getattr(self._generation_config, "max_new_tokens", None):
+            if getattr(config := self._generation_config, "max_new_tokens", None):
                 # `hf` drops this key from a request, so only the model's own config can unset it.
-                changes.enter_context(
-                    with_attribute(self._generation_config, "max_new_tokens", None)
-                )
+                changes.enter_context(with_attribute(config, "max_new_tokens", None))
             if self.lm.backend != "causal":
-                changes.enter_context(without_max_length_advice())
+                changes.enter_context(hf_silenced())
             yield
 
     def _reply(self, output: Any, text: str, generation: Generation) -> Reply:

@@ -186,9 +186,8 @@ class Sender:
                 return bool(state.attempt_number > 2 and silence > self._patience)
             if failure.status is None and (failure.is_overload or not self.answered_at):
                 most = min(most, 3)  # a timeout is long, and a wrong address stays wrong
-            return bool(
-                state.attempt_number >= ((failure.status == 500 and attempts_at_500) or most)
-            )
+            most = attempts_at_500 if failure.status == 500 and attempts_at_500 else most
+            return bool(state.attempt_number >= most)
 
         def pause(state: Any) -> float:
             failure = state.outcome.exception()

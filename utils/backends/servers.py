@@ -18,6 +18,7 @@ from ..records.credentials import Secrets, model_in, server_in
 from ..records.reply import Reply
 from ..records.responses import error_words, replies_in
 from ..records.setup import joined_seeds
+from . import base
 from .base import Accept, Arguments, Backend, Generation, Job, Keep, Sampling, Window, stops_of
 from .client import Failure, Post, Stated, ask_what_it_is, connect
 from .internals import api_options, request_body
@@ -31,12 +32,12 @@ _BRIEF = {"max_gen_toks": 16, "until": [IDLE_STOP]}
 _PENALTIES = {"vllm": "repetition_penalty", "sglang": "repetition_penalty"}
 _PENALTIES |= {"llama.cpp": "repeat_penalty"}
 _RENAMED = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}
-_DROPPABLE = ("stop", "stop_sequences", "temperature", "seed", *_PENALTIES.values(), *_RENAMED)
+_DROPPABLE = {"stop", "stop_sequences", "temperature", "seed", *_PENALTIES.values(), *_RENAMED}
 _DEFAULT_ATTEMPTS = 3  # lm-eval's `max_retries`
 
 
 class Server(Backend):
-    is_api = True
+    is_api = is_known = True
 
     # What it is
 
@@ -113,7 +114,7 @@ class Server(Backend):
     def _is_stock(self, name: str, owner: str = "") -> bool:
         """False if a subclass has its own way, which then stands."""
         method = getattr(type(self.lm), name, None) or getattr(type(self.api), name)
-        return method.__module__.startswith("lm_eval.") and owner in method.__qualname__
+        return base.is_stock(method) and owner in method.__qualname__
 
     @cached_property
     def _is_chat(self) -> bool:
@@ -255,10 +256,8 @@ class Server(Backend):
         try:
             replies = self._replies_in(await self._call(post, body, prompts, generation), prompts)
         except Failure as failure:
-            others = (
-                key for key in body if key in _DROPPABLE and _RENAMED.get(key) not in left_out
-            )
-            field = failure.refused_field(others)
+            renamed = {*map(_RENAMED.get, left_out)}  # which must not be renamed back
+            field = failure.refused_field(key for key in body if key in _DROPPABLE - renamed)
             # Once a request has worked, its fields are not at fault.
             if field is None or (field not in refused and self._sender.answered_at):
                 raise

@@ -62,9 +62,8 @@ class TokenCounter:
             return prompt, 0
         messages = prompt if isinstance(prompt, list) else json.loads(prompt.prompt)
         if getattr(self.tokenizer, "chat_template", None):
-            return self.tokenizer.apply_chat_template(
-                messages, tokenize=False, add_generation_prompt=True
-            ), 0
+            options = {"tokenize": False, "add_generation_prompt": True}
+            return self.tokenizer.apply_chat_template(messages, **options), 0
         text = "\n".join(message["content"] for message in messages)
         return text, _MESSAGE_OVERHEAD * (len(messages) + 1)
 
@@ -83,9 +82,8 @@ class ModelArgs:
     def tokenizer(self, default: object = None) -> tuple[Any, str]:
         """The tokenizer, or None and the reason."""
         source = self.args.get("tokenizer") or default
-        if callable(
-            source := source or getattr(self.model, "name_or_path", self.model)
-        ):  # the Python API accepts a tokenizer itself
+        source = source or getattr(self.model, "name_or_path", self.model)
+        if callable(source):  # the Python API accepts a tokenizer itself
             return source, ""
         if not source:
             return None, "is named"
