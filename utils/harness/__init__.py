@@ -21,10 +21,8 @@ def _excepthook(
 
 
 # lm-eval's own command has no handler, so it would bury the pack's one line under a traceback.
-if (
-    "lm_eval.__main__" in sys.modules
-    or getattr(sys.modules["__main__"], "__package__", "") == "lm_eval"
-):
+_main_package = getattr(sys.modules["__main__"], "__package__", "")
+if "lm_eval.__main__" in sys.modules or _main_package == "lm_eval":
     sys.excepthook = _excepthook
 
 # Checked here, before any module of this package imports a name that another release lacks.

@@ -19,7 +19,7 @@ from ..records.description import digest
 from ..records.reply import Reply
 from ..records.setup import NAMES_BY_KEY, UNKNOWN, as_word, generation_settings, positive
 
-REPLY_LENGTH_ALIASES = ("max_new_tokens", "max_tokens", "max_completion_tokens")
+LENGTH_ALIASES = ("max_new_tokens", "max_tokens", "max_completion_tokens")
 
 Check = Callable[[Job, Any], None]
 FollowUp = Callable[[Instance], list[Instance]]  # the requests that one's reply makes possible
@@ -95,9 +95,8 @@ class Exchange:
             check(job, result)
             request.results.insert(job.repeat, result)
             request.resps.insert(job.repeat, result.text if self.sent else result)
-            return (
-                [*unanswered(follow_up(request))] if len(request.resps) == request.repeats else []
-            )
+            is_answered = len(request.resps) == request.repeats
+            return [*unanswered(follow_up(request))] if is_answered else []
 
         def accept(job: Job, result: Any) -> list[Job]:
             self.store.put(job.key, result)
@@ -193,20 +192,19 @@ def with_one_reply_length(generation: Generation, default: int | None = None) ->
     `max_new_tokens=200` replaces the task's `default` length. If the user set `max_gen_toks` too,
     that wins.
     """
-    aliases = [generation[name] for name in REPLY_LENGTH_ALIASES if name in generation]
+    aliases = [generation[name] for name in LENGTH_ALIASES if name in generation]
     length = generation.get("max_gen_toks")
     if length == default:
         length = next(iter(aliases), default or DEFAULT_MAX_GEN_TOKS)
-    others = {key: generation[key] for key in generation if key not in REPLY_LENGTH_ALIASES}
+    others = {key: generation[key] for key in generation if key not in LENGTH_ALIASES}
     return others | {"max_gen_toks": positive("max_gen_toks", length)}
 
 
 class Progress:
     """One bar for all tasks of a run. After the last of them, the run's kept replies go."""
 
-    def __init__(self) -> None:
-        self._tasks = self._total = 0
-        self._bar: Any = None
+    _tasks = _total = 0
+    _bar: Any = None
 
     def expect(self, questions: int) -> None:
         self._tasks, self._total = self._tasks + 1, self._total + questions

@@ -39,9 +39,8 @@ class BuiltinTask(SignedTask):
 
     def make_docs(self, split: str) -> Dataset:
         papers = self.dataset[split].to_list()
-        docs = self.config.process_docs(
-            to_dataset([self._hub_row(paper, split) for paper in papers])
-        )
+        rows = [self._hub_row(paper, split) for paper in papers]
+        docs = self.config.process_docs(to_dataset(rows))
         # For `seekqa diff`: a built-in doc keeps one annotator's answer, and Answer-F1 needs all.
         answers: dict[tuple[str, str], list[str]] = defaultdict(list)
         for paper in papers:

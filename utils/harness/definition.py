@@ -5,7 +5,6 @@ A key that cannot work is refused. A key that has no effect gets a warning, and 
 
 from collections.abc import Iterator
 from copy import deepcopy
-from dataclasses import fields
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -30,19 +29,14 @@ _OWN_KEYS = {
 # lm-eval merges the model args, API keys too, into the metadata, and saves that with the results.
 _SAVED_METADATA = {"version", "config_source", *NAMES_BY_KEY}
 _TEXT_ONLY = "The pack's tasks generate text from text."
-_REFUSED = {
-    **dict.fromkeys(["doc_to_image", "doc_to_audio"], _TEXT_ONLY),
-    "use_prompt": "Write the prompt in doc_to_text.",
-}
+_REFUSED = dict.fromkeys(["doc_to_image", "doc_to_audio"], _TEXT_ONLY)
+_REFUSED["use_prompt"] = "Write the prompt in doc_to_text."
+_USE_DATA = "Choose the data with the `data` setting, under `metadata`."
+_UNUSED = "lm-eval does not act on it."
 _IGNORED = {
-    **dict.fromkeys(
-        ["dataset_path", "dataset_name", "dataset_kwargs"],
-        "Choose the data with the `data` setting, under `metadata`.",
-    ),
+    **dict.fromkeys(["dataset_path", "dataset_name", "dataset_kwargs"], _USE_DATA),
+    **dict.fromkeys(["should_decontaminate", "doc_to_decontamination_query"], _UNUSED),
     "doc_to_choice": _TEXT_ONLY,
-    **dict.fromkeys(
-        ["should_decontaminate", "doc_to_decontamination_query"], "lm-eval does not act on it."
-    ),
 }
 _METRIC_KEYS = {"metric", "aggregation", "higher_is_better"}
 
@@ -159,8 +153,8 @@ def _without(config: Config, keys: Any) -> Config:
 
 def _problems(config: Config) -> Iterator[str]:
     shots = config.get("fewshot_config") or {}
-    unknown = config.keys() - _names(TaskConfig) - _OWN_KEYS
-    for key in sorted(unknown | (shots.keys() - _names(FewshotConfig))):
+    unknown = config.keys() - TaskConfig.__dataclass_fields__.keys() - _OWN_KEYS
+    for key in sorted(unknown | (shots.keys() - FewshotConfig.__dataclass_fields__.keys())):
         yield f"`{key}` is not a key of lm-eval or of the pack. Correct or remove it."
     for key, remedy in _REFUSED.items():
         if config.get(key):
@@ -194,15 +188,10 @@ def _warnings(config: Config) -> Iterator[str]:
             "`fewshot_config.samples` has no effect, since shots come from the few-shot split. "
             "Add `fewshot_split: null`."
         )
-    if config.get("num_fewshot") and not (
-        shots.get("samples") or shot_split or config.get("training_split")
-    ):
+    has_shots = shots.get("samples") or shot_split or config.get("training_split")
+    if config.get("num_fewshot") and not has_shots:
         yield "`num_fewshot` has no effect, with no shots to draw. Add `fewshot_split: train`."
     if config.get("repeats", 1) > 1 and not config.get("filter_list"):
         yield "without a filter_list, only the first repeat is scored."
     for key in sorted({key for entry in config["metric_list"] for key in entry} - _METRIC_KEYS):
         yield f"`{key}` in `metric_list` has no effect, since process_results never receives it."
-
-
-def _names(config_class: Any) -> set[str]:
-    return {field.name for field in fields(config_class)}

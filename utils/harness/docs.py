@@ -24,8 +24,6 @@ from ..protocols.scoring import Doc
 from ..records.setup import OWN_NAMES, PAPER, Content, Setup
 from .definition import Config
 
-_IDS_LISTED = 3
-
 
 class Splits(dict[str, Dataset]):
     """Reads a split on first use, so that a zero-shot run never touches train."""
@@ -216,9 +214,7 @@ def choose_contexts(given: Content, docs: Sequence[Doc], papers: Sequence[Paper]
         raise SeekqaError(f"context={given} is neither a file nor one of: {names}. {OWN_NAMES}")
     chosen, sha256, is_of_hits = read_contexts(path, passages_by_id(papers))
     missing = [doc["id"] for doc in docs if doc["id"] not in chosen]
-    counted = (
-        f"{len(missing)} of the {len(docs)} questions, such as {', '.join(missing[:_IDS_LISTED])}"
-    )
+    counted = f"{len(missing)} of the {len(docs)} questions, such as {', '.join(missing[:3])}"
     if missing and (len(missing) == len(docs) or not is_of_hits):
         raise SeekqaError(
             f"{given} has no context for {counted}. Give it a row for each question of "

@@ -27,9 +27,8 @@ class ContextCounter:
         self._tokenizer = tokenizer
         # The library under transformers counts twice as fast. A copy, since a backend sets padding
         # and truncation on its own.
-        self._fast: Any = getattr(tokenizer, "is_fast", None) and deepcopy(
-            tokenizer.backend_tokenizer
-        )
+        is_fast = getattr(tokenizer, "is_fast", False)
+        self._fast: Any = deepcopy(tokenizer.backend_tokenizer) if is_fast else None
         if self._fast:
             self._fast.no_padding()
             self._fast.no_truncation()

@@ -48,11 +48,7 @@ def load_task(
         if key not in known and not key.startswith("user_"):
             raise SeekqaError(f"{key} is not a setting. Use: {', '.join(known)}. {OWN_NAMES}")
     metadata = {key: value for key, value in settings.items() if value is not None}
-    paths = [tasks_path()]
-    if include_path and (own := full_path(include_path).resolve()) != paths[0]:
-        if not own.is_dir():
-            raise SeekqaError(f"--include_path {include_path} is not a folder.")
-        paths.append(own)
+    paths = _folders(include_path)
     manager = TaskManager(include_path=paths, include_defaults=False, metadata=metadata)
     names = [key for key in manager.all_subtasks if "members" not in manager.task_index[key].cfg]
     task = manager.load([name])["tasks"][name] if name in names else None
@@ -83,7 +79,7 @@ def _configure(config: Any, has_batch_size: bool) -> None:
     if config.model == "hf-fast" and not has_batch_size:
         config.batch_size = "auto"
     config.log_samples = True  # every other command needs them
-    folder = folder_of(config.output_path)  # a run is saved only at its end, so try that now
+    folder = folder_of(Path(config.output_path))  # a run is saved at its end, so try that now
     try:
         folder.mkdir(parents=True, exist_ok=True)
         TemporaryFile(dir=folder).close()
@@ -93,11 +89,9 @@ def _configure(config: Any, has_batch_size: bool) -> None:
         ) from None
 
 
-def task_manager(tasks: str | list[str], include_path: str | None, **options: Any) -> TaskManager:
+def task_manager(tasks: str | list[str], include_path: Any, **options: Any) -> TaskManager:
     """Index lm-eval's thousands of tasks only if something but the included is asked for."""
-    paths = [tasks_path()]
-    if include_path and Path(include_path).resolve() != paths[0]:
-        paths.append(Path(include_path))
+    paths = _folders(include_path)
     requested = (tasks if isinstance(tasks, str) else ",".join(tasks)).split(",")
     small = partial(TaskManager, include_defaults=False)
     own = small(include_path=paths)
@@ -106,3 +100,10 @@ def task_manager(tasks: str | list[str], include_path: str | None, **options: An
     if set(requested) <= {*own.all_subtasks, *own.all_tags, *packs_groups}:
         return small(include_path=[_BUILTIN_QASPER, *paths], **options)
     return TaskManager(include_path=paths, **options)
+
+
+def _folders(include_path: str | Path | None) -> list[Path]:
+    own = full_path(include_path or tasks_path()).resolve()
+    if not own.is_dir():
+        raise SeekqaError(f"--include_path {include_path} is not a folder.")
+    return list(dict.fromkeys([tasks_path(), own]))

@@ -22,7 +22,7 @@ class Saver(EvaluationTracker):
     when_saved: Callable[[], None] | None = None
 
     def save_results_aggregated(self, results: dict[str, Any], samples: Any = None) -> None:
-        """With the samples. lm-eval writes into a draft folder, from which the files are moved."""
+        """With the samples."""
         if isinstance(args := results["config"]["model_args"] or {}, str):
             args = results["config"]["model_args"] = simple_parse_args_string(args)
         secrets = Secrets(args)
@@ -31,46 +31,45 @@ class Saver(EvaluationTracker):
         for row in results["results"].values():  # lm-eval gives our standard errors one too
             for key in [key for key in row if "_stderr_stderr," in key]:
                 del row[key]
-        about, given = self.general_config_tracker, self.output_path
+        about = self.general_config_tracker
         if len(name := about.model_name_sanitized.encode()) > _LONGEST_NAME:
             end = name[-_LONGEST_NAME:].decode(errors="ignore")
             about.model_name_sanitized = f"{digest(about.model_name)}{end}"
-        if given:
-            folder = folder_of(given)
-            try:
-                folder.mkdir(parents=True, exist_ok=True)
-                with TemporaryDirectory(".part", ".", folder) as draft:
-                    self.output_path = str(Path(draft, Path(given).name * (folder != Path(given))))
-                    self._write(results, samples or {})
-                    # The results come last, so that no reader finds them without their samples.
-                    for file in sorted(Path(draft).rglob("*.json*"), key=lambda at: at.suffix)[
-                        ::-1
-                    ]:
-                        if file.is_file():
-                            (target := folder / file.relative_to(draft)).parent.mkdir(exist_ok=True)
-                            file.replace(target)
-            except OSError as error:
-                raise SeekqaError(
-                    f"Cannot save the run in {folder} ({error.strerror}). The replies are kept: "
-                    "make room or give another --output_path, and repeat the command."
-                ) from None
-            finally:
-                self.output_path = given
-            log.info(f"Saved as {target}")
+        if self.output_path:
+            self._save_whole(Path(self.output_path), results, samples or {})
         if self.when_saved:
             self.when_saved()
 
     def save_results_samples(self, task_name: str, samples: Any) -> None:
         """They were saved with the results."""
 
+    def _save_whole(self, given: Path, results: dict[str, Any], samples: dict[str, Any]) -> None:
+        """lm-eval writes into a draft folder, from which the files are moved."""
+        folder = folder_of(given)
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            with TemporaryDirectory(".part", ".", folder) as draft:
+                self.output_path = str(draft / given.relative_to(folder))
+                self._write(results, samples)
+                # The results come last, so that no reader finds them without their samples.
+                files = [*Path(draft).rglob("*.jsonl"), *Path(draft).rglob("*.json")]
+                for file in filter(Path.is_file, files):
+                    (target := folder / file.relative_to(draft)).parent.mkdir(exist_ok=True)
+                    file.replace(target)
+        except OSError as error:
+            raise SeekqaError(
+                f"Cannot save the run in {folder} ({error.strerror}). The replies are kept: "
+                "make room or give another --output_path, and repeat the command."
+            ) from None
+        finally:
+            self.output_path = str(given)
+        log.info(f"Saved as {target}")
+
     def _write(self, results: dict[str, Any], samples: dict[str, Any]) -> None:
         def raise_what_it_caught(record: logging.LogRecord) -> bool:
             error, pushes = sys.exc_info()[1], self.push_results_to_hub or self.push_samples_to_hub
-            if (
-                error
-                and "Could not save" in record.msg
-                and (getattr(error, "errno", None) or not pushes)
-            ):
+            is_of_the_disk = getattr(error, "errno", None) or not pushes
+            if error and is_of_the_disk and "Could not save" in record.msg:
                 raise error
             return True
 
@@ -87,6 +86,5 @@ class Saver(EvaluationTracker):
             logger.setLevel(level)
 
 
-def folder_of(output_path: str) -> Path:
-    path = Path(output_path)
-    return path.parent if path.suffix == ".json" else path
+def folder_of(output_path: Path) -> Path:
+    return output_path.parent if output_path.suffix == ".json" else output_path

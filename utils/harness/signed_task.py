@@ -24,7 +24,7 @@ from ..records.credentials import is_another_name
 from ..records.description import RUN_FORMAT, Description, digest
 from ..records.reply import DOC_KEY, Reply, token_totals, tokens_text
 from ..records.setup import Content, Setup, Share, chat_mode, refuse_slips, signature
-from ..records.states import REPLY_RULES, Question, count_states, review, warnings_of
+from ..records.states import REPLY_RULES, Finding, Question, count_states, review, warnings_of
 from .asking import Exchange, FollowUp, Progress
 from .definition import Config, lm_eval_config, with_inherited_metadata
 from .docs import Splits, load_splits, problems_of_settings, to_dataset, with_rewrites
@@ -87,29 +87,24 @@ class SignedTask(ConfigurableTask):
         evaluation.shared(Progress).expect(plan.size)
         if exchange.sent and plan.first:
             trial.run(plan.first)
-            log.info(f"{self.task_name}: {self._findings_of_trial(exchange, trial, setup)}")
+            log.info(f"{self.task_name}: {trial.summary(setup.window)}")
 
     def apply_filters(self) -> None:
         """Ask, record and score. lm-eval calls it when its own requests are answered."""
         assert self._running, "lm-eval builds the requests first"
         (exchange, trial, setup, plan), self._running = self._running, None
-        backend = exchange.backend
+        backend, evaluation = exchange.backend, exchange.backend.evaluation
         if backend.lm is None:  # the caller has asked, and only the texts are known
             for request in plan.first:
                 request.results = [*map(backend.reply_of, request.resps)]
         else:
-            with backend.evaluation.shared(Progress).counting(
-                backend.evaluation, trial.check
-            ) as check:
+            with evaluation.shared(Progress).counting(evaluation, trial.check) as check:
                 exchange.ask(plan.first, plan.follow_up, check)
         self.instances[:] = requests = [*plan.scored.values()]
         super().apply_filters()
         prompts = backend.of_all_ranks([digest(item.args[0], 16) for item in requests])
         for request in requests if exchange.sent else []:
-            reply = request.results[0]
-            request.results[0] = (
-                replace(reply, is_prompt_cut=True) if trial.was_cut(reply) else reply
-            )
+            request.results[0] = trial.marked_if_cut(request.results[0])
         questions = self.score(exchange, requests) if exchange.sent else []
         self._asked = {question.number: question.doc for question in questions}
         questions = backend.of_all_ranks(questions)
@@ -119,19 +114,6 @@ class SignedTask(ConfigurableTask):
             setup = replace(setup, backend_cuts="yes")
         if prompts:  # only the first rank reports
             self._save(exchange, replace(setup, prompts=digest(sorted(prompts), 12)), questions)
-
-    def _findings_of_trial(self, exchange: Exchange, trial: Trial, setup: Setup) -> str:
-        backend, replies = exchange.backend, [*exchange.store.fresh.values()]
-        fields = exchange.fields(self.protocol_generation, replies)
-        found = {
-            "model": trial.seen.model or backend.model_name(),
-            "server": backend.facts().get("server_kind"),
-            "window": setup.window or "not known",
-            "reasoning ends at": exchange.marker,
-            "corrected": fields["corrected"],
-            "forced by the backend": fields["forced"],
-        }
-        return printable("; ".join(f"{name} {value}" for name, value in found.items() if value))
 
     def dump_config(self) -> Config:
         config = super().dump_config()
@@ -155,11 +137,9 @@ class SignedTask(ConfigurableTask):
     def score(self, exchange: Exchange, requests: list[Instance]) -> list[Question]:
         questions = []
         for request in requests:
-            scored = request.filtered_resps[self.description.filter]
-            values = self.process_results(request.doc, [scored])
-            questions.append(
-                self.question(request.doc_id, request.doc, request.results[0], scored, values)
-            )
+            doc, scored = request.doc, request.filtered_resps[self.description.filter]
+            values = self.process_results(doc, [scored])
+            questions.append(self.question(request.doc_id, doc, request.results[0], scored, values))
         return questions
 
     def question(
@@ -219,7 +199,7 @@ class SignedTask(ConfigurableTask):
             **backend.facts(),
             "bos_tokens": next(iter(exchange.bos_tokens() or ()), None),
         }
-        findings = count_states(questions, self.description.headline)
+        findings = [Finding(**fields) for fields in metadata["findings"]]
         for warning in warnings_of(findings, self.yaml.get("format_advice")):
             log.warning(f"{self.task_name}: {warning}")
         if metadata["tokens"]["questions"]:
@@ -250,12 +230,9 @@ class SignedTask(ConfigurableTask):
     @cached_property
     def eval_docs(self) -> Dataset:
         """Cached, since lm-eval asks for them four times."""
-        is_whole = len(self._kept_rows) == len(self.all_docs)
-        return (
-            self.all_docs
-            if is_whole
-            else to_dataset(self.all_docs.select(self._kept_rows).to_list())
-        )
+        if len(self._kept_rows) == len(self.all_docs):
+            return self.all_docs
+        return to_dataset(self.all_docs.select(self._kept_rows).to_list())
 
     @cached_property
     def _kept_rows(self) -> list[int]:

@@ -18,13 +18,7 @@ from ..protocols.scoring import Doc, Scores, scoring_of
 from ..records.setup import PAPER, Setup
 from ..records.states import CUT_OFF, Question
 from . import prompts, scoring
-from .asking import (
-    REPLY_LENGTH_ALIASES,
-    Conversation,
-    Exchange,
-    conversations,
-    with_one_reply_length,
-)
+from .asking import LENGTH_ALIASES, Conversation, Exchange, conversations, with_one_reply_length
 from .definition import Config, checked, describe, protocol_text
 from .docs import Contexts, choose_contexts, problems_of_docs, to_dataset
 from .fitting import ContextCounter
@@ -76,33 +70,24 @@ class SeekqaTask(SignedTask):
 
     def generation(self, evaluation: Evaluation) -> Generation:
         """A reply length in --gen_kwargs beats one in --model_args, which beats the task's."""
-        generation, default = (
-            super().generation(evaluation),
-            self.protocol_generation["max_gen_toks"],
-        )
+        generation = super().generation(evaluation)
         flagged = evaluation.command.get("gen_kwargs") or {}
-        given = self.yaml["metadata"].get("max_gen_toks") or evaluation.model_args.get(
-            "max_gen_toks"
-        )
-        if given and not flagged.keys() & {"max_gen_toks", *REPLY_LENGTH_ALIASES}:
+        given = (evaluation.model_args | self.yaml["metadata"]).get("max_gen_toks")
+        if given and not flagged.keys() & {"max_gen_toks", *LENGTH_ALIASES}:
             generation["max_gen_toks"] = given
-        return with_one_reply_length(generation, default)
+        return with_one_reply_length(generation, self.protocol_generation["max_gen_toks"])
 
     def prepare(self, exchange: Exchange, trial: Trial) -> dict[str, Any]:
-        limit = prompts.find_limit(
-            exchange.backend, self.setup, exchange.generation["max_gen_toks"]
-        )
-        prompts.check_system_text(self.yaml, exchange.options, limit)
-        if (
-            self.yaml["metadata"].get("expects_chat_template")
-            and not exchange.options["chat_template"]
-        ):
+        backend, options = exchange.backend, exchange.options
+        limit = prompts.find_limit(backend, self.setup, exchange.generation["max_gen_toks"])
+        prompts.check_system_text(self.yaml, options, limit)
+        if self.yaml["metadata"].get("expects_chat_template") and not options["chat_template"]:
             # A base model has none to apply, and a family's other tasks may be what is wanted.
-            has_one = exchange.backend.has_chat_template
+            has_one = backend.has_chat_template
             if has_one or (has_one is None and not self.is_in_family):
                 trial.stop("It is worded for a chat model. Add --apply_chat_template")
         self._exchange = exchange
-        self._prompter = self.prompter(self.config.num_fewshot, exchange.backend, limit)
+        self._prompter = self.prompter(self.config.num_fewshot, backend, limit)
         shots, counter = self._prompter.shots, self._prompter.counter
         # A doc that was drawn with `stop_seed` has it as a field.
         is_drawn = "stop_seed" in self.features or (shots and shots.depends_on_stop_seed)
@@ -126,9 +111,8 @@ class SeekqaTask(SignedTask):
                     f"tokenizer {reason}. Name one by adding tokenizer=NAME to --metadata."
                 )
             counter = None if tokenizer is None else ContextCounter(tokenizer)
-        pool = prompts.draw_shots(
-            self.config, self.dataset, shots, self.shot_seed, self.yaml["cluster"]
-        )
+        cluster = self.description.cluster
+        pool = prompts.draw_shots(self.config, self.dataset, shots, self.shot_seed, cluster)
         return Prompter(self.yaml, self.setup, pool, limit, counter)
 
     @cached_property
@@ -171,9 +155,8 @@ class SeekqaTask(SignedTask):
 
     def _is_settled(self, reply: str) -> bool:
         assert self.scoring.is_settled and self._exchange
-        return self.scoring.is_settled(reply) and not (
-            self._exchange.marker or reasoning_end(reply)
-        )
+        may_reason = self._exchange.marker or reasoning_end(reply)
+        return not may_reason and self.scoring.is_settled(reply)
 
     def plan(self, exchange: Exchange, requests: list[Instance]) -> Plan:
         prompter = self._prompter
@@ -229,11 +212,9 @@ class SeekqaTask(SignedTask):
         is_unseen = any(reply.is_prompt_cut for reply in replies) or any(
             prompter.fits[request.doc["id"]].excess for request in requests
         )
-        is_apart = any(reply.reasoning is not None for reply in replies)
-        is_opened = opened_by(requests[0].args[0])
-        knows_reasonings_end = (
-            is_apart or is_opened if token is None else not backend.hides_reasoning
-        )
+        has_reasoned = any(reply.reasoning is not None for reply in replies)
+        has_reasoned = has_reasoned or bool(opened_by(requests[0].args[0]))
+        knows_reasonings_end = has_reasoned if token is None else not backend.hides_reasoning
         for request, reply, own in zip(requests, replies, shown, strict=True):
             if is_unseen:
                 is_cut = reply.is_prompt_cut or bool(own["trimmed"])

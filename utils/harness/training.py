@@ -17,13 +17,7 @@ from ..records.setup import NAMES_BY_KEY
 from .loading import task_manager
 from .saving import Saver
 
-_OF_THE_BACKEND = (
-    "max_length",
-    "think_end_token",
-    "enable_thinking",
-    "add_bos_token",
-    "batch_size",
-)
+_OF_THE_MODEL = ("max_length", "think_end_token", "enable_thinking", "add_bos_token", "batch_size")
 
 
 def evaluate(
@@ -43,21 +37,17 @@ def evaluate(
     names = tasks.split(",") if isinstance(tasks, str) else list(tasks)
     own = [key for key in options if key in NAMES_BY_KEY or key.startswith("user_")]
     settings = {key: options.pop(key) for key in own}
-    settings = {
-        key: str(value) if isinstance(value, Path) else value for key, value in settings.items()
-    }
+    settings |= {key: str(value) for key, value in settings.items() if isinstance(value, Path)}
     saver = Saver(output_path=str(output_path))
     with _left_as_found(getattr(model, "_model", model)):
         if isinstance(model, torch.nn.Module):
-            arguments = {key: options.pop(key) for key in _OF_THE_BACKEND if key in options}
-            # `hf` gives its tokenizer a padding token.
-            model = FastHFLM(
-                getattr(model, "module", model), tokenizer=deepcopy(tokenizer), **arguments
-            )
+            arguments = {key: options.pop(key) for key in _OF_THE_MODEL if key in options}
+            arguments["tokenizer"] = deepcopy(tokenizer)  # `hf` gives it a padding token
+            model = FastHFLM(getattr(model, "module", model), **arguments)
         elif tokenizer is not None:
             settings["tokenizer"] = getattr(tokenizer, "name_or_path", tokenizer)
         options |= {"model_args": deepcopy(options.get("model_args"))}  # saving hides their keys
-        manager = task_manager(names, str(include_path or ""), metadata=settings)
+        manager = task_manager(names, include_path, metadata=settings)
         results = simple_evaluate(
             model, tasks=names, task_manager=manager, evaluation_tracker=saver, **options
         )
@@ -75,18 +65,16 @@ def evaluate(
 @contextmanager
 def _left_as_found(model: Any) -> Iterator[None]:
     """lm-eval seeds every global generator, and `hf` puts its model into eval mode."""
-    modules = list(model.modules()) if isinstance(model, torch.nn.Module) else []
-    modes, states = (
-        [module.training for module in modules],
-        (random.getstate(), numpy.random.get_state()),
-    )
-    for module in modules:
+    modules = model.modules() if isinstance(model, torch.nn.Module) else []
+    modes = {module: module.training for module in modules}
+    python_state, numpy_state = random.getstate(), numpy.random.get_state()
+    for module in modes:
         module.training = False
     try:
         with torch.random.fork_rng(range(torch.cuda.device_count())):
             yield
     finally:
-        random.setstate(states[0])
-        numpy.random.set_state(states[1])
-        for module, mode in zip(modules, modes, strict=True):
+        random.setstate(python_state)
+        numpy.random.set_state(numpy_state)
+        for module, mode in modes.items():
             module.training = mode

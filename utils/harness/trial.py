@@ -6,6 +6,7 @@ It stops a run for faults of the setup, and never for wrong, empty or rambling a
 import json
 import re
 from copy import copy
+from dataclasses import replace
 from typing import Any
 
 from lm_eval.api.instance import Instance
@@ -13,7 +14,7 @@ from lm_eval.api.instance import Instance
 from ..backends.base import Job, stops_of
 from ..backends.client import FIT_PROMPTS
 from ..backends.servers import IDLE_STOP
-from ..messages import SeekqaError, log
+from ..messages import SeekqaError, log, printable
 from ..metrics.answer import TAG, find_reasoning, opened_by
 from ..records.reply import Reply
 from .asking import Exchange
@@ -45,17 +46,18 @@ class Trial:
         self._least_rate = 0.0  # of tokens to a word. A lower one suggests a cut.
         self._peak = 0, 0  # the highest count of a prompt's tokens, and that prompt's words
         self._cut_at: int | None = None
-        self.seen = self._backend.evaluation.shared(Seen)
+        self._seen = self._backend.evaluation.shared(Seen)
 
     def run(self, requests: list[Instance]) -> None:
         """Its replies stay in the store, where the run finds them."""
         exchange, by_size = self._exchange, sorted(requests, key=lambda one: _words(one.args[0]))
         others = [request for request in by_size if request.cluster != by_size[-1].cluster]
         unique = {id(request): request for request in (by_size[0], *others[-1:], by_size[-1])}
-        chosen = [_copy(request) for request in unique.values()]
-        asked = chosen + [
-            _copy(one) for one in self._beside(chosen, requests) if id(one) not in unique
-        ]
+        asked = chosen = [_copy(request) for request in unique.values()]
+        if self._backend.is_fast:  # or it would read texts twice, and split a run of one batch
+            texts, is_small = {request.cluster for request in chosen}, len(requests) <= _SMALL_RUN
+            beside = (request for request in requests if is_small or request.cluster in texts)
+            asked = chosen + [_copy(request) for request in beside if id(request) not in unique]
         is_chat = bool(exchange.options.get("chat_template"))
         exchange.marker = opened_by(chosen[0].args[0])
         for request in asked if is_chat else []:
@@ -70,13 +72,6 @@ class Trial:
         self._test_for_cut(chosen[-1], replies[-1])
         self._test_for_reasoning(chosen[0], replies, is_chat)
 
-    def _beside(self, chosen: list[Instance], requests: list[Instance]) -> list[Instance]:
-        """hf-fast would read their texts twice, and take two batches for a run that needs one."""
-        if not self._backend.is_fast:
-            return []
-        texts = {request.cluster for request in chosen}
-        return [one for one in requests if one.cluster in texts or len(requests) <= _SMALL_RUN]
-
     def check(self, job: Job, reply: Any) -> None:
         if not isinstance(reply, Reply):
             return
@@ -84,7 +79,7 @@ class Trial:
             self._first[job.key] = job.request, reply
         if is_among_first and len(self._first) == _SECOND_LOOK:
             self._judge()
-        first = self.seen.model = self.seen.model or reply.model
+        first = self._seen.model = self._seen.model or reply.model
         if reply.model and reply.model != first:
             step = "Repeat the command once one model answers, or name a fixed version of it"
             self.stop(f"The model changed from {first} to {reply.model}. {step}", [job.key])
@@ -95,8 +90,21 @@ class Trial:
                 self._least_rate = 0.0  # its counts are no measure, if it did not cut
             self._peak = max(self._peak, (count, words), key=lambda pair: pair[0])
 
-    def was_cut(self, reply: Reply) -> bool:
-        return abs((reply.prompt_tokens or 0) / (self._cut_at or float("inf")) - 1) <= 0.01
+    def marked_if_cut(self, reply: Reply) -> Reply:
+        is_cut = self._cut_at and abs((reply.prompt_tokens or 0) / self._cut_at - 1) <= 0.01
+        return replace(reply, is_prompt_cut=True) if is_cut else reply
+
+    def summary(self, window: int | None) -> str:
+        fields = self._exchange.fields({}, [reply for _, reply in self._first.values()])
+        found = {
+            "model": self._seen.model or self._backend.model_name(),
+            "server": self._backend.facts().get("server_kind"),
+            "window": window or "not known",
+            "reasoning ends at": self._exchange.marker,
+            "corrected": fields["corrected"],
+            "forced by the backend": fields["forced"],
+        }
+        return printable("; ".join(f"{name} {value}" for name, value in found.items() if value))
 
     def stop(self, fault: str, spoiled: list[str] | None = None) -> None:
         """The `spoiled` replies, or else the first ones, must not outlast the remedy."""
@@ -145,9 +153,8 @@ class Trial:
             return self._probe(request, prompt, 16).prompt_tokens or 0
 
         fewer = min(max(16, words // 8), words // 2)
-        if not (
-            self._backend.is_api and count >= _SMALLEST_CONTEXT and (less := count_without(fewer))
-        ):
+        is_counted = self._backend.is_api and count >= _SMALLEST_CONTEXT
+        if not (is_counted and (less := count_without(fewer))):
             return
         if count >= less + fewer / 4:
             self._least_rate, self._peak = min(1, 0.75 * count / words), (count, words)
@@ -166,12 +173,12 @@ class Trial:
         """Reasoning that uses up a reply shows no marker, so let one reply finish."""
         backend, stops = self._backend, stops_of(request.args[1])
         may_hide = ["length", "stop"] if is_chat and "\n" in stops else ["length"]
-        is_known = backend.think_end_token is not None or self.seen.has_had_room
+        is_known = backend.think_end_token is not None or self._seen.has_had_room
         is_needed = not (is_known or self._ignores_faults)
         if not (is_needed and all(r.ending in may_hide and r.reasoning is None for r in replies)):
             backend.probe(None, request)  # another rank may ask
             return
-        self.seen.has_had_room = True
+        self._seen.has_had_room = True
         prompt, words = request.args[0], _words(request.args[0])
         # A base model never finishes, and a local one would have shown its opening marker.
         room = (12 if backend.is_api else 6) * request.args[1].get("max_gen_toks", 50)

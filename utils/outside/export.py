@@ -13,7 +13,7 @@ from ..backends.internals import Evaluation
 from ..backends.tokens import TokenCounter
 from ..data.corpora import QASPER
 from ..data.files import full_path, write_output
-from ..harness.asking import REPLY_LENGTH_ALIASES
+from ..harness.asking import LENGTH_ALIASES
 from ..harness.loading import load_task
 from ..harness.signed_task import first_text
 from ..harness.task import SeekqaTask
@@ -27,7 +27,7 @@ from .reply_files import batch_id
 Row = dict[str, Any]
 
 # An API's names for the generation arguments, with lm-eval's.
-_NAMES = {"stop": "until"} | dict.fromkeys(REPLY_LENGTH_ALIASES, "max_gen_toks")
+_NAMES = {"stop": "until"} | dict.fromkeys(LENGTH_ALIASES, "max_gen_toks")
 # OpenAI's models that refuse `stop` and `temperature`. Unlike a run, a batch cannot ask first.
 _REASONS = re.compile(r"(ft:)?(o\d|gpt-5(?!.*chat))")
 
