@@ -92,6 +92,7 @@ class Sender:
         self._attempts, self._patience = attempts or _ATTEMPTS, 10 if attempts else _PATIENCE
         self._greeting, self._greeted = greeting, list[Reply]()
         self._control = greeting  # the shortest request that has worked, once one has
+        self._control_length = float("inf")
         self.answered_at = self._resume_at = self._said_until = 0.0
         self.refused_fields: set[str] = set()
 
@@ -177,7 +178,17 @@ class Sender:
     async def _retried(
         self, send: Send, batch: list[Arguments], attempts_at_500: int = 0
     ) -> list[Reply]:
+        """tenacity takes over only after a failure, as it costs as much as sending a request."""
+        try:
+            return await self._once(send, batch)
+        except Failure as failure:
+            unreported = [failure]
         import tenacity
+
+        async def attempt() -> list[Reply]:
+            if unreported:
+                raise unreported.pop()
+            return await self._once(send, batch)
 
         def gives_up(state: Any) -> bool:
             failure, most = state.outcome.exception(), self._attempts
@@ -197,7 +208,7 @@ class Sender:
         may_pass = tenacity.retry_if_exception(lambda error: getattr(error, "may_pass", False))
         return await tenacity.AsyncRetrying(
             retry=may_pass, stop=gives_up, wait=pause, before_sleep=self._say, reraise=True
-        )(self._once, send, batch)
+        )(attempt)
 
     def _say(self, state: Any) -> None:
         failure = state.outcome.exception()
@@ -218,8 +229,8 @@ class Sender:
             if failure.is_overload:
                 self._pace.note_overload(epoch, bool(failure.retry_after))
             raise
-        if not self.answered_at or len(str(batch[0][0])) < len(str(self._control[0])):
-            self._control = batch[0]
+        if (length := len(str(batch[0][0]))) < self._control_length:
+            self._control, self._control_length = batch[0], length
         self.answered_at = time.monotonic()
         self._pace.note_reply(epoch)
         return replies

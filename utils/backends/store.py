@@ -31,8 +31,8 @@ class Journal:
 
     def __setitem__(self, key: str, value: Any) -> None:
         try:
-            with self._path.open("a") as file:
-                file.write(f"\n{json.dumps({key: value})}")
+            with self._path.open("ab") as file:
+                file.write(f"\n{json.dumps({key: value})}".encode())
         except OSError as error:
             raise SeekqaError(
                 f"Cannot keep replies in {self._path.parent} ({error.strerror}). Make room, and "
