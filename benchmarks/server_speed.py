@@ -33,8 +33,8 @@ class StandIn(NamedTuple):
 
 STAND_INS = {
     "16 slots": StandIn(300, 0.5, slots=16),
-    "quota, each second": StandIn(400, 0.2, quota=20),
-    "quota, by degrees": StandIn(400, 0.2, quota=20, refills=True),
+    "quota, each second": StandIn(1200, 0.2, quota=20),
+    "quota, by degrees": StandIn(1200, 0.2, quota=20, refills=True),
     "instant": StandIn(2800, given=16),
 }
 
