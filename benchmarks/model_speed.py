@@ -142,12 +142,14 @@ def main() -> None:
     parser.add_argument("--tasks", nargs="*", choices=DOCS, default=list(DOCS))
     parser.add_argument("--docs", type=int, help="for each task; a GPU needs hundreds")
     parser.add_argument("--batches", nargs="+", default=["1", "4", "8"], help="sizes for hf")
-    parser.add_argument("--window", type=int, help="the tasks' setting, to shorten a trial")
+    parser.add_argument("--window", type=int, help="the tasks' setting, to shorten the run")
     parser.add_argument("--every-size", action="store_true", help="time hf-fast at those too")
     parser.add_argument("--commands", action="store_true", help="time two whole commands too")
     arguments = parser.parse_args()
 
-    metadata = {"data": arguments.data} | ({"window": arguments.window} if arguments.window else {})
+    # Else the trial may let one of hf's replies run on, which on a few docs would flatter hf-fast.
+    metadata = {"data": arguments.data, "ignore_faults": True}
+    metadata |= {"window": arguments.window} if arguments.window else {}
     manager = TaskManager(include_path=tasks_path(), include_defaults=False, metadata=metadata)
     fast = FastHFLM(arguments.model, dtype=arguments.dtype, device=arguments.device)
     timed(fast, manager, "quac", 1)  # warms up
