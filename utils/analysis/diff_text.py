@@ -37,13 +37,9 @@ def differing(pair: Comparison) -> str:
 
 
 def p_value(pair: Comparison) -> str:
-    return (
-        "N/A"
-        if pair.p_value is None
-        else "<.001"
-        if pair.p_value < 0.001
-        else f"{pair.p_value:.3f}"
-    )
+    if pair.p_value is None:
+        return "N/A"
+    return "<.001" if pair.p_value < 0.001 else f"{pair.p_value:.3f}"
 
 
 def remarks(result: Diff) -> tuple[list[str], list[list[str]]]:

@@ -86,6 +86,11 @@ class Run:
         return self.saved_findings
 
     @property
+    def base_task(self) -> str:
+        """The task that it is a variant of, or else its own."""
+        return self.description.parent or self.task
+
+    @property
     def asked(self) -> int:
         return self.setup.docs.asked if self.setup.docs else 0
 
@@ -117,8 +122,7 @@ class Run:
 def reading_order(run: Run) -> tuple[object, ...]:
     """The pack's tasks in their places, each followed by its variants, and then lm-eval's."""
     about = run.description
-    name = about.parent or run.task
-    place = PACKS_TASKS.index(name) if name in PACKS_TASKS else -1
+    place = PACKS_TASKS.index(run.base_task) if run.base_task in PACKS_TASKS else -1
     return about.corpus, about.per_annotation, place, bool(about.parent), run.task
 
 

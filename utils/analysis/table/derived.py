@@ -22,7 +22,7 @@ def on_shared_questions(runs: list[Run]) -> list[Run]:
     """Each run on the questions that all runs of its task and split have."""
 
     def kind(run: Run) -> object:
-        return run.description.parent or run.task, run.setup.split, run.setup.data
+        return run.base_task, run.setup.split, run.setup.data
 
     def only(run: Run, ids: set[Any]) -> list[Question]:
         return [item for item in run.read_questions() if (item.id or item.number) in ids]
@@ -65,7 +65,7 @@ def baselines(runs: list[Run], rows: str, by: str | None) -> Iterator[Run]:
             (run for run in runs if run.task == task), key=lambda run: len(run.setup.labelled)
         )
         for run, key in (study_keys(own) if rows == "setup" else ranking_keys(own, by)).items():
-            family = (rows == "setup" and run.description.parent) or task
+            family = run.base_task if rows == "setup" else task
             chosen.setdefault((family, *key.items(), run.setup.stop_seed), run)
     for run in chosen.values():
         if run.description.per_annotation:

@@ -75,7 +75,7 @@ def by_model(runs: Sequence[Run], names: Mapping[Run, str], by: str | None) -> I
 
 def by_setup(runs: Sequence[Run], names: Mapping[Run, str], by: str | None) -> Iterator[Column]:
     """A row for each setup of a model, and a column for each task together with its variants."""
-    for task, alike in _grouped(runs, lambda run: run.description.parent or run.task):
+    for task, alike in _grouped(runs, lambda run: run.base_task):
         yield from _columns(task, comparing.study_keys(alike), _setup_rows(alike, names, by), by)
 
 
