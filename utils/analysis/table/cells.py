@@ -151,7 +151,7 @@ def against_controls(cells: list[Cell], controls: list[Run]) -> list[Cell]:
 
     def kind(cell: Cell) -> object:
         setup, group = cell.run.setup, cell.by if set(cell.levels) & set(GROUPINGS) else None
-        task = cell.run.description.parent or cell.task
+        task = cell.run.base_task
         return cell.levels["model"], task, cell.metric, group, setup.data, setup.doc_choice
 
     candidates, tests = [cell for cell in cells if cell.run in controls], {}
