@@ -55,7 +55,9 @@ class Server(Backend):
 
     @property
     def stated(self) -> Stated:
-        ask = partial(ask_what_it_is, self.api, self.model_name(), lambda: self.answering_model)
+        def ask() -> Stated:
+            return ask_what_it_is(self.api, self.model_name(), lambda: self.answering_model)
+
         return self.evaluation.shared(Stated, ask)
 
     @property
@@ -256,8 +258,8 @@ class Server(Backend):
         try:
             replies = self._replies_in(await self._call(post, body, prompts, generation), prompts)
         except Failure as failure:
-            renamed = {*map(_RENAMED.get, left_out)}  # which must not be renamed back
-            field = failure.refused_field(key for key in body if key in _DROPPABLE - renamed)
+            droppable = _DROPPABLE - {*map(_RENAMED.get, left_out)}  # none is renamed back
+            field = failure.refused_field(key for key in body if key in droppable)
             # Once a request has worked, its fields are not at fault.
             if field is None or (field not in refused and self._sender.answered_at):
                 raise
