@@ -22,7 +22,7 @@ class Journal:
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
         self._run, self._path = run, cache / "seekqa" / "unfinished" / f"{run}-{rank}.jsonl"
         self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        TemporaryFile(dir=self._path.parent).close()
+        TemporaryFile(dir=self._path.parent).close()  # fails now, if it cannot be written
         earlier: dict[str, Any] = {}
         for line in self._path.read_bytes().splitlines() if self._path.exists() else []:
             with suppress(ValueError):
