@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-from ..data.corpora import Paper
+from ..data.qasper import Paper
 from ..messages import SeekqaError
 from .qasper import paper_text, passages, title_and_abstract
 from .scoring import Doc

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from urllib.parse import quote
 
-from ..data.corpora import Annotation, Paper, Question
+from ..data.qasper import Annotation, Paper, Question
 from ..messages import SeekqaError
 from ..metrics.formulas import best_f1, squad_tokens
 from .scoring import Doc, Metric, each_against_the_others

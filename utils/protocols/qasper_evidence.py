@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from functools import partial
 
-from ..data.corpora import CaptionedPaper
 from ..data.fields import Record
+from ..data.qasper import CaptionedPaper
 from ..metrics.answer import first_line, lenient_lines, spoken
 from ..metrics.lenient import abstains, plain, unwrapped
 from .qasper import annotated_doc, group_fields, title_and_abstract

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from itertools import chain, filterfalse
 
-from ..data.corpora import Paper
 from ..data.fields import Record
+from ..data.qasper import Paper
 from ..metrics.answer import first_line
 from ..metrics.formulas import squad_tokens, token_f1
 from ..metrics.lenient import is_settled, lenient_answer

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
-from ..data.corpora import Paper, Question
+from ..data.qasper import Paper, Question
 from ..metrics.answer import first_line
 from ..metrics.formulas import NO_ANSWER, best_f1, exact_match, opencompass_acc, triviaqa_tokens
 from ..metrics.lenient import is_settled, lenient_answer

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import TypeVar
 
-from ..data.corpora import Dialogue
+from ..data.quac import Dialogue
 from ..messages import log
 from ..metrics import formulas
 from ..metrics.answer import first_line

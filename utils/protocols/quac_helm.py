@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from random import Random
 
-from ..data.corpora import Dialogue
+from ..data.quac import Dialogue
 from ..metrics.formulas import NO_ANSWER, best_f1, exact_match, squad_tokens
 from .quac import F1, long_enough, turn_doc
 from .scoring import Doc, Metric, Scores, scorer
