@@ -17,7 +17,7 @@ from tabulate import tabulate
 
 from seekqa import tasks_path
 from seekqa.fast import decoder
-from seekqa.fast.attention import Reading
+from seekqa.fast.reading import Reading
 from seekqa.harness.fast import FastHFLM
 
 DOCS = {

@@ -14,8 +14,8 @@ from lm_eval.models.huggingface import HFLM
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from seekqa.fast import decoder
-from seekqa.fast.lanes import ACCELERATOR
-from seekqa.fast.replies import as_characters, draft
+from seekqa.fast.costs import ACCELERATOR
+from seekqa.fast.drafts import as_characters, draft
 from seekqa.harness.fast import FastHFLM
 
 ROWS, LAYERS = 64, 30

@@ -9,12 +9,12 @@ from lm_eval.models.huggingface import HFLM
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from seekqa import line_has_ended
-from seekqa.fast import attention as cache
-from seekqa.fast import decoder
-from seekqa.fast.attention import Stack
-from seekqa.fast.lanes import ACCELERATOR, CPU, Row, fill_lanes, stacks_of
-from seekqa.fast.replies import as_characters, draft
-from seekqa.fast.support import BatchLimit
+from seekqa.fast import decoder, reading
+from seekqa.fast.costs import ACCELERATOR, CPU
+from seekqa.fast.drafts import as_characters, draft
+from seekqa.fast.lanes import Row, fill_lanes, stacks_of
+from seekqa.fast.memory import BatchLimit
+from seekqa.fast.stack import Stack
 from seekqa.harness.fast import FastHFLM
 from support.models import tiny
 from support.running import DISTILGPT2, LAX, TASKS, evaluate, load_task, scores, write_variant
@@ -308,9 +308,11 @@ def test_the_budget_grows_back_ever_more_slowly():
 
 def test_a_prompt_that_shares_nothing_is_read_without_a_mask(tokenizer, monkeypatch):
     fast, masks = FastHFLM(tiny("llama", max_position_embeddings=2048), tokenizer=tokenizer), []
-    stock = cache.scaled_dot_product_attention
+    stock = reading.scaled_dot_product_attention
     monkeypatch.setattr(
-        cache, "scaled_dot_product_attention", lambda *a, **k: masks.append(a[3]) or stock(*a, **k)
+        reading,
+        "scaled_dot_product_attention",
+        lambda *a, **k: masks.append(a[3]) or stock(*a, **k),
     )
     generate(fast, [f"Title: {number} {STORY * 80}" for number in range(3)], max_gen_toks=1)
     assert masks == [None] * 6

@@ -9,9 +9,13 @@ from weakref import WeakKeyDictionary
 import torch
 from torch import Tensor
 
-from .attention import Pair, Reading, Source, Stack, Step, forward
-from .lanes import ACCELERATOR, CPU, Lane, Row, fill_lanes, shared_length, stacks_of
-from .replies import as_characters, draft
+from .attention import forward
+from .costs import ACCELERATOR, CPU
+from .drafts import as_characters, draft
+from .lanes import Lane, Row, fill_lanes, shared_length, stacks_of
+from .reading import Reading
+from .stack import Pair, Source, Stack
+from .step import Step
 
 Entry = tuple[Lane, int, Sequence[int]]  # a row by its lane and number, and the tokens to feed it
 _WORTH_SHARING = 32  # a prefix is read again if the prompt is over this many times as long

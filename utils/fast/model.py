@@ -20,10 +20,11 @@ from ..records.setup import positive
 from . import support
 from .attention import attending_in_lanes
 from .decoder import Decoder
+from .endings import EndFinishedRows, Ending
 from .internals import GenerateOptions, prepared_generation
 from .lanes import Row
-from .replies import EndFinishedRows, Ending
-from .support import BatchLimit, is_out_of_memory, padding_obstacle, tokens_that_fit
+from .memory import BatchLimit, is_out_of_memory, tokens_that_fit
+from .padding_probe import padding_obstacle
 
 Record = Callable[[int, str], None]  # takes a request's number and its reply
 

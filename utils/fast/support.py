@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 
 import torch
 import transformers
-from accelerate.utils.memory import should_reduce_batch_size
-from torch import Tensor
 
-from .attention import Reading, Stack, attending_in_lanes, forward
-from .internals import has_plain_cache, step_logits
+from .attention import attending_in_lanes, forward
+from .internals import has_plain_cache
 from .lanes import Lane, Row
+from .logits import logits_differ
+from .reading import Reading
+from .stack import Stack
 
 # The others change with the length of the longest row.
 _FIXED_ROPE = {"default", "linear", "yarn", "llama3", "proportional"}
@@ -42,13 +43,6 @@ class _LateCache(transformers.DynamicCache):
 
 def base_model(model: Any) -> Any:
     return model.get_base_model() if hasattr(model, "active_peft_config") else model
-
-
-def logits_differ(found: Tensor, expected: Tensor, dtype: torch.dtype) -> bool:
-    """By more than rounding explains."""
-    found, expected = found.float(), expected.float()
-    tolerance = 1e-4 if dtype == torch.float32 else 0.1
-    return not (found - expected).norm() <= tolerance * (expected - expected.mean()).norm()
 
 
 @torch.no_grad()
@@ -133,61 +127,3 @@ def _tried_in_lanes(model: Any, activation_bytes: int) -> Support | str:
     if ours > 2 * theirs and len(layers) == len(stack.layers):
         return Support(theirs + activation_bytes, "a latent cache, which sharing would expand")
     return Support(ours)
-
-
-_CPU_BYTES = 2**31
-_SHARE_OF_FREE_MEMORY = 0.6  # the rest is for activations
-
-
-class BatchLimit:
-    """It halves when memory runs out, and grows back once batches have gone well for a while."""
-
-    def __init__(self, tokens: int) -> None:
-        self.tokens = self._most = tokens
-        self._patience = self._waited = 1
-
-    def shrink(self, failed_tokens: int) -> None:
-        self.tokens = min(self.tokens, failed_tokens) // 2
-        self._patience, self._waited = 2 * self._patience, 0  # so that failures grow rare
-
-    def note_success(self) -> None:
-        self._waited += 1
-        if self._waited >= self._patience:
-            self.tokens, self._waited = min(self._most, 2 * self.tokens + 1), 0
-
-
-def is_out_of_memory(error: Exception) -> bool:
-    is_named_so = isinstance(error, MemoryError | torch.OutOfMemoryError)
-    return is_named_so or bool(should_reduce_batch_size(error))
-
-
-def tokens_that_fit(device: torch.device, token_bytes: int) -> int:
-    if device.type != "cuda":
-        return _CPU_BYTES // token_bytes
-    unused = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-    return int(_SHARE_OF_FREE_MEMORY * (torch.cuda.mem_get_info(device)[0] + unused)) // token_bytes
-
-
-def padding_obstacle(lm: Any, shortest: list[int], longest: list[int], reply: int) -> str | None:
-    """A reason that can follow "because of", or None if padded rows give their own logits."""
-    grown = (longest * (2 + reply // len(longest)))[: len(longest) + max(0, reply - 2)]
-    if lm.backend != "causal":  # its reply does not lengthen its prompt
-        grown = longest
-    rows = [shortest[: len(grown) - 1] or shortest, grown[: len(grown) * 2 // 3 + 1], grown]
-    try:
-        together = _logits(lm, rows)
-        for place, row in enumerate(rows[:-1]):
-            if logits_differ(together[place], _logits(lm, [row])[0], lm.model.dtype):
-                return "results that change with padding"
-    except Exception as error:  # another architecture can fail in any way
-        if is_out_of_memory(error):
-            raise  # the batch shrinks, and is tried again
-        return f"a trial of a padded batch that failed ({type(error).__name__})"
-    return None
-
-
-def _logits(lm: Any, rows: list[list[int]]) -> Tensor:
-    size = max(map(len, rows))
-    tokens = [[lm.tokenizer.pad_token_id] * (size - len(row)) + row for row in rows]
-    mask = [[0] * (size - len(row)) + [1] * len(row) for row in rows]
-    return step_logits(lm, *(torch.tensor(rows, device=lm.device) for rows in (tokens, mask)))
