@@ -1,73 +1,171 @@
-"""Read a retriever's output."""
+"""Read a retriever's output: a TREC run, ColBERT's ranking, or the nested JSON of BEIR and ranx.
+
+Each becomes one row for each question, with the ids of its passages from best to worst.
+"""
 
 import math
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ..messages import SeekqaError
-from .fields import Record
+from .fields import Json, Record, is_nan
 from .files import json_values
 
-RANKED_IDS = "(run)"  # the column of the rows that a ranking becomes
-
-_TREC = re.compile(r"(\S+)\s+Q?0\s+(\S+)\s+(\S+)\s+(\S+)(?:\s.*)?", re.IGNORECASE)
-_COLBERT = re.compile(r"([^\s,;]+)\s+(\S+)\s+(\d+)(?:\.0)?(?:\s+([-+.\de]+))?", re.IGNORECASE)
+RANKED_IDS = "(run)"  # the column that holds a row's passage ids
 
 
-class Hit(NamedTuple):
+class _LineFormat(NamedTuple):
+    """A format that has a line for each passage that was retrieved for a question."""
+
+    fields: str  # for errors
+    pattern: re.Pattern[str]
+
+
+# As in `q1 Q0 paper-p3 1 12.5 bm25`. The constant Q0, which some tools write as 0, marks it.
+_TREC = _LineFormat(
+    "qid Q0 docid rank score tag",
+    re.compile(
+        r"(?P<question>\S+) \s+ Q?0 \s+ (?P<passage>\S+) \s+ (?P<rank>\S+) \s+ (?P<score>\S+)"
+        r"(?: \s .* )?",
+        re.IGNORECASE | re.VERBOSE,
+    ),
+)
+# As in `q1 paper-p3 1 12.5`, where the score is optional and pandas may write the rank as 1.0.
+# The question's id has no comma or semicolon, so that a line of a CSV is not taken for this.
+_COLBERT = _LineFormat(
+    "qid docid rank score",
+    re.compile(
+        r"(?P<question>[^\s,;]+) \s+ (?P<passage>\S+) \s+ (?P<rank>\d+) (?:\.0)?"
+        r"(?: \s+ (?P<score>[-+.\de]+) )?",
+        re.IGNORECASE | re.VERBOSE,
+    ),
+)
+# The start of a JSON object whose first value is an object too, as in `{"q1": {`.
+_NESTED_JSON_START = re.compile(r'\s*\{\s*"[^"]*"\s*:\s*\{')
+
+
+class _Line(NamedTuple):
+    """A line of the file, and its number for errors."""
+
+    number: int
+    text: str
+
+
+class _Hit(NamedTuple):
+    """One passage that was retrieved for one question."""
+
+    question: str
     passage: str
-    rank: float
-    score: float
+    rank: float  # lower is better; 0 if the file gives none
+    score: float  # higher is better; 0 if the file gives none
 
 
-def _ranked_rows(text: str, name: str) -> list[Record] | None:
-    """A row for each question of a TREC run, of ColBERT's ranking, or of BEIR's nested JSON."""
-    if re.match(r'\s*\{\s*"[^"]*"\s*:\s*\{', text):
-        return _nested_rows(json_values(text, name), name)
-    lines = [
-        (number, line.replace('"', "").strip())
-        for number, line in enumerate(text.splitlines(), 1)
-        if line.strip() and not line.lstrip().startswith("#")
-    ]
-    forms = (form for form in (_TREC, _COLBERT) for _, line in lines[:1] if form.fullmatch(line))
-    if text.lstrip()[:1] in "{[" or not (form := next(forms, None)):
+def ranked_rows(text: str, name: str) -> list[Record] | None:
+    """Return a row for each question in the file `name`, or None if it is no retriever's output."""
+    if _NESTED_JSON_START.match(text):
+        return _rows_of_nested_json(json_values(text, name), name)
+    if text.lstrip().startswith(("{", "[")):  # any other JSON
         return None
-    hits: dict[str, dict[str, Hit]] = defaultdict(dict)
-    for number, line in lines:
-        try:
-            question, passage, rank, score = form.fullmatch(line).groups("0")  # type: ignore[union-attr]
-            hit = Hit(passage, float(rank) if rank.isdecimal() else 0, float(score))
-            if math.isnan(hit.score):
-                raise ValueError
-        except (AttributeError, ValueError):
-            fields = "qid Q0 docid rank score tag" if form is _TREC else "qid docid rank score"
+    lines = _content_lines(text)
+    if not lines:
+        return None
+    for line_format in (_TREC, _COLBERT):
+        if line_format.pattern.fullmatch(lines[0].text):
+            return _rows_of_lines(lines, line_format, name)
+    return None
+
+
+def _content_lines(text: str) -> list[_Line]:
+    """Return the lines that are neither blank nor comments, without a CSV writer's quotes."""
+    lines = []
+    for number, line in enumerate(text.splitlines(), 1):
+        stripped = line.strip()
+        if stripped and not stripped.startswith("#"):
+            unquoted = stripped.replace('"', "").strip()
+            lines.append(_Line(number, unquoted))
+    return lines
+
+
+def _rows_of_lines(lines: list[_Line], line_format: _LineFormat, name: str) -> list[Record]:
+    """Return a row for each question, from lines that must all have the format."""
+    hits_by_question: dict[str, dict[str, _Hit]] = defaultdict(dict)
+    for line in lines:
+        hit = _parse_hit(line.text, line_format)
+        if hit is None:
             raise SeekqaError(
-                f"{name}: line {number} is not `{fields}`, as the first is."
-            ) from None
-        if hits[question].setdefault(passage, hit) is not hit:
-            raise SeekqaError(f"{name}: line {number} ranks {passage!r} again. Remove the line.")
-    return [_in_order(question, [*own.values()], name) for question, own in hits.items()]
+                f"{name}: line {line.number} is not `{line_format.fields}`, as the first is."
+            )
+        hits_by_passage = hits_by_question[hit.question]
+        if hit.passage in hits_by_passage:
+            raise SeekqaError(
+                f"{name}: line {line.number} ranks {hit.passage!r} again. Remove the line."
+            )
+        hits_by_passage[hit.passage] = hit
+
+    rows = []
+    for question, hits_by_passage in hits_by_question.items():
+        passage_ids = _best_first(hits_by_passage.values(), name)
+        rows.append(Record({"id": question, RANKED_IDS: passage_ids}, name))
+    return rows
 
 
-def _in_order(question: str, hits: list[Hit], name: str) -> Record:
-    """By score, then by rank, and then as trec_eval does, by falling id."""
-    hits.sort(key=lambda hit: (hit.score, -hit.rank, hit.passage), reverse=True)
-    for better, worse in pairwise(hits):
+def _parse_hit(line: str, line_format: _LineFormat) -> _Hit | None:
+    """Return the hit on a line, or None if it has another format or its score is no number."""
+    match = line_format.pattern.fullmatch(line)
+    if match is None:
+        return None
+    question, passage, rank_text, score_text = match.groups(default="0")
+    try:
+        score = float(score_text)
+    except ValueError:
+        return None
+    if math.isnan(score):
+        return None
+    # trec_eval ignores the rank, so some runs have a placeholder there.
+    rank = float(rank_text) if rank_text.isdecimal() else 0.0
+    return _Hit(question, passage, rank, score)
+
+
+def _best_first(hits: Iterable[_Hit], name: str) -> list[str]:
+    """Return one question's passage ids by score, then rank, then falling id, as trec_eval has it.
+
+    Ranks that contradict the scores are refused. The scores may then be distances, and would put
+    the worst passage first.
+    """
+    ordered = sorted(hits, key=lambda hit: (hit.score, -hit.rank, hit.passage), reverse=True)
+    for better, worse in pairwise(ordered):
         if better.rank > worse.rank:
             raise SeekqaError(
-                f"{name}: for question {question!r}, {worse.passage} is ahead by its rank, but "
-                f"{better.passage} by its score. If the scores are distances, negate them. If the "
-                "ranks mean nothing, set them all to 0."
+                f"{name}: for question {better.question!r}, {worse.passage} is ahead by its rank, "
+                f"but {better.passage} by its score. If the scores are distances, negate them. "
+                "If the ranks mean nothing, set them all to 0."
             )
-    return Record({"id": question, RANKED_IDS: [hit.passage for hit in hits]}, name)
+    return [hit.passage for hit in ordered]
 
 
-def _nested_rows(values: list[Any], name: str) -> list[Record] | None:
-    runs = {key: own for value in values for key, own in value.items()}
-    scores = (own.values() if isinstance(own, dict) else [own] for own in runs.values())
-    if not all(type(score) in (int, float) and score == score for own in scores for score in own):
+def _rows_of_nested_json(values: list[Json], name: str) -> list[Record] | None:
+    """Return the rows of {question id: {passage id: score}}, or None if a score is no number.
+
+    The questions may be spread over several such objects, one to a line.
+    """
+    scores_by_question = {}
+    for value in values:
+        for question, scores in value.items():
+            scores_by_question[question] = scores
+    if not all(_holds_only_scores(scores) for scores in scores_by_question.values()):
         return None
-    ranked = {key: sorted(own, key=own.get, reverse=True) for key, own in runs.items()}
-    return [Record({"id": key, RANKED_IDS: ids}, name) for key, ids in ranked.items()]
+
+    rows = []
+    for question, scores in scores_by_question.items():
+        passage_ids = sorted(scores, key=scores.get, reverse=True)
+        rows.append(Record({"id": question, RANKED_IDS: passage_ids}, name))
+    return rows
+
+
+def _holds_only_scores(value: Json) -> bool:
+    """Whether the value is a number or an object of numbers. NaN, true and false do not count."""
+    scores = value.values() if isinstance(value, dict) else [value]
+    return all(type(score) in (int, float) and not is_nan(score) for score in scores)
