@@ -10,6 +10,7 @@ import huggingface_hub.constants
 import pytest
 from hypothesis import settings
 
+from seekqa.data.corpora import CORPORA
 from seekqa.data.official import OFFICIAL_FILES
 from support.running import DISTILGPT2, FLAN_T5, SMOLLM2
 from support.servers import free_port
@@ -70,9 +71,11 @@ def own_folder_for_unfinished_runs(tmp_path_factory, monkeypatch):
 @pytest.fixture(autouse=True)
 def no_official_hosts(monkeypatch):
     closed = f"http://127.0.0.1:{free_port()}"
-    for key, file in OFFICIAL_FILES.items():
-        moved = dataclasses.replace(file, url=f"{closed}/{file.download_name}")
-        monkeypatch.setitem(OFFICIAL_FILES, key, moved)
+    for corpus in CORPORA.values():
+        for split, file in corpus.files.items():
+            moved = dataclasses.replace(file, url=f"{closed}/{file.download_name}")
+            monkeypatch.setitem(corpus.files, split, moved)
+            monkeypatch.setitem(OFFICIAL_FILES, (corpus.name, split), moved)
 
 
 @pytest.fixture(scope="session")

@@ -13,6 +13,7 @@ import pytest
 from seekqa import SeekqaError
 from seekqa.cli import main
 from seekqa.data import official
+from seekqa.data.corpora import CORPORA, QUAC
 from seekqa.data.official import OFFICIAL_FILES, download
 from support.records import SAMPLE_FOLDER, VAL, load, tgz
 from support.running import evaluate, signature
@@ -58,13 +59,16 @@ def host(tmp_path, monkeypatch):
     monkeypatch.setattr(datasets.config, "DOWNLOADED_DATASETS_PATH", tmp_path / "cache")
     monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", False)
     with serving(FileHost, files=files, downloads=[], fault=None, delay=0) as server:
-        for key, file in OFFICIAL_FILES.items():
-            OFFICIAL_FILES[key] = dataclasses.replace(
-                file,
-                url=f"{server.url}/{file.download_name}",
-                sha256=sha256(files[file.name]),
-                archive_sha256=file.archive_sha256 and sha256(files[file.download_name]),
-            )
+        for corpus in CORPORA.values():
+            for split, file in corpus.files.items():
+                served = dataclasses.replace(
+                    file,
+                    url=f"{server.url}/{file.download_name}",
+                    sha256=sha256(files[file.name]),
+                    archive_sha256=file.archive_sha256 and sha256(files[file.download_name]),
+                )
+                monkeypatch.setitem(corpus.files, split, served)
+                monkeypatch.setitem(OFFICIAL_FILES, (corpus.name, split), served)
         yield server
 
 
@@ -124,7 +128,7 @@ def test_offline_without_a_cache(host, monkeypatch):
 
 
 def test_a_damaged_cache_is_replaced_and_never_used(host, monkeypatch):
-    cached = download(OFFICIAL_FILES["quac", "validation"])
+    cached = download(QUAC.file("validation"))
     cached.write_bytes(host.files[VAL].replace(b"1871", b"1872"))
     with monkeypatch.context() as offline:
         offline.setattr(datasets.config, "HF_HUB_OFFLINE", True)
@@ -145,7 +149,7 @@ def test_two_processes_share_one_download(host, tmp_path, monkeypatch):
     monkeypatch.setenv("HF_DATASETS_DOWNLOADED_DATASETS_PATH", str(tmp_path / "shared"))
     script = (
         "import datasets; from seekqa.data.official import *; datasets.config.HF_HUB_OFFLINE = 0; "
-        f"print(flush=True); input(); print(download({OFFICIAL_FILES['quac', 'validation']!r}))"
+        f"print(flush=True); input(); print(download({QUAC.file('validation')!r}))"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     processes = [subprocess.Popen([sys.executable, "-c", script], **pipes) for _ in range(2)]

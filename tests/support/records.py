@@ -8,7 +8,7 @@ from pathlib import Path
 
 from seekqa.data import sources
 from seekqa.data.corpora import CORPORA
-from seekqa.data.sources import SAMPLE_FOLDER
+from seekqa.data.locations import SAMPLE_FOLDER
 
 DEV, VAL, TRAIN = "qasper-dev-v0.3.json", "val_v0.2.json", "train_v0.2.json"
 # Model-written, after the ways in which chat models word their replies.

@@ -4,22 +4,29 @@ import hashlib
 import io
 import json
 import re
-import tarfile
-import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
-from typing import Any
+from pathlib import Path
 from uuid import uuid4
 
 from ..messages import SeekqaError
+from .archives import open_content, packing_of
+from .fields import Json
 
-MAX_BYTES = 2**30
+_MIB = 2**20
+_GIB = 2**30
+MAX_BYTES = _GIB  # of a file's content, once unpacked
+_PARQUET_START = b"PAR1"
 _NON_SPACE = re.compile(r"\S")
+
+# It takes a file's text and the file's name, and returns the values in the text.
+TextParser = Callable[[str, str], list[Json]]
 
 
 class DamagedFileError(SeekqaError):
+    """A file is cut off or corrupt. `cause` is the message without its remedy."""
+
     def __init__(self, cause: str) -> None:
         super().__init__(f"{cause}. Download or save it again.")
         self.cause = cause
@@ -27,114 +34,125 @@ class DamagedFileError(SeekqaError):
 
 @dataclass(frozen=True)
 class Parsed:
+    """The values in a file, and what identifies the file."""
+
     name: str  # for messages: the path, and the member if it is an archive
     sha256: str  # of the unpacked bytes
-    values: list[Any]  # one for JSON; one per line or row for JSON Lines and Parquet
+    values: list[Json]  # one for JSON; one per line or row for JSON Lines and Parquet
     has_member: bool = False  # an archive held the file that was asked for by name
 
 
 def full_path(given: str | Path) -> Path:
+    """Return the path with a leading ~ expanded."""
     try:
         return Path(given).expanduser()
     except RuntimeError:
         raise SeekqaError(f"{given}: no such home folder. Give the full path.") from None
 
 
-def read_file(
-    path: Path, member: str | None = None, parse: Callable[[str, str], list[Any]] | None = None
-) -> Parsed:
-    """Read Parquet, or text (JSON by default), compressed or not, or `member` of an archive."""
-    raw, inner = _unpacked(path, member)
-    name = f"{path} ({inner})" if inner else str(path)
-    sha256, has_member = hashlib.sha256(raw).hexdigest(), bool(inner) and inner == member
-    if raw.startswith(b"PAR1"):
-        return Parsed(name, sha256, _parquet_rows(raw, name), has_member)
-    text = _decode(raw, name)
-    del raw  # parsing is the peak of memory use
-    return Parsed(name, sha256, (parse or json_values)(text, name), has_member)
+def read_file(path: Path, member: str | None = None, parse: TextParser | None = None) -> Parsed:
+    """Read a Parquet or text file, compressed or not. Of an archive, read the file `member`.
+
+    Text is parsed as JSON or JSON Lines, unless `parse` is given.
+    """
+    raw, found_member = _unpack(path, member)
+    if found_member:
+        name = f"{path} ({found_member})"
+        has_member = found_member == member
+    else:
+        name = str(path)
+        has_member = False
+    sha256 = hashlib.sha256(raw).hexdigest()
+
+    if raw.startswith(_PARQUET_START):
+        values = _parquet_rows(raw, name)
+    else:
+        text = _decode(raw, name)
+        del raw  # Parsing is the peak of memory use, so the bytes are freed before it.
+        _refuse_failed_download(text, name)
+        parse = parse or json_values
+        values = parse(text, name)
+    return Parsed(name, sha256, values, has_member)
 
 
-def read_shards(paths: list[Path]) -> Parsed:
-    """Read Parquet shards, or one folder written by `datasets.Dataset.save_to_disk`."""
+def read_shards(shards: list[Path]) -> Parsed:
+    """Read the Parquet shards of one folder as if they were one file."""
+    folder = shards[0].parent
+    check_size(_total_size(shards), folder)
+    rows = []
+    for shard in shards:
+        rows += read_file(shard).values
+    return Parsed(str(folder), _joint_sha256(shards), rows)
+
+
+def read_saved_dataset(folder: Path) -> Parsed:
+    """Read a folder that `datasets.Dataset.save_to_disk` wrote."""
     from datasets import Dataset
 
-    is_saved = paths[0].is_dir()
-    folder = paths[0] if is_saved else paths[0].parent
-    shards = sorted(folder.glob("*.arrow")) if is_saved else paths
-    check_size(sum(shard.stat().st_size for shard in shards), folder)
-    if is_saved:
-        try:
-            rows = Dataset.load_from_disk(str(folder)).to_list()
-        except (OSError, ValueError, LookupError) as error:
-            raise DamagedFileError(f"{folder}: damaged save_to_disk folder ({error})") from None
-    else:
-        rows = [row for shard in shards for row in read_file(shard).values]
+    shards = sorted(folder.glob("*.arrow"))
+    check_size(_total_size(shards), folder)
+    try:
+        rows = Dataset.load_from_disk(str(folder)).to_list()
+    except (OSError, ValueError, LookupError) as error:
+        raise DamagedFileError(f"{folder}: damaged save_to_disk folder ({error})") from None
+    return Parsed(str(folder), _joint_sha256(shards), rows)
+
+
+def _total_size(paths: list[Path]) -> int:
+    return sum(path.stat().st_size for path in paths)
+
+
+def _joint_sha256(paths: list[Path]) -> str:
     digest = hashlib.sha256()
-    for shard in shards:
-        digest.update(shard.read_bytes())
-    return Parsed(str(folder), digest.hexdigest(), rows)
+    for path in paths:
+        digest.update(path.read_bytes())
+    return digest.hexdigest()
 
 
-def check_size(size: int, name: object, limit: int | None = None) -> None:
-    if size > (limit := limit or MAX_BYTES):
-        shown = f"{limit >> 30} GiB" if limit >> 30 else f"{limit >> 20} MiB"
-        raise SeekqaError(f"{name}: over the limit of {shown}, once unpacked. Check the file.")
+def check_size(size: int, name: str | Path, limit: int | None = None) -> None:
+    """Refuse the file `name` if its `size` in bytes is over the limit, by default `MAX_BYTES`."""
+    limit = limit or MAX_BYTES
+    if size <= limit:
+        return
+    shown = f"{limit // _GIB} GiB" if limit >= _GIB else f"{limit // _MIB} MiB"
+    raise SeekqaError(f"{name}: over the limit of {shown}, once unpacked. Check the file.")
 
 
-def _unpacked(path: Path, member: str | None) -> tuple[bytes, str | None]:
-    """The bytes, and their name in an archive. It is read in memory, and never extracted."""
-    from datasets.utils.extract import Extractor
-    from fsspec.compression import compr
-
-    kind = name = None
+def _unpack(path: Path, member: str | None) -> tuple[bytes, str | None]:
+    """Return the file's unpacked bytes and, if they come from an archive, their name in it."""
+    packing = None
     try:
         check_size(path.stat().st_size, path)
-        kind = Extractor.infer_extractor_format(path)
+        packing = packing_of(path)
         with path.open("rb") as file:
-            if kind == "tar":
-                tar = tarfile.open(fileobj=file)  # noqa: SIM115 (it closes with the file)
-                name = _pick([entry.name for entry in tar if entry.isfile()], member, path)
-                stream: Any = tar.extractfile(name)
-            elif kind == "zip":  # people zip one file of any name, as they gzip one
-                archive = zipfile.ZipFile(file)
-                names = [
-                    name for name in archive.namelist() if not re.search("^__MACOSX/|/$", name)
-                ]
-                stream = archive.open(name := _pick(names, member if names[1:] else None, path))
-            else:
-                stream = compr[kind](file, mode="rb")
-            check_size(len(raw := stream.read(MAX_BYTES + 1)), path)
-            return raw, name and PurePosixPath(name).name
+            content = open_content(file, packing, member, path)
+            # One byte over the limit shows that there is too much, without unpacking all of it.
+            raw = content.stream.read(MAX_BYTES + 1)
+        check_size(len(raw), path)
+        return raw, content.member
     except SeekqaError:
         raise
     except Exception as error:  # each codec has errors of its own
+        # Codecs raise OSError too, but only those of the operating system have a number.
         if isinstance(error, OSError) and error.errno:
             raise SeekqaError(
                 f"{path}: cannot be read ({error.strerror}). Check the path."
             ) from None
-        raise DamagedFileError(f"{path}: truncated or damaged {kind} file ({error})") from None
+        raise DamagedFileError(f"{path}: truncated or damaged {packing} file ({error})") from None
 
 
-def _pick(names: list[str], member: str | None, path: Path) -> str:
-    matches = [name for name in names if member in (None, PurePosixPath(name).name)]
-    if len(matches) != 1:
-        wanted = f"files named {member}" if member else "files"
-        raise SeekqaError(
-            f"{path}: the archive holds {len(matches)} {wanted}, among {names[:5]}. "
-            "Unpack it and give the file you want."
-        )
-    return matches[0]
-
-
-def _parquet_rows(raw: bytes, name: str) -> list[Any]:
+def _parquet_rows(raw: bytes, name: str) -> list[Json]:
+    """Return the rows of a Parquet file, read in small batches so that too much is seen early."""
     import pyarrow
     import pyarrow.parquet
 
-    batches, size = [], 0
+    batches = []
+    unpacked_size = 0
     try:
-        for batch in pyarrow.parquet.ParquetFile(io.BytesIO(raw)).iter_batches(batch_size=16):
-            size += batch.nbytes
-            check_size(size, name)
+        file = pyarrow.parquet.ParquetFile(io.BytesIO(raw))
+        for batch in file.iter_batches(batch_size=16):
+            unpacked_size += batch.nbytes
+            check_size(unpacked_size, name)
             batches.append(batch)
     except (OSError, pyarrow.ArrowException) as error:
         raise DamagedFileError(f"{name}: truncated or damaged Parquet ({error})") from None
@@ -142,39 +160,48 @@ def _parquet_rows(raw: bytes, name: str) -> list[Any]:
 
 
 def _decode(raw: bytes, name: str) -> str:
+    """Return the text of UTF-8, UTF-16 or UTF-32 bytes, without byte order marks."""
     try:
-        # Files that were joined by `cat` may each have had a byte order mark.
-        text = raw.decode(json.detect_encoding(raw)).replace("\n\ufeff", "\n")
+        text = raw.decode(json.detect_encoding(raw))
     except UnicodeDecodeError as error:
         raise SeekqaError(
             f"{name}: byte {error.start} is not valid {error.encoding}. "
             "The file is truncated or in another encoding; save it whole as UTF-8."
         ) from None
+    # Decoding drops the first mark. Files that were joined by `cat` may each have brought one.
+    return text.replace("\n\ufeff", "\n")
+
+
+def _refuse_failed_download(text: str, name: str) -> None:
+    """Raise an error if the text is what a failed download or clone leaves in place of data."""
     start = text[:1000].lstrip()
     if start.startswith("<"):
         raise DamagedFileError(f"{name}: an HTML or XML page, probably a server's error")
     if start.startswith("version https://git-lfs"):
         raise SeekqaError(f"{name}: a Git LFS pointer, not the data. Run `git lfs pull`.")
-    return text
 
 
-def json_values(text: str, name: str) -> list[Any]:
-    """Every value in the text, which makes JSON and JSON Lines one case."""
+def json_values(text: str, name: str) -> list[Json]:
+    """Return every JSON value in the text: one for a JSON file, and one a line for JSON Lines."""
 
-    def without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    def without_duplicates(pairs: list[tuple[str, Json]]) -> dict[str, Json]:
+        """Make an object, but refuse a repeated key, of which `json` would keep only the last."""
         parsed = dict(pairs)
-        if len(parsed) < len(pairs):  # json would silently keep only the last
-            [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        if len(parsed) < len(pairs):
+            counts = Counter(key for key, _ in pairs)
+            [(key, _)] = counts.most_common(1)
             raise SeekqaError(f"{name}: duplicate id or key {key!r}. Remove or rename one.")
         return parsed
 
     decoder = json.JSONDecoder(object_pairs_hook=without_duplicates)
-    values, position = [], 0
+    values = []
     try:
-        while start := _NON_SPACE.search(text, position):
-            value, position = decoder.raw_decode(text, start.start())
+        next_value = _NON_SPACE.search(text)
+        while next_value:
+            value, end = decoder.raw_decode(text, next_value.start())
             values.append(value)
-    except SeekqaError:
+            next_value = _NON_SPACE.search(text, end)
+    except SeekqaError:  # it is a ValueError, which the next clause would reword
         raise
     except (ValueError, RecursionError) as error:
         raise DamagedFileError(f"{name}: truncated or invalid JSON ({error})") from None
@@ -184,19 +211,34 @@ def json_values(text: str, name: str) -> list[Any]:
 
 
 def write_output(path: Path, chunks: Iterable[bytes]) -> None:
+    """Write a command's output to a file, a device or a pipe.
+
+    An existing JSON or JSON Lines file is never replaced, since it may be a run or the data.
+    """
     if path.is_file() and path.suffix.lower() in (".json", ".jsonl"):
         raise SeekqaError(f"This would overwrite {path}. Give the output a name of its own.")
-    target = path.resolve()
-    is_device = path.exists() and not path.is_file()  # or a pipe
-    draft = path if is_device else target.with_name(f".{uuid4().hex}.part")
+    is_device_or_pipe = path.exists() and not path.is_file()
     try:
-        draft.parent.mkdir(parents=True, exist_ok=True)
-        with draft.open("wb") as file:
-            file.writelines(chunks)
-        if not is_device:  # so that a full disk leaves the last good file whole
-            draft.replace(target)
+        if is_device_or_pipe:
+            _write(path, chunks)
+        else:
+            _write_atomically(path.resolve(), chunks)
     except OSError as error:
         raise SeekqaError(f"Cannot write {path} ({error.strerror}). Give another file.") from None
+
+
+def _write_atomically(path: Path, chunks: Iterable[bytes]) -> None:
+    """Write under another name and then rename, so that a full disk leaves the old file whole."""
+    temporary = path.with_name(f".{uuid4().hex}.part")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        _write(temporary, chunks)
+        temporary.replace(path)
     finally:
-        if not is_device and draft.exists():
-            draft.unlink()
+        if temporary.exists():
+            temporary.unlink()
+
+
+def _write(path: Path, chunks: Iterable[bytes]) -> None:
+    with path.open("wb") as file:
+        file.writelines(chunks)

@@ -1,13 +1,21 @@
-"""Parse QASPER's papers, from the official layout or the Hub's."""
+"""Parse QASPER's papers, from the official layout or that of the Hugging Face Hub.
 
-from typing import Any, TypedDict
+The official file is one JSON object that maps each paper's id to the paper. The Hub has a row for
+each paper, with the id in a field, and stores each list of objects as parallel lists.
+"""
 
-from .fields import Record, numbered, require_unique, rows_of
+from collections.abc import Callable
+from typing import TypedDict
 
+from .fields import Json, Record, numbered, only_object, require_unique, rows_of
+
+# An object with any of these keys is a single paper, and not a mapping from ids to papers.
 _PAPER_FIELDS = {"title", "abstract", "full_text", "qas"}
 
 
 class Annotation(TypedDict):
+    """One annotator's answer to a question, with the paragraphs that support it."""
+
     unanswerable: bool
     extractive_spans: list[str]
     yes_no: bool | None
@@ -16,17 +24,23 @@ class Annotation(TypedDict):
 
 
 class Question(TypedDict):
+    """A question about a paper, with each annotator's answer."""
+
     id: str
     question: str
     annotations: list[Annotation]
 
 
 class Section(TypedDict):
+    """A section of a paper. Its name is empty if it has no heading."""
+
     name: str
     paragraphs: list[str]
 
 
 class Paper(TypedDict):
+    """A paper's text, and the questions about it."""
+
     id: str
     title: str
     abstract: str
@@ -35,27 +49,47 @@ class Paper(TypedDict):
 
 
 class CaptionedPaper(Paper):
+    """A paper with the captions of its figures and tables."""
+
     captions: list[str]
 
 
-def parse_papers(values: list[Any], name: str, captions: bool = False) -> list[Paper]:
-    read = _captioned_paper if captions else _paper
-    first = values[0] if len(values) == 1 else None
-    if isinstance(first, dict) and not _PAPER_FIELDS & first.keys():  # official: keyed by id
-        papers = [read(key, Record(row, f"{name}: paper {key!r}")) for key, row in first.items()]
+def parse_papers(values: list[Json], name: str) -> list[Paper]:
+    """Return the papers in the JSON values of the file called `name`."""
+    return _parse_file(values, name, _paper)
+
+
+def parse_captioned_papers(values: list[Json], name: str) -> list[Paper]:
+    """Return the papers as `parse_papers` does, but each as a `CaptionedPaper`."""
+    return _parse_file(values, name, _captioned_paper)
+
+
+def _parse_file(
+    values: list[Json], name: str, parse_paper: Callable[[str, Record], Paper]
+) -> list[Paper]:
+    """Call `parse_paper` with the id and the record of each paper, in either layout."""
+    papers = []
+    whole_file = only_object(values)
+    if whole_file is not None and _PAPER_FIELDS.isdisjoint(whole_file):
+        for paper_id, fields in whole_file.items():
+            record = Record(fields, f"{name}: paper {paper_id!r}")
+            papers.append(parse_paper(paper_id, record))
     else:
-        rows = numbered(rows_of(values), f"{name}: paper")
-        papers = [read(row.identify("id"), row) for row in rows]
-    require_unique((paper["id"] for paper in papers), "paper", name)
-    require_unique((q["id"] for paper in papers for q in paper["questions"]), "question", name)
+        for record in numbered(rows_of(values), f"{name}: paper"):
+            papers.append(parse_paper(record.identify("id"), record))
+
+    paper_ids = [paper["id"] for paper in papers]
+    require_unique(paper_ids, "paper", name)
+    question_ids = [question["id"] for paper in papers for question in paper["questions"]]
+    require_unique(question_ids, "question", name)
     return papers
 
 
-def _paper(identifier: str, paper: Record) -> Paper:
-    sections = paper.children("full_text", "section", ["section_name", "paragraphs"])
-    questions = paper.children("qas", "question", ["question_id", "question", "answers"])
+def _paper(paper_id: str, paper: Record) -> Paper:
+    sections = paper.children("full_text", "section", columns=["section_name", "paragraphs"])
+    questions = paper.children("qas", "question", columns=["question_id", "question", "answers"])
     return Paper(
-        id=identifier,
+        id=paper_id,
         title=paper.text("title"),
         abstract=paper.text("abstract"),
         sections=[_section(section) for section in sections],
@@ -63,20 +97,23 @@ def _paper(identifier: str, paper: Record) -> Paper:
     )
 
 
-def _captioned_paper(identifier: str, paper: Record) -> Paper:
-    key = "figures_and_tables"
-    figures = paper.children(key, "figure", ["caption"]) if paper.fields.get(key) else []
-    captioned: CaptionedPaper = {
-        **_paper(identifier, paper),
+def _captioned_paper(paper_id: str, paper: Record) -> CaptionedPaper:
+    figures = []
+    if paper.fields.get("figures_and_tables"):
+        figures = paper.children("figures_and_tables", "figure", columns=["caption"])
+    return {
+        **_paper(paper_id, paper),
         "captions": [figure.text("caption") for figure in figures],
     }
-    return captioned
 
 
 def _section(section: Record) -> Section:
-    section.get("section_name", object, "text")  # may be null, but its absence changes prompts
+    # The name may be null, but the field must be there. A file that keeps its headings under
+    # another key would otherwise give prompts without headings, and no one would notice.
+    section.get("section_name", object, "text")
     return Section(
-        name=section.optional_text("section_name"), paragraphs=section.texts("paragraphs")
+        name=section.optional_text("section_name"),
+        paragraphs=section.texts("paragraphs"),
     )
 
 
@@ -86,7 +123,7 @@ def _question(question: Record) -> Question:
         question=question.text("question"),
         annotations=[
             _annotation(annotation.child("answer"))
-            for annotation in question.children("answers", "annotation", ["answer"])
+            for annotation in question.children("answers", "annotation", columns=["answer"])
         ],
     )
 
