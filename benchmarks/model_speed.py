@@ -17,8 +17,8 @@ from tabulate import tabulate
 
 from seekqa import tasks_path
 from seekqa.fast import decoder
+from seekqa.fast.model import FastHFLM
 from seekqa.fast.reading import Reading
-from seekqa.harness.fast import FastHFLM
 
 DOCS = {
     "quac_all_turns": 40,

@@ -18,7 +18,7 @@ from lm_eval.api.instance import Instance
 from lm_eval.models.huggingface import HFLM
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
 
-from seekqa.harness.fast import FastHFLM
+from seekqa.fast.model import FastHFLM
 
 MOST_PARAMETERS, VOCABULARY = 60_000_000, 400
 # By a pattern of a config's key, the value that it gets.
@@ -88,7 +88,8 @@ def outcome(kind: str, tokenizer: Any) -> tuple[str, bool]:
         return "not tried: no tiny model could be made", False
     fast = FastHFLM(model, batch_size="auto", **options)
     differs = fast.generate_until(requests, True) != expected
-    _, sharing, batching = fast._support
+    sharing = fast._support.sharing_obstacle
+    batching = fast._padding.obstacle
     if batching:
         return f"one row at a time: {batching}", differs
     return f"padded batches: {sharing}" if sharing else "the full path", differs

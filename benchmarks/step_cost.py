@@ -16,7 +16,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from seekqa.fast import decoder
 from seekqa.fast.costs import ACCELERATOR
 from seekqa.fast.drafts import as_characters, draft
-from seekqa.harness.fast import FastHFLM
+from seekqa.fast.model import FastHFLM
 
 ROWS, LAYERS = 64, 30
 

@@ -7,7 +7,7 @@ from lm_eval.api.instance import Instance
 from lm_eval.models.huggingface import HFLM
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
-from seekqa.harness.fast import FastHFLM
+from seekqa.fast.model import FastHFLM
 from support.models import T5, tiny
 from support.running import DISTILGPT2
 

@@ -14,8 +14,8 @@ from seekqa.fast.costs import ACCELERATOR, CPU
 from seekqa.fast.drafts import as_characters, draft
 from seekqa.fast.lanes import Row, fill_lanes, stacks_of
 from seekqa.fast.memory import BatchLimit
+from seekqa.fast.model import FastHFLM
 from seekqa.fast.stack import Stack
-from seekqa.harness.fast import FastHFLM
 from support.models import tiny
 from support.running import DISTILGPT2, LAX, TASKS, evaluate, load_task, scores, write_variant
 
@@ -198,7 +198,7 @@ def test_a_dialogue_is_not_read_again_in_each_wave(tokenizer):
         for row in results["samples"]["quac_own_history"]
     }
     assert sum(fed) <= sum(len(tokenizer.encode(prompt)) for prompt in last.values())
-    assert not fast._decoder._waiting
+    assert fast._decoder.prefixes.conversation_tokens() == 0
 
 
 def test_copied_text_takes_few_passes(gpt2, tokenizer):
@@ -309,11 +309,12 @@ def test_the_budget_grows_back_ever_more_slowly():
 def test_a_prompt_that_shares_nothing_is_read_without_a_mask(tokenizer, monkeypatch):
     fast, masks = FastHFLM(tiny("llama", max_position_embeddings=2048), tokenizer=tokenizer), []
     stock = reading.scaled_dot_product_attention
-    monkeypatch.setattr(
-        reading,
-        "scaled_dot_product_attention",
-        lambda *a, **k: masks.append(a[3]) or stock(*a, **k),
-    )
+
+    def recording(query, keys, values, mask, **options):
+        masks.append(mask)
+        return stock(query, keys, values, mask, **options)
+
+    monkeypatch.setattr(reading, "scaled_dot_product_attention", recording)
     generate(fast, [f"Title: {number} {STORY * 80}" for number in range(3)], max_gen_toks=1)
     assert masks == [None] * 6
 

@@ -1,4 +1,13 @@
-"""Attention in a decoding step."""
+"""Attention in one decoding step, for all unfinished rows of a stack at once.
+
+A row is one prompt and its reply. A lane is one cache for rows that start alike, and a slot holds
+one token of it. A stack is lanes padded to one size. A draft is a guess at a reply's next tokens.
+
+The model sees the step's tokens as one sequence, but attention needs them as a batch of lanes. So
+they are laid out in a grid, with a line for each lane. If tokens 0 and 1 are of one lane and token
+2 is of another, the grid is [[0, 1], [2, 2]]. A short line is filled up with its first token, and
+the output for that filling is never used.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,76 +16,160 @@ import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
-from .lanes import Lane
-from .stack import Pair, Stack, _aligned, _mask, _sees
+from .lanes import Lane, Row
+from .stack import KeysAndValues, Stack, additive_mask, aligned, visibility
 
 
-class _StepPlan(NamedTuple):
-    """Indices for a step, made once. Each layer then needs one operation for each transfer."""
+class Feed(NamedTuple):
+    """What a forward pass is given for one row: its latest token, and then any draft."""
 
-    new_slots: tuple[Tensor, ...]  # into a layer of the stack, for the step's keys and values
-    by_lane: tuple[Tensor, ...]  # into the queries, giving (lanes, key heads, queries)
-    by_token: tuple[Tensor, ...]  # into attention's output, giving (1, tokens, heads)
-    mask: Tensor
+    lane: Lane
+    row_number: int
+    tokens: list[int]
+
+    @property
+    def row(self) -> Row:
+        return self.lane.rows[self.row_number]
+
+
+class _Address(NamedTuple):
+    """Where one of the step's tokens belongs."""
+
+    place: int  # its lane's index in the stack, which is its line of the grid
+    column: int  # in the grid
+    slot: int  # in its lane
+    row_number: int  # in its lane
+    position: int  # in its row
+
+
+class _Indices(NamedTuple):
+    """The indices that move a layer's tensors to and from the grid, and the grid's mask.
+
+    They are made once for a step, so that each move then costs a layer only one operation.
+    """
+
+    new_slots: tuple[Tensor, ...]  # picks (1, key heads, tokens) from a layer of the stack
+    to_grid: tuple[Tensor, ...]  # picks (lanes, key heads, group * columns) from the queries
+    from_grid: tuple[Tensor, ...]  # picks (1, tokens, heads) from attention's output
+    mask: Tensor  # (lanes, 1, group * columns, slots in use)
 
 
 class Step:
-    """The next token of each row of a stack that is not finished, with its draft."""
+    """One decoding step's work on one stack. Every lane of the stack must have a feed."""
 
-    def __init__(self, stack: Stack, entries: Sequence[tuple[Lane, int, Sequence[int]]]) -> None:
-        self._stack, self.tokens, self.positions = stack, list[int](), list[int]()
-        places = {lane: place for place, lane in enumerate(stack.lanes)}
-        by_lane: list[list[int]] = [[] for _ in places]
-        facts = []
-        for lane, number, tokens in entries:
-            row, own = lane.rows[number], by_lane[places[lane]]
-            for step, token in enumerate(tokens, len(row.reply) - 1):
-                slot, position = lane.reply_slot(number, step), len(row.prompt) + step
-                facts.append((places[lane], len(own), slot, number, position))
-                own.append(len(self.tokens))
-                self.tokens.append(token)
-                self.positions.append(position)
-        self.outputs = range(len(self.tokens))
-        width = max(map(len, by_lane))
-        self._padded = torch.tensor([own + own[:1] * (width - len(own)) for own in by_lane])
-        self._facts = torch.tensor(facts).T
-        self._used = _aligned(int(self._facts[2].max()) + 1)
-        self._plans: dict[object, _StepPlan] = {}
+    def __init__(self, stack: Stack, feeds: Sequence[Feed]) -> None:
+        self._stack = stack
+        addresses = _addresses_of(feeds, stack)
+        self._addresses = torch.tensor(addresses).T  # (5 fields of an address, tokens)
+        self._grid = _grid_of(addresses, len(stack.lanes))  # (lanes, columns)
+        last_slot = max(address.slot for address in addresses)
+        self._slots_in_use = aligned(last_slot + 1)
+        # Most layers attend alike, so each kind of layer works out its indices only once.
+        self._indices_by_kind: dict[tuple[object, ...], _Indices] = {}
+
+        self.tokens = [token for feed in feeds for token in feed.tokens]
+        self.positions = [address.position for address in addresses]
+        self.outputs = range(len(self.tokens))  # the logits of every token are wanted
 
     def attend(
-        self, layer: int, query: Tensor, new: Pair, scale: float | None, window: int | None
+        self, layer: int, query: Tensor, new: KeysAndValues, scale: float | None, window: int | None
     ) -> Tensor:
-        shape = (window, new[0].shape[1], query.shape[1], query.device, query.dtype)
-        if (plan := self._plans.get(shape)) is None:
-            plan = self._plans[shape] = self._plan(*shape)
-        in_use = []
-        for stored, added in zip(self._stack.layers[layer], new, strict=True):
-            stored.index_put_(plan.new_slots, added.to(stored.dtype))
-            size = (len(plan.mask), stored.shape[1], self._used, stored.shape[3])
-            in_use.append(stored.as_strided(size, stored.stride()))
-        output = scaled_dot_product_attention(
-            query[plan.by_lane], in_use[0], in_use[1], plan.mask, scale=scale
-        )
-        return output[plan.by_token]
+        """Store the tokens' `new` keys and values in their lanes, and return attention's output.
 
-    def _plan(
+        `query` is (1, heads, tokens, head width), and `new` has (1, key heads, tokens, head width).
+        The output is (1, tokens, heads, head width).
+        """
+        heads = query.shape[1]
+        key_heads = new.keys.shape[1]
+        kind = (heads, key_heads, window, query.device, query.dtype)
+        indices = self._indices_by_kind.get(kind)
+        if indices is None:
+            indices = self._indices(heads, key_heads, window, query.device, query.dtype)
+            self._indices_by_kind[kind] = indices
+
+        keys, values = self._stack.layers[layer]
+        keys.index_put_(indices.new_slots, new.keys.to(keys.dtype))
+        values.index_put_(indices.new_slots, new.values.to(values.dtype))
+        output = scaled_dot_product_attention(
+            query[indices.to_grid],
+            self._part_in_use(keys),
+            self._part_in_use(values),
+            indices.mask,
+            scale=scale,
+        )
+        return output[indices.from_grid]
+
+    def _part_in_use(self, stored: Tensor) -> Tensor:
+        """Return `stored[:lanes, :, :slots in use]`, in one operation where slicing takes more."""
+        _, key_heads, _, head_width = stored.shape
+        size = (len(self._stack.lanes), key_heads, self._slots_in_use, head_width)
+        return stored.as_strided(size, stored.stride())
+
+    def _indices(
         self,
-        window: int | None,
-        key_heads: int,
         heads: int,
+        key_heads: int,
+        window: int | None,
         device: torch.device,
         dtype: torch.dtype,
-    ) -> _StepPlan:
-        # Heads that share keys go in as one head with more queries, so each key is fetched once.
-        facts, padded, group = self._facts.to(device), self._padded.to(device), heads // key_heads
-        place, column, slot, row, positions = facts
-        slots = self._stack.slots[:, : len(padded), : self._used].to(device)
-        sees = _sees(slots, row[padded], positions[padded], window).repeat(1, group, 1)
-        head, width = torch.arange(heads, device=device), padded.shape[1]
-        query_heads = head.view(key_heads, group).repeat_interleave(width, 1)
-        return _StepPlan(
-            new_slots=(place[None, None], head[:key_heads, None], slot),
-            by_lane=(head[:1], query_heads, padded.repeat(1, group)[:, None]),
-            by_token=(place[None, :, None], head // group, head % group * width + column[:, None]),
-            mask=_mask(sees, dtype)[:, None],
-        )
+    ) -> _Indices:
+        """Work out the indices and the mask for one kind of layer.
+
+        A *group* of heads shares each key head. The group goes into attention as one head with more
+        queries, so that each key is fetched only once. With 2 heads in a group and 3 columns, a
+        lane has 6 queries: the three columns of the first head, and then those of the second.
+        """
+        group = heads // key_heads
+        lanes, columns = self._grid.shape
+        grid = self._grid.to(device)
+        # Each of these is (tokens,).
+        place, column, slot, row_number, position = self._addresses.to(device)
+        head = torch.arange(heads, device=device)
+
+        # The stack is indexed by [lane, key head, slot].
+        new_slots = (place[None, None], head[:key_heads, None], slot)
+
+        # The queries are indexed by [0, head, token].
+        only_sequence = head[:1]  # a tensor of one 0, on the device
+        head_of_query = head.view(key_heads, group).repeat_interleave(columns, dim=1)
+        token_of_query = grid.repeat(1, group)  # (lanes, group * columns)
+        to_grid = (only_sequence, head_of_query, token_of_query[:, None])
+
+        # Attention's output is indexed by [lane, key head, query].
+        key_head_of_head = head // group
+        query_of_token = (head % group) * columns + column[:, None]  # (tokens, heads)
+        from_grid = (place[None, :, None], key_head_of_head, query_of_token)
+
+        labels = self._stack.labels[:, :lanes, : self._slots_in_use].to(device)
+        # (lanes, columns, slots in use), which is the same for every head
+        is_visible = visibility(labels, row_number[grid], position[grid], window)
+        mask = additive_mask(is_visible.repeat(1, group, 1), dtype)
+        return _Indices(new_slots, to_grid, from_grid, mask[:, None])
+
+
+def _addresses_of(feeds: Sequence[Feed], stack: Stack) -> list[_Address]:
+    """Return the address of each token of the feeds, in their order."""
+    place_of = {lane: place for place, lane in enumerate(stack.lanes)}
+    next_column = [0] * len(stack.lanes)
+    addresses = []
+    for feed in feeds:
+        row = feed.row
+        place = place_of[feed.lane]
+        latest = len(row.reply) - 1  # a feed starts with the reply's latest token
+        for reply_index in range(latest, latest + len(feed.tokens)):
+            slot = feed.lane.reply_slot(feed.row_number, reply_index)
+            position = len(row.prompt) + reply_index
+            addresses.append(_Address(place, next_column[place], slot, feed.row_number, position))
+            next_column[place] += 1
+    return addresses
+
+
+def _grid_of(addresses: list[_Address], lanes: int) -> Tensor:
+    """Return the indices of each lane's tokens, as (lanes, columns)."""
+    lines: list[list[int]] = [[] for _ in range(lanes)]
+    for index, address in enumerate(addresses):
+        lines[address.place].append(index)
+    columns = max(len(line) for line in lines)
+    for line in lines:
+        line += [line[0]] * (columns - len(line))
+    return torch.tensor(lines)
