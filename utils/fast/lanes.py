@@ -70,6 +70,12 @@ class Lane:
         """
         return len(self.tokens) + index * len(self.rows) + row_number
 
+    def reply_slots(self, row_number: int) -> range:
+        """Return all the slots that a row's reply may fill."""
+        first = self.reply_slot(row_number, 0)
+        end = self.reply_slot(row_number, self.rows[row_number].limit)
+        return range(first, end, len(self.rows))
+
     def growth(self, row: Row, shared: int) -> int:
         """Return how many slots `add` would add."""
         prompt_slots = len(self.tokens) + len(row.prompt) - shared

@@ -95,9 +95,9 @@ def _write_labels(lane: Lane, labels: Tensor) -> None:
     first_row, last_row, position = labels
     # A prompt slot starts beyond every row, and each row that sees it lowers that to its number.
     first_row[: len(lane.tokens)] = len(lane.rows)
-    for number, row in enumerate(lane.rows):
-        reply_slots = [lane.reply_slot(number, index) for index in range(row.limit)]
-        row_slots = torch.tensor(lane.prompt_slots[number] + reply_slots)
+    for number, prompt_slots in enumerate(lane.prompt_slots):
+        reply_slots = lane.reply_slots(number)
+        row_slots = torch.tensor([*prompt_slots, *reply_slots])
         first_row[row_slots] = first_row[row_slots].clamp(max=number)
         first_row[torch.tensor(reply_slots)] = number
         last_row[row_slots] = number
