@@ -84,7 +84,7 @@ def _fetch(arguments: argparse.Namespace) -> str:
 def _table(arguments: argparse.Namespace) -> Iterator[str]:
     from .analysis.table.compute import build_table
     from .analysis.table.layout import runs_where
-    from .runs.saved import read_all
+    from .saved.reading import read_all
 
     notes: list[str] = []
     runs = runs_where(read_all(arguments.runs, notes), arguments.where)

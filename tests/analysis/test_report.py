@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 import seekqa
 from seekqa.analysis.report.sections import Section
 from seekqa.cli import main
-from seekqa.runs.saved import read_runs
+from seekqa.saved.reading import read_runs
 from support.pages import NARROW, WIDE, heading, listed, status
 from support.records import DEV, VAL, data_folder, long_data, sample
 from support.running import (

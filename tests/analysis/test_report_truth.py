@@ -13,7 +13,7 @@ from seekqa.analysis.report.page import recipe_of
 from seekqa.analysis.report.sections import Section
 from seekqa.cli import main
 from seekqa.records.states import STATES
-from seekqa.runs.saved import read_runs
+from seekqa.saved.reading import read_runs
 from support.pages import NARROW, heading, listed, status
 from support.readers import DOCS, doc_of
 from support.records import DEV, VAL, data_folder, sample

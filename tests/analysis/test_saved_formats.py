@@ -9,7 +9,7 @@ import pytest
 import seekqa
 from seekqa.cli import main
 from seekqa.records.setup import UNKNOWN
-from seekqa.runs.saved import read_runs
+from seekqa.saved.reading import read_runs
 from support.running import (
     DISTILGPT2,
     EVERYTHING,

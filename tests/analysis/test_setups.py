@@ -10,7 +10,7 @@ from transformers import AutoTokenizer
 import seekqa
 from seekqa.analysis.table.cells import ranks
 from seekqa.records.setup import NAMES_BY_KEY, SETTINGS
-from seekqa.runs.saved import read_runs
+from seekqa.saved.reading import read_runs
 from support.running import (
     DISTILGPT2,
     ROOT,

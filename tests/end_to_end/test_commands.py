@@ -71,7 +71,7 @@ def test_task_code_imports_only_what_lm_eval_brings():
     sources = [
         p
         for p in (ROOT / "utils").rglob("*.py")
-        if not {"analysis", "runs", "outside"} & set(p.parts)
+        if not {"analysis", "saved", "outside"} & set(p.parts)
     ]
     imported = set()
     for path in [*sources, *(ROOT / "tasks").rglob("*.py")]:

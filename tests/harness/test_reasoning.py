@@ -6,7 +6,7 @@ import seekqa
 from seekqa import SeekqaError
 from seekqa.harness.fast import FastHFLM
 from seekqa.harness.loading import run
-from seekqa.runs.saved import read_runs
+from seekqa.saved.reading import read_runs
 from support.models import tiny
 from support.records import REPLY_STYLES
 from support.running import (

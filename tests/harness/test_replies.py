@@ -16,7 +16,7 @@ import seekqa
 from seekqa import SeekqaError, tasks_path
 from seekqa.cli import main
 from seekqa.harness.fast import FastHFLM
-from seekqa.runs.saved import read_runs
+from seekqa.saved.reading import read_runs
 from support.models import tiny
 from support.readers import DOCS, KEY, TASK, ask, doc_of, questions_asked, right, text_of
 from support.running import (

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ..records.setup import UNKNOWN
 from ..records.states import STATES, Finding
-from ..runs.run import Run
+from ..saved.run import SavedRun
 
 _MOST_FOOTNOTES_OF_A_KIND = 2
 
@@ -22,7 +22,7 @@ EARLIER_RULE = Caution(
 )
 
 
-def cautions_of(runs: Sequence[tuple[Run, Sequence[Finding]]]) -> list[Caution]:
+def cautions_of(runs: Sequence[tuple[SavedRun, Sequence[Finding]]]) -> list[Caution]:
     """For one run or several draws of it, each with its findings. A share is their mean."""
     first, found = runs[0][0], []
     for kind, state in STATES.items():
@@ -39,7 +39,7 @@ def cautions_of(runs: Sequence[tuple[Run, Sequence[Finding]]]) -> list[Caution]:
     return found
 
 
-def _lenient(runs: Sequence[tuple[Run, Sequence[Finding]]]) -> str:
+def _lenient(runs: Sequence[tuple[SavedRun, Sequence[Finding]]]) -> str:
     gap = max(finding.gap or 0.0 for _, findings in runs for finding in findings)
     run = runs[0][0]
     if len(runs) > 1 or (strict := run.reported(run.description.headline)) is None:
@@ -80,7 +80,7 @@ ANSWER_TYPE_NOTE = (
 )
 
 
-def doubts(run: Run) -> Iterator[str]:
+def doubts(run: SavedRun) -> Iterator[str]:
     if run.may_be_partial:
         yield (
             f"{run.source.where} may be partial: its lm-eval does not record the use of --samples."

@@ -16,10 +16,10 @@ from ..metrics.statistics import (
 )
 from ..protocols.scoring import Metric
 from ..records.setup import UNKNOWN, as_word
-from ..runs.comparing import common_metric, differences, is_same_protocol, require_same_records
-from ..runs.pairing import Pair, count_questions, paired
-from ..runs.run import IncomparableError, Run, current_total
-from ..runs.saved import RunSource, read_all, read_runs
+from ..saved.comparing import common_metric, differences, is_same_protocol, require_same_records
+from ..saved.pairing import Pair, count_questions, paired
+from ..saved.reading import RunSource, read_all, read_runs
+from ..saved.run import IncomparableError, SavedRun, current_total
 from .cautions import as_text, cautions_of, doubts
 from .table.layout import runs_where
 from .wording import listed, model_names, phrases
@@ -45,7 +45,7 @@ def size_notes(
         yield f"An interval that rests on fewer than {_FEW_CLUSTERS} {unit}s may be too narrow."
 
 
-def overlap_notes(a: Run, b: Run, shared: int, present: set[str]) -> Iterator[str]:
+def overlap_notes(a: SavedRun, b: SavedRun, shared: int, present: set[str]) -> Iterator[str]:
     """Whether the shared questions can stand for the two tasks."""
     shares = {side: shared / count_questions(side) for side in (a, b)}
     kinds = dict.fromkeys(side.description.asks_only for side in (a, b))
@@ -60,7 +60,7 @@ def overlap_notes(a: Run, b: Run, shared: int, present: set[str]) -> Iterator[st
         yield f"Add {cover} to the run: it asks every question of both sides."
 
 
-def protocol_notes(a: Run, b: Run) -> Iterator[str]:
+def protocol_notes(a: SavedRun, b: SavedRun) -> Iterator[str]:
     first, second = a.description, b.description
     keys = sorted(first.parts | second.parts)
     changed = [key for key in keys if first.parts.get(key) != second.parts.get(key)]
@@ -75,7 +75,7 @@ def protocol_notes(a: Run, b: Run) -> Iterator[str]:
         yield "Both are stock runs, so Answer-F1 has only the annotations that they logged."
 
 
-def run_notes(run: Run) -> Iterator[str]:
+def run_notes(run: SavedRun) -> Iterator[str]:
     origin = run.setup.origin
     if origin is UNKNOWN:
         yield "A stock qasper run records no data hash, so its data cannot be verified."
@@ -92,7 +92,7 @@ def run_notes(run: Run) -> Iterator[str]:
 
 
 Names = str | Sequence[str] | None
-Side = dict[str, Run]  # the runs of one results file, by task
+Side = dict[str, SavedRun]  # the runs of one results file, by task
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,7 @@ class Headline:
     score: float | None
     n: int
     cautions: str
-    run: Run = field(repr=False)
+    run: SavedRun = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -135,7 +135,7 @@ class Comparison:
     differences: dict[str, tuple[str, str]]
     notes: list[str]
     pairs: list[Pair] = field(repr=False)  # all shared questions, whether they count or not
-    runs: tuple[Run, Run] = field(repr=False)
+    runs: tuple[SavedRun, SavedRun] = field(repr=False)
     wanted: str | None = field(repr=False)  # the metric, if the user chose it
 
 
@@ -216,14 +216,14 @@ def diff_runs(
     return Diff([_headline(side) for side in sides], comparisons, yes_no, notes)
 
 
-def _default_pairs(first: Side, second: Side) -> list[tuple[Run, Run]]:
+def _default_pairs(first: Side, second: Side) -> list[tuple[SavedRun, SavedRun]]:
     if first is not second and first.keys() & second.keys():
         return [(task, second[name]) for name, task in first.items() if name in second]
     pairs = permutations((first | second).values(), 2)
     return [(base, run) for base, run in pairs if base.task in run.description.compare_with]
 
 
-def _named_pair(first: Side, second: Side, tasks: str | Sequence[str]) -> tuple[Run, Run]:
+def _named_pair(first: Side, second: Side, tasks: str | Sequence[str]) -> tuple[SavedRun, SavedRun]:
     names = listed(tasks)
     if len(names) == 1 and first is not second:
         names *= 2
@@ -237,7 +237,7 @@ def _named_pair(first: Side, second: Side, tasks: str | Sequence[str]) -> tuple[
     raise SeekqaError(f"--tasks {x},{y} is not a pair in these runs. Pick from: {held}.")
 
 
-def _compare(a: Run, b: Run, present: set[str], wanted: str | None) -> Comparison:
+def _compare(a: SavedRun, b: SavedRun, present: set[str], wanted: str | None) -> Comparison:
     name, metric = common_metric(a, b, wanted)
     require_same_records(a, b)
     shared = paired(a, b, wanted)
@@ -284,7 +284,7 @@ def _compare(a: Run, b: Run, present: set[str], wanted: str | None) -> Compariso
     )
 
 
-def _labels(a: Run, b: Run, found: dict[str, tuple[Any, Any]]) -> Iterator[str]:
+def _labels(a: SavedRun, b: SavedRun, found: dict[str, tuple[Any, Any]]) -> Iterator[str]:
     """Each side's task, and what else tells it from the other."""
     models = model_names([a, b], []) if a.model.name and b.model.name else {}
     names = [models.get(side, side.model.name_or_backend) for side in (a, b)]
@@ -296,7 +296,7 @@ def _labels(a: Run, b: Run, found: dict[str, tuple[Any, Any]]) -> Iterator[str]:
         yield ", ".join([side.task, *marks])
 
 
-def _headline(run: Run) -> Headline:
+def _headline(run: SavedRun) -> Headline:
     description = run.description
     return Headline(
         task=run.task,
@@ -310,7 +310,7 @@ def _headline(run: Run) -> Headline:
     )
 
 
-def _yes_no(run: Run) -> YesNo:
+def _yes_no(run: SavedRun) -> YesNo:
     choices = {str(index): text.lower() for index, text in enumerate(run.description.choices)}
     targets = {choices.get(question.target, question.target) for question in run.questions}
     real = {question.doc["answer"] for question in run.questions}

@@ -7,8 +7,8 @@ from typing import Any
 import pandas
 
 from ..records.setup import SETTINGS, UNKNOWN, Role, Setup, as_word, names_of
-from ..runs.run import IncomparableError, Run, is_mean, metrics_of, value_of
-from ..runs.saved import RunSource, read_all
+from ..saved.reading import RunSource, read_all
+from ..saved.run import IncomparableError, SavedRun, is_mean, metrics_of, value_of
 from .wording import model_names
 
 _SETTINGS = names_of(Role.MEASURED, Role.ASKED, Role.DRAW, Role.MODEL)
@@ -27,7 +27,7 @@ def questions(*runs: RunSource | Sequence[RunSource]) -> pandas.DataFrame:
     return frame
 
 
-def _rows(run: Run, model: str) -> Iterator[dict[str, Any]]:
+def _rows(run: SavedRun, model: str) -> Iterator[dict[str, Any]]:
     header = {"run": run.source.where, **_columns(run.setup)}
     metrics = metrics_of(run)
     for question in run.read_questions():

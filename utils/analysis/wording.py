@@ -10,11 +10,13 @@ from tabulate import tabulate
 
 from ..messages import printable
 from ..records.setup import SETTINGS, Content, as_word
-from ..runs.comparing import differences, has_other_prompts, model_factors
-from ..runs.run import Run
+from ..saved.comparing import differences, has_other_prompts, model_factors
+from ..saved.run import SavedRun
 
 
-def model_names(runs: Sequence[Run], notes: list[str], swept: str | None = None) -> dict[Run, str]:
+def model_names(
+    runs: Sequence[SavedRun], notes: list[str], swept: str | None = None
+) -> dict[SavedRun, str]:
     """A model's name, with what tells it from other models of that name.
 
     In a sweep over `step`, a model's checkpoints are one model, whatever their revisions.
@@ -48,7 +50,7 @@ def model_names(runs: Sequence[Run], notes: list[str], swept: str | None = None)
     return names
 
 
-def _answer_alike(a: Run, b: Run) -> bool:
+def _answer_alike(a: SavedRun, b: SavedRun) -> bool:
     """Unless the user has named them, as for two servers that both say "model.gguf"."""
     answered = a.model.traits.get("answered")
     is_named = a.setup.model_name or b.setup.model_name

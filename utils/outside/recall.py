@@ -19,7 +19,7 @@ from ..protocols.scoring import Doc
 from ..records.reply import Reply
 from ..records.setup import SETTINGS, Setup, signature
 from ..records.states import Question
-from ..runs.run import Model, Run, Source, Total
+from ..saved.run import Model, SavedRun, Source, Total
 
 if TYPE_CHECKING:
     import pandas
@@ -104,12 +104,12 @@ def _recalls(
 
 def _run(
     task: SeekqaTask, setup: Setup, docs: list[Doc], values: Sequence[Any], source: Source
-) -> Run:
+) -> SavedRun:
     questions = [
         Question(number, doc["id"], doc["paper_id"], doc, "", "", "", {_METRIC: value}, Reply())
         for number, (doc, value) in enumerate(zip(docs, values, strict=True))
     ]
-    return Run(
+    return SavedRun(
         task=task.task_name,
         description=replace(task.description, label=None),  # which speaks of the prompt
         model=Model("no reader", "recall"),

@@ -13,8 +13,8 @@ from ..records.description import digest
 from ..records.reply import Reply
 from ..records.responses import error_words, replies_in
 from ..records.setup import whole_number
-from ..runs.files import logged_reply
-from ..runs.samples import logged_record
+from ..saved.files import logged_reply
+from ..saved.samples import logged_record
 
 _REPLY_KEYS = ("reply", "prediction")
 # Each of these holds a whole answer, and not a reply of which only the first line counts.

@@ -26,8 +26,8 @@ from ..records.description import digest
 from ..records.reply import tokens_text
 from ..records.setup import OUTSIDE, PAPER, UNKNOWN, UNKNOWN_OUTSIDE, Setup, as_word
 from ..records.states import CUT_OFF, Finding, Question, warnings_of
-from ..runs.files import logged_prompt, origin_of_samples
-from ..runs.saved import read_runs
+from ..saved.files import logged_prompt, origin_of_samples
+from ..saved.reading import read_runs
 from .reply_files import ReplyRow, read_replies, replies_by_id
 
 _EVIDENCE = "predicted_evidence"

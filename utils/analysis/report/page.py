@@ -20,8 +20,8 @@ from ...records.description import PACKS_TASKS
 from ...records.reply import token_totals, tokens_text
 from ...records.setup import NAMES_BY_KEY
 from ...records.states import STATES
-from ...runs.files import model_args, task_metadata
-from ...runs.run import Run, current_total
+from ...saved.files import model_args, task_metadata
+from ...saved.run import SavedRun, current_total
 from .. import diff_text as wording
 from ..cautions import ANSWER_TYPE_NOTE
 from ..diff import Diff, Side, diff_runs
@@ -38,7 +38,7 @@ class Recipe(NamedTuple):
     needs: list[str]  # files, and what was left out of the command
 
 
-def recipe_of(runs: list[Run]) -> Recipe:
+def recipe_of(runs: list[SavedRun]) -> Recipe:
     """The command that made these runs of one results file."""
     results, first = runs[0].source.results, runs[0].setup
     flags, saved = results.get("config") or {}, [task_metadata(results, run.task) for run in runs]
@@ -113,7 +113,7 @@ def _quoted(word: str) -> str:
     return shlex.quote(word) if printable(word) == word else f"$'{escaped}'"
 
 
-def _is_users_yaml(run: Run, saved: Mapping[str, Any]) -> bool:
+def _is_users_yaml(run: SavedRun, saved: Mapping[str, Any]) -> bool:
     """The setting own_history makes a variant too, but needs no file."""
     parent = run.description.parent
     if parent == run.task and "own_history" in saved:
@@ -121,7 +121,7 @@ def _is_users_yaml(run: Run, saved: Mapping[str, Any]) -> bool:
     return bool(parent) or not (run.task in PACKS_TASKS or run.description.per_annotation)
 
 
-def _settings(run: Run, saved: Mapping[str, Any], args: Mapping[str, Any]) -> dict[str, Any]:
+def _settings(run: SavedRun, saved: Mapping[str, Any], args: Mapping[str, Any]) -> dict[str, Any]:
     """Those at their defaults too, since a task's YAML may have another value."""
     keys = (key for key in (*NAMES_BY_KEY, *SAVED_MODEL_ARGS) if key not in _OF_ONE_MODEL)
     settings = {
@@ -136,7 +136,7 @@ def _settings(run: Run, saved: Mapping[str, Any], args: Mapping[str, Any]) -> di
     return settings
 
 
-def _files(run: Run, saved: Mapping[str, Any]) -> list[str]:
+def _files(run: SavedRun, saved: Mapping[str, Any]) -> list[str]:
     needs = [
         f"The data file {file['path']}, with sha256 {file['sha256'][:12]}..."
         for file in saved.get("data_files", {}).values()
@@ -175,7 +175,7 @@ def report_runs(first: Side, second: Side, tasks: str | None, path: Path) -> Non
     write_report(result, path, [item.run for item in result.headlines if item.run not in whole])
 
 
-def write_report(result: Diff, path: Path, alone: list[Run]) -> None:
+def write_report(result: Diff, path: Path, alone: list[SavedRun]) -> None:
     environment = Environment(
         loader=FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -218,12 +218,12 @@ def write_report(result: Diff, path: Path, alone: list[Run]) -> None:
     write_output(path, [page.encode()])
 
 
-def _totals(run: Run) -> dict[str, float | None]:
+def _totals(run: SavedRun) -> dict[str, float | None]:
     """Each of its metrics, by today's rules."""
     return {name: current_total(run, name).value for name in run.totals}
 
 
-def _tokens(run: Run) -> str:
+def _tokens(run: SavedRun) -> str:
     totals = token_totals([question.received for question in run.questions])
     return tokens_text(totals) if totals["questions"] else ""
 

@@ -7,7 +7,7 @@ from typing import Any
 from ...protocols.scoring import Metric
 from ...records.reply import Reply
 from ...records.states import STATES, Question, trimmed_range
-from ...runs.run import Run, lenient_answer_of
+from ...saved.run import SavedRun, lenient_answer_of
 from .sections import Section, in_order
 
 _CONTEXTS = {
@@ -24,7 +24,7 @@ _ENDINGS: dict[str | None, str] = {
 }
 
 
-def _is_context_known(run: Run, question: Question) -> bool:
+def _is_context_known(run: SavedRun, question: Question) -> bool:
     return not run.is_outside or "evidence_recall" in question.values
 
 
@@ -36,7 +36,7 @@ def _about_reply(reply: Reply) -> str:
     return " ".join(filter(None, sentences))
 
 
-def _explanations(run: Run, question: Question) -> Iterator[str]:
+def _explanations(run: SavedRun, question: Question) -> Iterator[str]:
     setup = run.setup
     if run.is_outside:
         yield (
@@ -101,7 +101,7 @@ class PageData:
             "groups": [*map(str, in_order({group for own in section.groups for group in own}))],
         }
 
-    def _reply(self, run: Run, question: Question) -> int:
+    def _reply(self, run: SavedRun, question: Question) -> int:
         if id(question) not in self._numbers:
             self._numbers[id(question)], name = len(self._numbers), run.description.headline
             self.lists.add(
@@ -147,7 +147,7 @@ class Packed:
         return {"tables": self._tables, "texts": texts, "lines": list(lines)}
 
 
-def _details(run: Run, question: Question) -> dict[str, Any]:
+def _details(run: SavedRun, question: Question) -> dict[str, Any]:
     context, prompt, doc = question.context, question.prompt, question.doc
     start = end = len(context)
     if question.values.get("trimmed") and context not in prompt:

@@ -10,9 +10,9 @@ from typing import NamedTuple
 from ...metrics.statistics import UNBOUNDED
 from ...protocols.qasper import ANSWER_F1, UNANSWERABLE
 from ...protocols.scoring import Metric
-from ...runs.comparing import common_metric
-from ...runs.pairing import Pair
-from ...runs.run import GROUPINGS, Run, Total, groups_of, is_mean, lenient_answer_of, value_of
+from ...saved.comparing import common_metric
+from ...saved.pairing import Pair
+from ...saved.run import GROUPINGS, SavedRun, Total, groups_of, is_mean, lenient_answer_of, value_of
 from ..cautions import cautions_of
 from ..diff import Comparison
 from ..table.cells import Estimate, estimate
@@ -37,7 +37,7 @@ def in_order(groups: set[Group]) -> list[Group]:
 
 @dataclass
 class Section:
-    runs: tuple[Run, ...]
+    runs: tuple[SavedRun, ...]
     names: tuple[str, ...]  # one for each side
     metric: str
     formula: Metric | None
@@ -55,7 +55,7 @@ class Section:
         ]
 
     @classmethod
-    def of_task(cls, run: Run, name: str) -> "Section":
+    def of_task(cls, run: SavedRun, name: str) -> "Section":
         about, formula = run.description, run.description.scoring.metric
         metric = "accuracy" if about.choices else next(iter(about.averaged), about.headline)
         entries = []
@@ -132,7 +132,7 @@ class Section:
                 ],
             )
 
-    def unanswered(self, run: Run) -> str:
+    def unanswered(self, run: SavedRun) -> str:
         """How many questions have no answer, and why. Empty if all have one."""
         causes = Counter(
             next(

@@ -13,9 +13,9 @@ from ...messages import SeekqaError
 from ...metrics import statistics
 from ...metrics.statistics import Items, varies
 from ...records.states import Finding, Question, count_states
-from ...runs.comparing import Values
-from ...runs.files import NoSamplesError
-from ...runs.run import GROUPINGS, IncomparableError, Run, Total, clustered_values, groups_of
+from ...saved.comparing import Values
+from ...saved.files import NoSamplesError
+from ...saved.run import GROUPINGS, IncomparableError, SavedRun, Total, clustered_values, groups_of
 from ..cautions import Caution, as_text
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ class Cell:
     budget: str
     step: str
     cautions: list[Caution]
-    run: Run = field(repr=False)  # the first of its draws
+    run: SavedRun = field(repr=False)  # the first of its draws
     levels: Values = field(repr=False)  # its task, metric and model, and the settings that place it
     values: Items | None = field(repr=False)
     delta: float | None = None  # its score minus the control's
@@ -146,7 +146,7 @@ def ranks(
     return dict.fromkeys(scores, "untested") | tested | dict.fromkeys(leaders, "best")
 
 
-def against_controls(cells: list[Cell], controls: list[Run]) -> list[Cell]:
+def against_controls(cells: list[Cell], controls: list[SavedRun]) -> list[Cell]:
     """Test each cell against the control of its model, on the same questions."""
 
     def kind(cell: Cell) -> object:
@@ -186,17 +186,17 @@ class Extracts:
         self._metrics, self._grouping, self._notes = metrics, by, notes
         self._extract = cache(self._read)
 
-    def values(self, run: Run, metric: str, group: str | None) -> Items | None:
+    def values(self, run: SavedRun, metric: str, group: str | None) -> Items | None:
         """None if the run has no samples, or the metric is not a mean."""
         return self._extract(run).values.get((metric, group))
 
-    def groups(self, run: Run) -> list[str]:
+    def groups(self, run: SavedRun) -> list[str]:
         return self._extract(run).groups
 
-    def findings(self, run: Run) -> list[Finding]:
+    def findings(self, run: SavedRun) -> list[Finding]:
         return run.saved_findings if run.has_current_findings else self._extract(run).findings
 
-    def _read(self, run: Run) -> _Extract:
+    def _read(self, run: SavedRun) -> _Extract:
         try:
             questions = run.read_questions()
         except SeekqaError as error:

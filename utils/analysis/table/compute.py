@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 from ...messages import LeftOut, SeekqaError
 from ...metrics.statistics import Items
 from ...records.setup import as_word, joined_words, signature
-from ...runs.comparing import Values, pooled
-from ...runs.run import ABSTAINED, GROUPINGS, Run, Total, metrics_of, reading_order, total_of
-from ...runs.saved import RunSource, read_all
+from ...saved.comparing import Values, pooled
+from ...saved.reading import RunSource, read_all
+from ...saved.run import ABSTAINED, GROUPINGS, SavedRun, Total, metrics_of, reading_order, total_of
 from ..cautions import EARLIER_RULE, cautions_of, doubts
 from ..wording import listed, model_names, natural_order, phrases
 from . import derived, layout
@@ -40,7 +40,7 @@ def table(
 
 
 def build_table(
-    runs: list[Run],
+    runs: list[SavedRun],
     notes: list[str],
     tasks: Names,
     metrics: Names,
@@ -67,7 +67,7 @@ def build_table(
     extracts, names = Extracts(wanted, grouping, notes), model_names(runs, notes, swept)
     cells_of = _Cells(extracts, by, notes, bool(controls))
     columns_of = layout.by_setup if rows == "setup" else layout.by_model
-    columns: list[tuple[Run, list[Cell]]] = []
+    columns: list[tuple[SavedRun, list[Cell]]] = []
     row_settings: list[str] = []
     for metric in wanted:
         for name, having in cells_of.runs_by_metric(runs, metric).items():
@@ -83,7 +83,7 @@ def build_table(
     return Table(cells, by, [*dict.fromkeys(row_settings)], [*dict.fromkeys(notes)], control)
 
 
-def _of_tasks(runs: list[Run], tasks: Names) -> list[Run]:
+def _of_tasks(runs: list[SavedRun], tasks: Names) -> list[SavedRun]:
     held = list(dict.fromkeys(run.task for run in runs))
     wanted = listed(tasks) if tasks else held
     if absent := [name for name in wanted if name not in held]:
@@ -97,9 +97,9 @@ class _Cells:
     ) -> None:
         self._extracts, self._by, self._notes, self._is_tested = extracts, by, notes, is_tested
 
-    def runs_by_metric(self, runs: list[Run], metric: str | None) -> dict[str, list[Run]]:
+    def runs_by_metric(self, runs: list[SavedRun], metric: str | None) -> dict[str, list[SavedRun]]:
         """The runs that have the metric, or each its own headline. A note names the others."""
-        found: dict[str, list[Run]] = {}
+        found: dict[str, list[SavedRun]] = {}
         reasons = []
         for run in runs:
             name = metric or run.description.headline
@@ -118,7 +118,7 @@ class _Cells:
         self._notes += reasons
         return found
 
-    def _why_left_out(self, run: Run, metric: str) -> str | None:
+    def _why_left_out(self, run: SavedRun, metric: str) -> str | None:
         where = f"{run.task} in {run.source.where}"
         if metric not in metrics_of(run):
             if run.description.headline not in metrics_of(run):
@@ -180,7 +180,7 @@ class _Cells:
         return [replace(cell, rank=found.get(row, "")) for row, cell in cells.items()]
 
     def _totals(
-        self, runs: list[Run], metric: str, group: str | None, has_rival: bool
+        self, runs: list[SavedRun], metric: str, group: str | None, has_rival: bool
     ) -> tuple[list[Total], Items | None]:
         """Each draw's total, and the questions of all draws if every one has its samples."""
         reported = total_of(runs[0], metric, None)

@@ -11,20 +11,20 @@ from ...records.description import digest
 from ...records.reply import Reply
 from ...records.setup import Share
 from ...records.states import Question
-from ...runs.comparing import ranking_keys, study_keys
-from ...runs.run import Model, Run
+from ...saved.comparing import ranking_keys, study_keys
+from ...saved.run import Model, SavedRun
 
 BASELINE, HUMANS = "baseline", "humans"  # a backend, and a model that is never ranked
 _OF_THE_WINDOW = ("trimmed", "shots_shown")
 
 
-def on_shared_questions(runs: list[Run]) -> list[Run]:
+def on_shared_questions(runs: list[SavedRun]) -> list[SavedRun]:
     """Each run on the questions that all runs of its task and split have."""
 
-    def kind(run: Run) -> object:
+    def kind(run: SavedRun) -> object:
         return run.base_task, run.setup.split, run.setup.data
 
-    def only(run: Run, ids: set[Any]) -> list[Question]:
+    def only(run: SavedRun, ids: set[Any]) -> list[Question]:
         return [item for item in run.read_questions() if (item.id or item.number) in ids]
 
     shared: dict[object, set[Any]] = {}
@@ -46,7 +46,7 @@ def on_shared_questions(runs: list[Run]) -> list[Run]:
     return derived
 
 
-def _rescored(run: Run, read_questions: Callable[[], list[Question]]) -> Run:
+def _rescored(run: SavedRun, read_questions: Callable[[], list[Question]]) -> SavedRun:
     """Its totals must come from its questions. Those of the window still tell what it cut."""
     totals = {
         name: replace(
@@ -57,9 +57,9 @@ def _rescored(run: Run, read_questions: Callable[[], list[Question]]) -> Run:
     return replace(run, read_questions=read_questions, totals=totals, has_current_findings=False)
 
 
-def baselines(runs: list[Run], rows: str, by: str | None) -> Iterator[Run]:
+def baselines(runs: list[SavedRun], rows: str, by: str | None) -> Iterator[SavedRun]:
     """For each column, on the questions of its plainest run."""
-    chosen: dict[object, Run] = {}
+    chosen: dict[object, SavedRun] = {}
     for task in dict.fromkeys(run.task for run in runs if run.description.packs_scorer):
         own = sorted(
             (run for run in runs if run.task == task), key=lambda run: len(run.setup.labelled)
@@ -87,7 +87,7 @@ def baselines(runs: list[Run], rows: str, by: str | None) -> Iterator[Run]:
             )
 
 
-def _answered(run: Run, reply: Callable[[Question], str] | None) -> list[Question]:
+def _answered(run: SavedRun, reply: Callable[[Question], str] | None) -> list[Question]:
     """Without `reply`, as the annotators answered."""
     scorer, metric = run.description.packs_scorer, run.description.scoring.metric
     assert scorer and metric
@@ -100,7 +100,7 @@ def _answered(run: Run, reply: Callable[[Question], str] | None) -> list[Questio
     return questions
 
 
-def has_metric(baseline: Run, name: str) -> bool:
+def has_metric(baseline: SavedRun, name: str) -> bool:
     about = baseline.description
     if baseline.model.name == HUMANS:
         return bool(about.scoring.metric and about.scoring.metric.name == name)

@@ -9,15 +9,15 @@ from typing import Any, NamedTuple
 
 from ...messages import SeekqaError
 from ...records.setup import SETTINGS, UNKNOWN, Role, names_of
-from ...runs import comparing
-from ...runs.comparing import NOTHING_TRIMMED, WINDOW, Values
-from ...runs.run import Run, reading_order
+from ...saved import comparing
+from ...saved.comparing import NOTHING_TRIMMED, WINDOW, Values
+from ...saved.run import SavedRun, reading_order
 from ..wording import listed, natural_order, phrases, spellings
 
 _FACTORS = ["model", "task", *SETTINGS]
 
 
-def runs_where(runs: list[Run], conditions: str | Sequence[str] | None) -> list[Run]:
+def runs_where(runs: list[SavedRun], conditions: str | Sequence[str] | None) -> list[SavedRun]:
     """A condition is `factor=A,B` or `factor!=A,B`, and all must hold. A value may have a `*`."""
     text = ",".join(listed(conditions or []))
     kept = runs
@@ -28,7 +28,7 @@ def runs_where(runs: list[Run], conditions: str | Sequence[str] | None) -> list[
                 "is model, task or a setting such as context."
             )
         words = {run: spellings(found[1], _value(run, found[1])) for run in runs}
-        matching: dict[Run, int] = {}  # each with the place of its value, which orders a diff
+        matching: dict[SavedRun, int] = {}  # each with the place of its value, which orders a diff
         for pattern in listed(found[3]):
             own = {
                 run for run in runs if pattern in words[run] or fnmatch.filter(words[run], pattern)
@@ -46,7 +46,7 @@ def runs_where(runs: list[Run], conditions: str | Sequence[str] | None) -> list[
     return kept
 
 
-def _value(run: Run, factor: str) -> object:
+def _value(run: SavedRun, factor: str) -> object:
     return {"model": run.model.name_or_backend, "task": run.task}.get(factor) or run.setup[factor]
 
 
@@ -63,30 +63,38 @@ class Row(NamedTuple):
 class Column:
     task: str
     levels: Values  # the settings that tell it from the task's other columns, the swept one last
-    rows: dict[Row, list[Run]]
+    rows: dict[Row, list[SavedRun]]
 
 
-def by_model(runs: Sequence[Run], names: Mapping[Run, str], by: str | None) -> Iterator[Column]:
+def by_model(
+    runs: Sequence[SavedRun], names: Mapping[SavedRun, str], by: str | None
+) -> Iterator[Column]:
     """A row for each model, and a column for each task and setup."""
     for task, alike in _grouped(runs, lambda run: run.task):
         rows = {run: Row(names[run], names[run]) for run in alike}
         yield from _columns(task, comparing.ranking_keys(alike, by), rows, by)
 
 
-def by_setup(runs: Sequence[Run], names: Mapping[Run, str], by: str | None) -> Iterator[Column]:
+def by_setup(
+    runs: Sequence[SavedRun], names: Mapping[SavedRun, str], by: str | None
+) -> Iterator[Column]:
     """A row for each setup of a model, and a column for each task together with its variants."""
     for task, alike in _grouped(runs, lambda run: run.base_task):
         yield from _columns(task, comparing.study_keys(alike), _setup_rows(alike, names, by), by)
 
 
-def _grouped(runs: Sequence[Run], key: Callable[[Run], str]) -> list[tuple[str, list[Run]]]:
+def _grouped(
+    runs: Sequence[SavedRun], key: Callable[[SavedRun], str]
+) -> list[tuple[str, list[SavedRun]]]:
     groups = defaultdict(list)
     for run in sorted(runs, key=reading_order):
         groups[key(run)].append(run)
     return list(groups.items())
 
 
-def _setup_rows(runs: Sequence[Run], names: Mapping[Run, str], by: str | None) -> dict[Run, Row]:
+def _setup_rows(
+    runs: Sequence[SavedRun], names: Mapping[SavedRun, str], by: str | None
+) -> dict[SavedRun, Row]:
     setups = comparing.setups_of(runs, Role.ASKED, Role.MEASURED)
     # A window is named only if it cut something in some setup.
     free = [name for name in names_of(Role.ASKED) if name not in WINDOW or name == by]
@@ -96,7 +104,7 @@ def _setup_rows(runs: Sequence[Run], names: Mapping[Run, str], by: str | None) -
     varied = comparing.factors(list(setups.values()), by)
     levels = {run: tuple((name, setups[run][name]) for name in varied) for run in runs}
 
-    def row(run: Run) -> Row:
+    def row(run: SavedRun) -> Row:
         is_alone = all(levels[other] == levels[run] for other in runs if names[other] == names[run])
         unsaid = [None, NOTHING_TRIMMED, *([UNKNOWN] if is_alone else [])]
         said = {name: value for name, value in levels[run] if value not in unsaid}
@@ -107,9 +115,9 @@ def _setup_rows(runs: Sequence[Run], names: Mapping[Run, str], by: str | None) -
 
 
 def _columns(
-    task: str, keys: Mapping[Run, Values], rows: Mapping[Run, Row], by: str | None
+    task: str, keys: Mapping[SavedRun, Values], rows: Mapping[SavedRun, Row], by: str | None
 ) -> list[Column]:
-    groups: dict[tuple[tuple[str, Any], ...], dict[Row, list[Run]]] = defaultdict(dict)
+    groups: dict[tuple[tuple[str, Any], ...], dict[Row, list[SavedRun]]] = defaultdict(dict)
     for run, key in keys.items():
         key = key | ({by: run.setup[by]} if by else {})
         groups[tuple(key.items())].setdefault(rows[run], []).append(run)

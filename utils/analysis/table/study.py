@@ -7,7 +7,7 @@ from typing import Any
 
 from ...messages import SeekqaError
 from ...records.setup import SETTINGS, UNKNOWN
-from ...runs.run import GROUPINGS
+from ...saved.run import GROUPINGS
 from ..wording import natural_order, spellings
 from .cells import Cell, Split, Table
 from .derived import BASELINE, HUMANS

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from ..protocols.scoring import Doc
 from ..records.states import Question
 from .comparing import common_metric, scored_alike
-from .run import IncomparableError, Run, value_of
+from .run import IncomparableError, SavedRun, value_of
 
 
 class Pair(NamedTuple):
@@ -17,16 +17,16 @@ class Pair(NamedTuple):
     scores: tuple[float | None, ...]  # None if the question does not count under the metric
 
 
-def count_questions(run: Run) -> int:
+def count_questions(run: SavedRun) -> int:
     return len(run.questions if _has_ids(run) else _by_wording(run))
 
 
-def paired(a: Run, b: Run, wanted: str | None) -> list[Pair]:
+def paired(a: SavedRun, b: SavedRun, wanted: str | None) -> list[Pair]:
     name, formula = common_metric(a, b, wanted)
     has_own_scorer = not (a.description.packs_scorer and b.description.packs_scorer)
     alike = scored_alike(a, b)
 
-    def score(run: Run, doc: Doc, question: Question) -> Any:
+    def score(run: SavedRun, doc: Doc, question: Question) -> Any:
         if has_own_scorer or (wanted and not formula):
             return value_of(run, question, name)
         if alike and name in question.values and question.doc["answers"] == doc["answers"]:
@@ -49,7 +49,7 @@ def paired(a: Run, b: Run, wanted: str | None) -> list[Pair]:
     ]
 
 
-def _shared(a: Run, b: Run) -> list[tuple[Doc, Question, Question]]:
+def _shared(a: SavedRun, b: SavedRun) -> list[tuple[Doc, Question, Question]]:
     """Without ids, questions are matched by title and wording, and the first row stands for all."""
     if _has_ids(a) and _has_ids(b):
         by_id = {question.id: question for question in b.questions}
@@ -67,7 +67,7 @@ def _shared(a: Run, b: Run) -> list[tuple[Doc, Question, Question]]:
     ]
 
 
-def _has_ids(run: Run) -> bool:
+def _has_ids(run: SavedRun) -> bool:
     return run.questions[0].id is not None
 
 
@@ -75,7 +75,7 @@ def _wording(question: Question) -> Hashable:
     return question.doc["title"], question.doc["question"]
 
 
-def _by_wording(run: Run) -> dict[Hashable, list[Question]]:
+def _by_wording(run: SavedRun) -> dict[Hashable, list[Question]]:
     groups = defaultdict(list)
     for question in run.questions:
         groups[_wording(question)].append(question)

@@ -1,4 +1,4 @@
-"""A `Run` is one model on one task: its setup, its totals, and its questions with their groups."""
+"""A `SavedRun` is one model on one task: its setup, its totals, and its questions."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -60,7 +60,7 @@ class Source:
 
 
 @dataclass(frozen=True, eq=False)
-class Run:
+class SavedRun:
     task: str
     description: Description
     model: Model
@@ -119,7 +119,7 @@ class Run:
         return is_known and self.reported("trimmed") == 0 and all_shots
 
 
-def reading_order(run: Run) -> tuple[object, ...]:
+def reading_order(run: SavedRun) -> tuple[object, ...]:
     """The pack's tasks in their places, each followed by its variants, and then lm-eval's."""
     about = run.description
     place = PACKS_TASKS.index(run.base_task) if run.base_task in PACKS_TASKS else -1
@@ -134,7 +134,7 @@ class IncomparableError(SeekqaError):
     """A run has no value of a metric, or none that can stand beside another run's."""
 
 
-def metrics_of(run: Run) -> list[str]:
+def metrics_of(run: SavedRun) -> list[str]:
     """Those that it reports, and those that follow from its replies, as after --predict_only."""
     about = run.description
     own = [about.headline, *about.averaged, about.lenient_metric, *about.scoring.per_cluster]
@@ -142,14 +142,14 @@ def metrics_of(run: Run) -> list[str]:
     return list(dict.fromkeys(filter(None, [*computable, *run.totals, ABSTAINED])))
 
 
-def is_mean(run: Run, metric: str) -> bool:
+def is_mean(run: SavedRun, metric: str) -> bool:
     """Whether the run's total is the mean of its questions' values."""
     about, is_counted = run.description, metric in run.totals and run.totals[metric].n is not None
     is_known = metric in (*about.averaged, about.lenient_metric, *_ALWAYS_MEANS)
     return (is_counted or is_known) and metric not in about.scoring.per_cluster
 
 
-def clustered_values(run: Run, questions: Sequence[Question], metric: str) -> Items | None:
+def clustered_values(run: SavedRun, questions: Sequence[Question], metric: str) -> Items | None:
     """The cluster and value of each question that counts. None if the metric is not a mean."""
     per_cluster = run.description.scoring.per_cluster.get(metric)
     if per_cluster and metric in questions[0].values:
@@ -160,7 +160,7 @@ def clustered_values(run: Run, questions: Sequence[Question], metric: str) -> It
     return [(cluster, value) for cluster, value in values if value is not None]
 
 
-def total_of(run: Run, metric: str, values: Items | None) -> Total:
+def total_of(run: SavedRun, metric: str, values: Items | None) -> Total:
     """As reported, unless the questions' `values` are newer or the only ones."""
     reported = run.totals.get(metric, Total(None))
     if values is not None and (metric not in run.totals or reported.is_outdated):
@@ -169,14 +169,14 @@ def total_of(run: Run, metric: str, values: Items | None) -> Total:
     return reported
 
 
-def current_total(run: Run, metric: str) -> Total:
+def current_total(run: SavedRun, metric: str) -> Total:
     is_reported = metric in run.totals and not run.totals[metric].is_outdated
     is_needed = metric in metrics_of(run) and not is_reported
     values = clustered_values(run, run.questions, metric) if is_needed else None
     return total_of(run, metric, values)
 
 
-def value_of(run: Run, question: Question, metric: str) -> Any:
+def value_of(run: SavedRun, question: Question, metric: str) -> Any:
     """None if the question does not count."""
     if metric == ABSTAINED:
         return float(_abstains(run.description.scoring, question.reply))
@@ -196,7 +196,7 @@ def _abstains(scoring: Scoring, reply: str) -> bool:
     return lenient_answer(reply, NO_ANSWER) == NO_ANSWER
 
 
-def lenient_answer_of(run: Run, question: Question) -> str:
+def lenient_answer_of(run: SavedRun, question: Question) -> str:
     """The plain answer if the task has no lenient rule, as lm-eval's own tasks have none."""
     rule = run.description.scoring.lenient_answer
     return rule(question.reply) if rule and question.id else question.answer
@@ -234,7 +234,7 @@ GROUPINGS: dict[str, dict[str, Callable[[Doc], str]]] = {
 }
 
 
-def groups_of(run: Run, questions: Sequence[Question], by: str) -> list[str] | None:
+def groups_of(run: SavedRun, questions: Sequence[Question], by: str) -> list[str] | None:
     """None if this grouping does not apply to the run, or the run's groups cannot be known."""
     if (group := GROUPINGS[by].get(run.description.corpus)) is None or not questions[0].id:
         return None

@@ -15,7 +15,7 @@ from ..messages import SeekqaError
 from ..protocols.scoring import Metric
 from ..records.description import digest
 from ..records.setup import SETTINGS, UNKNOWN, Role, names_of
-from .run import IncomparableError, Run, is_mean, metrics_of
+from .run import IncomparableError, SavedRun, is_mean, metrics_of
 
 Values = dict[str, Any]  # by the name of a setting
 
@@ -27,7 +27,7 @@ _FOLLOWERS = {"weights", "commit", "answered", "served", "references"} | {
 }
 
 
-def differences(a: Run, b: Run) -> dict[str, tuple[Any, Any]]:
+def differences(a: SavedRun, b: SavedRun) -> dict[str, tuple[Any, Any]]:
     """The settings of protocol and draw in which two runs differ, with each run's value."""
     names = names_of(Role.MEASURED, Role.ASKED, Role.DRAW)
     ignored = set() if a.task == b.task else {"version"}
@@ -49,7 +49,7 @@ def differences(a: Run, b: Run) -> dict[str, tuple[Any, Any]]:
     return found
 
 
-def has_other_prompts(a: Run, b: Run) -> bool:
+def has_other_prompts(a: SavedRun, b: SavedRun) -> bool:
     """Whether the prompts differ, and neither the questions nor the models explain that."""
     first, second = a.setup, b.setup
     if len({first.prompts, second.prompts} - {None}) < 2 or not _ask_alike(a, b):
@@ -60,7 +60,7 @@ def has_other_prompts(a: Run, b: Run) -> bool:
     return alike and a.cut_nothing and b.cut_nothing and not first.own_history
 
 
-def _differ(name: str, a: Run, b: Run) -> bool:
+def _differ(name: str, a: SavedRun, b: SavedRun) -> bool:
     setting, values = SETTINGS[name], {a.setup[name], b.setup[name]}
     # Of a run that the pack did not make, most settings are unknown, and a note says so once.
     if UNKNOWN in values and any(run.is_outside or not run.setup.origin for run in (a, b)):
@@ -69,7 +69,7 @@ def _differ(name: str, a: Run, b: Run) -> bool:
     return len(values) > 1 and (setting.signed == "always" or values != {None, setting.default})
 
 
-def is_same_protocol(a: Run, b: Run) -> bool:
+def is_same_protocol(a: SavedRun, b: SavedRun) -> bool:
     # A model's own history makes other prompts of other replies.
     free = [*names_of(Role.DRAW), *["prompts"] * bool(a.setup.own_history)]
     return differences(a, b).keys() <= set(free)
@@ -94,7 +94,7 @@ def factors(setups: Sequence[Values], swept: str | None = None) -> list[str]:
     return found
 
 
-def model_factors(runs: Sequence[Run], swept: str | None = None) -> dict[Run, Values]:
+def model_factors(runs: Sequence[SavedRun], swept: str | None = None) -> dict[SavedRun, Values]:
     """For runs of one model name: each run's values of the traits that tell models apart.
 
     A trait that one run does not record tells nothing, or no older run would share a row.
@@ -123,13 +123,15 @@ def model_factors(runs: Sequence[Run], swept: str | None = None) -> dict[Run, Va
     }
 
 
-def setups_of(runs: Sequence[Run], *roles: Role) -> dict[Run, Values]:
+def setups_of(runs: Sequence[SavedRun], *roles: Role) -> dict[SavedRun, Values]:
     """Each run's values of the settings that have these roles."""
     names = [name for name in names_of(*roles) if name != "made_by"]  # a caution says that
     return {run: {name: run.setup[name] for name in names} for run in runs}
 
 
-def without_idle_windows(setups: Mapping[Run, Values], free: Collection[str]) -> dict[Run, Values]:
+def without_idle_windows(
+    setups: Mapping[SavedRun, Values], free: Collection[str]
+) -> dict[SavedRun, Values]:
     """A window that cut nothing does not count, unless another run was cut in the same setup.
 
     So models with windows of 8,192 and 32,768 tokens that both read every paper whole agree. If a
@@ -144,14 +146,16 @@ def without_idle_windows(setups: Mapping[Run, Values], free: Collection[str]) ->
     }
 
 
-def with_outside_runs_placed(setups: Mapping[Run, Values], swept: str | None) -> dict[Run, Values]:
+def with_outside_runs_placed(
+    setups: Mapping[SavedRun, Values], swept: str | None
+) -> dict[SavedRun, Values]:
     """Let outside runs stand beside lm-eval's, where no heading would then claim a value for them.
 
     An unknown setting takes the value that all of lm-eval's runs on the same questions have. It
     stays unknown if they differ in it, if a table would print it, or if an outside run declares it.
     """
 
-    def placed(run: Run, name: str) -> Any:
+    def placed(run: SavedRun, name: str) -> Any:
         peers = {other: setups[other][name] for other in setups if _ask_alike(run, other)}
         inside = {value for other, value in peers.items() if not other.is_outside}
         declared = {value for other, value in peers.items() if other.is_outside} - {UNKNOWN}
@@ -168,11 +172,11 @@ def with_outside_runs_placed(setups: Mapping[Run, Values], swept: str | None) ->
     }
 
 
-def _ask_alike(a: Run, b: Run) -> bool:
+def _ask_alike(a: SavedRun, b: SavedRun) -> bool:
     return all(a.setup[name] == b.setup[name] for name in names_of(Role.QUESTIONS))
 
 
-def common_metric(a: Run, b: Run, wanted: str | None = None) -> tuple[str, Metric | None]:
+def common_metric(a: SavedRun, b: SavedRun, wanted: str | None = None) -> tuple[str, Metric | None]:
     """The metric on which two runs are paired: its name, and its formula if the pack has one."""
     first, second = a.description, b.description
     if first.corpus != second.corpus:
@@ -205,7 +209,7 @@ def common_metric(a: Run, b: Run, wanted: str | None = None) -> tuple[str, Metri
     )
 
 
-def require_same_records(a: Run, b: Run) -> None:
+def require_same_records(a: SavedRun, b: SavedRun) -> None:
     """A stock run does not record its data, so it passes."""
     first, second = a.setup, b.setup
     if first.data and second.data and first.data != second.data:
@@ -217,27 +221,27 @@ def require_same_records(a: Run, b: Run) -> None:
         )
 
 
-def scored_alike(a: Run, b: Run) -> bool:
+def scored_alike(a: SavedRun, b: SavedRun) -> bool:
     """Whether the values that the two runs logged come from one formula."""
     first, second = a.description.parts, b.description.parts
     return all(first.get(key) == second.get(key) for key in ("process_results", "version"))
 
 
-def ranking_keys(runs: Sequence[Run], swept: str | None) -> dict[Run, Values]:
+def ranking_keys(runs: Sequence[SavedRun], swept: str | None) -> dict[SavedRun, Values]:
     """For runs of one task: those with equal keys may be ranked against each other."""
     setups = setups_of(runs, Role.MEASURED, Role.QUESTIONS, Role.ASKED)
     free = ["shots", "train"] if swept == "shots" else [swept] if swept else []  # shots read train
     return with_outside_runs_placed(without_idle_windows(setups, free), swept)
 
 
-def study_keys(runs: Sequence[Run]) -> dict[Run, Values]:
+def study_keys(runs: Sequence[SavedRun]) -> dict[SavedRun, Values]:
     """For runs of a task and its variants: setups with equal keys may be ranked.
 
     That needs the same questions and scorer. If a variant makes its own docs, only the samples can
     tell whether its questions and references are the same.
     """
 
-    def parts(run: Run, names: Sequence[str]) -> str:
+    def parts(run: SavedRun, names: Sequence[str]) -> str:
         return str(digest([run.description.parts.get(name) for name in names]))
 
     own_docs = len({parts(run, ["custom_dataset", "process_docs"]) for run in runs}) > 1
@@ -249,7 +253,7 @@ def study_keys(runs: Sequence[Run]) -> dict[Run, Values]:
     }
 
 
-def _questions_hash(run: Run) -> str:
+def _questions_hash(run: SavedRun) -> str:
     try:
         return str(
             digest(sorted((item.id or "", item.doc["answers"]) for item in run.read_questions()))
@@ -258,12 +262,12 @@ def _questions_hash(run: Run) -> str:
         return f"unknown, in {run.source.where}"
 
 
-def pooled(runs: Sequence[Run]) -> tuple[list[Run], list[tuple[Run, Run]]]:
+def pooled(runs: Sequence[SavedRun]) -> tuple[list[SavedRun], list[tuple[SavedRun, SavedRun]]]:
     """Of one model's runs with one ranking key: the latest of each draw, and each repeat.
 
     A repeat is given with the later run that takes its place.
     """
-    latest: dict[object, Run] = {}
+    latest: dict[object, SavedRun] = {}
     repeats = []
     for run in sorted(runs, key=lambda run: run.source.date):
         # Sampling without a known seed is a new draw each time.

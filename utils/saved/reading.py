@@ -1,4 +1,4 @@
-"""Read lm-eval's results, from its files or as `simple_evaluate` returns them, into `Run`s."""
+"""Read lm-eval's results, from its files or as `simple_evaluate` returns them."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -21,16 +21,16 @@ from ..records.setup import UNKNOWN, Content, Setup, parse_signature
 from ..records.states import REPLY_RULES, Finding, Question
 from .files import model_args, one_results_path, read_results, results_paths
 from .migration import todays_metadata, todays_samples
-from .run import Model, Run, Source, Total, reading_order
+from .run import Model, SavedRun, Source, Total, reading_order
 from .samples import questions_in, sample_rows
 
 RunSource = str | Path | Mapping[str, Any]
 Saved = Mapping[str, Any]
 
 
-def read_all(sources: Iterable[Any], notes: list[str], keeps_text: bool = False) -> list[Run]:
+def read_all(sources: Iterable[Any], notes: list[str], keeps_text: bool = False) -> list[SavedRun]:
     """Every run in the sources, or in lists of them. A note names each file that is left out."""
-    runs: list[Run] = []
+    runs: list[SavedRun] = []
     named: dict[Path, bool] = {}  # whether the user named the file itself, and not its folder
     for given in sources:
         for source in given if isinstance(given, list | tuple) else [given]:
@@ -54,7 +54,7 @@ def read_all(sources: Iterable[Any], notes: list[str], keeps_text: bool = False)
     return runs
 
 
-def read_runs(given: RunSource, keeps_text: bool = False) -> dict[str, Run]:
+def read_runs(given: RunSource, keeps_text: bool = False) -> dict[str, SavedRun]:
     """By task, the runs of one results file, of a folder with one, or of a results dict.
 
     `keeps_text` keeps the prompts and histories too, which are most of a run's size.
@@ -74,7 +74,7 @@ def read_runs(given: RunSource, keeps_text: bool = False) -> dict[str, Run]:
         )
     date = results.get("date")
     source = Source(where, date if isinstance(date, int | float) else 0.0, results)
-    runs: list[Run] = []
+    runs: list[SavedRun] = []
     for task in results["configs"]:
         try:
             runs += filter(None, [_run(task, source, path, keeps_text)])
@@ -93,7 +93,7 @@ def read_runs(given: RunSource, keeps_text: bool = False) -> dict[str, Run]:
     return {run.task: run for run in sorted(runs, key=reading_order)}
 
 
-def _run(task: str, source: Source, path: Path | None, keeps_text: bool) -> Run | None:
+def _run(task: str, source: Source, path: Path | None, keeps_text: bool) -> SavedRun | None:
     results, rows = source.results, partial(sample_rows, path, source.results, task)
     if (metadata := todays_metadata(task, results, source.where, rows)) is None:
         return None
@@ -110,7 +110,7 @@ def _run(task: str, source: Source, path: Path | None, keeps_text: bool) -> Run 
         samples = todays_samples(task, results, setup, rows())
         return questions_in(samples, about, has_todays_rules, keeps_text)
 
-    return Run(
+    return SavedRun(
         task=task,
         description=about,
         model=_model(results, metadata),

@@ -1,1 +1,0 @@
-"""The `Run`, a reader for each source of runs, and the rules for comparing them."""

@@ -1,0 +1,1 @@
+"""The `SavedRun`, a reader for each source of runs, and the rules for comparing them."""
