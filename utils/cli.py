@@ -271,7 +271,7 @@ def _add_task(parser: argparse.ArgumentParser) -> None:
 def _pairs(flag: str, text: str | None) -> dict[str, Any]:
     if not text:
         return {}
-    from .backends.internals import parsed_pairs
+    from .adapter.internals import parsed_pairs
 
     try:
         return parsed_pairs(text)

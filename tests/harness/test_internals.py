@@ -11,7 +11,7 @@ from lm_eval.models.huggingface import HFLM
 from lm_eval.models.openai_completions import LocalChatCompletion
 
 from seekqa import backends
-from seekqa.backends import internals
+from seekqa.adapter import internals
 from seekqa.harness.definition import read_yaml
 from seekqa.harness.task import SeekqaTask
 from support.running import ROOT, Scripted, evaluate, load_task, run_command, write_variant

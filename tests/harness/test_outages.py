@@ -20,7 +20,7 @@ from lm_eval.models.openai_completions import LocalChatCompletion
 
 import seekqa
 from seekqa import SeekqaError, tasks_path
-from seekqa.backends import sending
+from seekqa.backends.servers import sending
 from seekqa.cli import main
 from seekqa.harness.fast import FastHFLM
 from support.models import save_checkpoint

@@ -5,7 +5,7 @@ import lm_eval.evaluator
 import pytest
 
 from seekqa import SeekqaError
-from seekqa.backends.internals import Evaluation
+from seekqa.adapter.internals import Evaluation
 from seekqa.harness import signed_task
 from support.running import (
     DISTILGPT2,

@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 from transformers import AutoTokenizer
 
 from seekqa import SeekqaError
+from seekqa.adapter.internals import Evaluation
 from seekqa.backends import find_backend
-from seekqa.backends.internals import Evaluation
 from seekqa.backends.tokens import TokenCounter
-from seekqa.harness.fitting import ContextCounter, PromptFitter
+from seekqa.run.fitting import ContextCounter, PromptFitter
 from support.records import long_data
 from support.running import (
     DISTILGPT2,

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
+from ..adapter.internals import Evaluation
 from .base import Backend, Dummy
-from .internals import Evaluation
-from .local import Engine, SGLang, TensorRT, Transformers
-from .servers import Gguf, Server
+from .local.engines import Engine, SGLang, TensorRT, Transformers
+from .servers.server import Gguf, Server
 
 # Each class serves the lm-eval class that is named here, and that class's subclasses.
 KNOWN: dict[str, type[Backend]] = {

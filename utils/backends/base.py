@@ -14,13 +14,13 @@ from typing import Any, NamedTuple
 from huggingface_hub.constants import HF_HUB_CACHE
 from lm_eval.models.utils import resolve_max_length
 
+from ..adapter.internals import Evaluation, reporting_results
 from ..data.fields import text_of
 from ..messages import SeekqaError, log, without_surrogates
 from ..records.credentials import Secrets, model_in, traits_in
 from ..records.description import digest
 from ..records.reply import Reply
 from ..records.setup import UNKNOWN, joined_seeds
-from .internals import Evaluation, reporting_results
 from .tokens import ModelArgs, TokenCounter
 
 Generation = dict[str, Any]

@@ -13,11 +13,11 @@ from ..protocols.qasper import annotator_answers
 from ..protocols.scoring import Doc, Scores
 from ..records.description import STOCK_TASKS, of_stock_task
 from ..records.setup import UNKNOWN
-from .asking import Exchange
+from ..run.asking import Exchange
+from ..run.trial import Trial
 from .definition import Config
 from .docs import to_dataset
 from .signed_task import SignedTask
-from .trial import Trial
 
 
 class BuiltinTask(SignedTask):

@@ -13,12 +13,12 @@ from lm_eval.api.registry import model_registry
 from lm_eval.tasks import TaskManager
 
 from .. import tasks_path
-from ..backends.internals import loading_task_manager, preset_command_line
+from ..adapter.internals import loading_task_manager, preset_command_line
+from ..adapter.saving import Saver, folder_of
 from ..data.files import full_path
 from ..messages import SeekqaError
 from ..records.credentials import Secrets
 from ..records.setup import NAMES_BY_KEY, OWN_NAMES
-from .saving import Saver, folder_of
 from .task import SeekqaTask
 
 

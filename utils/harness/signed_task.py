@@ -15,9 +15,10 @@ from lm_eval.defaults import DEFAULT_OTHER_SEED
 from lm_eval.evaluator_utils import print_writeout
 
 from .. import __version__
+from ..adapter.internals import Evaluation, running_evaluation
+from ..adapter.saving import Saver
 from ..backends import find_backend
 from ..backends.base import Generation
-from ..backends.internals import Evaluation, running_evaluation
 from ..messages import SeekqaError, log, printable
 from ..protocols.scoring import Doc, Scores, Scoring
 from ..records.credentials import is_another_name
@@ -25,11 +26,10 @@ from ..records.description import RUN_FORMAT, Description, digest
 from ..records.reply import DOC_KEY, Reply, token_totals, tokens_text
 from ..records.setup import Content, Setup, Share, chat_mode, refuse_slips, signature
 from ..records.states import REPLY_RULES, Finding, Question, count_states, review, warnings_of
-from .asking import Exchange, FollowUp, Progress
+from ..run.asking import Exchange, FollowUp, Progress
+from ..run.trial import Trial
 from .definition import Config, lm_eval_config, with_inherited_metadata
 from .docs import Splits, load_splits, problems_of_settings, to_dataset, with_rewrites
-from .saving import Saver
-from .trial import Trial
 
 
 class Plan(NamedTuple):

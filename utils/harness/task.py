@@ -7,9 +7,9 @@ from datasets import Dataset
 from lm_eval.api.instance import Instance
 from lm_eval.api.samplers import FirstNSampler
 
+from ..adapter.internals import Evaluation, apply_filters_to
 from ..backends import find_backend
 from ..backends.base import Backend, Generation
-from ..backends.internals import Evaluation, apply_filters_to
 from ..backends.tokens import Prompt
 from ..messages import SeekqaError
 from ..metrics.answer import opened_by, reasoning_end
@@ -17,14 +17,21 @@ from ..metrics.statistics import mean
 from ..protocols.scoring import Doc, Scores, scoring_of
 from ..records.setup import PAPER, Setup
 from ..records.states import CUT_OFF, Question
-from . import prompts, scoring
-from .asking import LENGTH_ALIASES, Conversation, Exchange, conversations, with_one_reply_length
+from ..run import prompts
+from ..run.asking import (
+    LENGTH_ALIASES,
+    Conversation,
+    Exchange,
+    conversations,
+    with_one_reply_length,
+)
+from ..run.fitting import ContextCounter
+from ..run.prompts import NO_LIMIT, Limit, Prompter
+from ..run.trial import Trial
+from . import scoring
 from .definition import Config, checked, describe, protocol_text
 from .docs import Contexts, choose_contexts, problems_of_docs, to_dataset
-from .fitting import ContextCounter
-from .prompts import NO_LIMIT, Limit, Prompter
 from .signed_task import Plan, SignedTask, first_text
-from .trial import Trial
 
 _PROMPT_OPTIONS = (
     "system_instruction", "apply_chat_template", "fewshot_as_multiturn", "chat_template",

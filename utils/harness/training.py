@@ -12,10 +12,10 @@ import torch
 from lm_eval import simple_evaluate
 from lm_eval.utils import sanitize_model_name
 
+from ..adapter.saving import Saver
 from ..fast.model import FastHFLM
 from ..records.setup import NAMES_BY_KEY
 from .loading import task_manager
-from .saving import Saver
 
 _OF_THE_MODEL = ("max_length", "think_end_token", "enable_thinking", "add_bos_token", "batch_size")
 

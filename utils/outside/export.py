@@ -8,12 +8,11 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from ..adapter.internals import Evaluation
 from ..backends.base import stops_of
-from ..backends.internals import Evaluation
 from ..backends.tokens import TokenCounter
 from ..data.corpora import QASPER
 from ..data.files import full_path, write_output
-from ..harness.asking import LENGTH_ALIASES
 from ..harness.loading import load_task
 from ..harness.signed_task import first_text
 from ..harness.task import SeekqaTask
@@ -22,6 +21,7 @@ from ..protocols.contexts import gold_passages
 from ..protocols.qasper import passage_ids, passages
 from ..protocols.scoring import Doc
 from ..records.setup import positive
+from ..run.asking import LENGTH_ALIASES
 from .reply_files import batch_id
 
 Row = dict[str, Any]

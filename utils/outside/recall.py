@@ -10,7 +10,6 @@ from ..analysis.table.cells import Table
 from ..analysis.table.compute import build_table
 from ..analysis.wording import listed
 from ..harness.docs import choose_contexts
-from ..harness.fitting import ContextCounter
 from ..harness.loading import load_task
 from ..harness.task import SeekqaTask
 from ..messages import SeekqaError
@@ -19,6 +18,7 @@ from ..protocols.scoring import Doc
 from ..records.reply import Reply
 from ..records.setup import SETTINGS, Setup, signature
 from ..records.states import Question
+from ..run.fitting import ContextCounter
 from ..saved.run import Model, SavedRun, Source, Total
 
 if TYPE_CHECKING:

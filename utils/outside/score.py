@@ -14,9 +14,7 @@ from ..data.fields import Record
 from ..data.files import full_path, write_output
 from ..data.rankings import CONTEXT_KEYS, Context, contexts_in
 from ..harness.docs import with_last_turns
-from ..harness.fitting import ContextCounter
 from ..harness.loading import load_task
-from ..harness.prompts import measure
 from ..harness.task import SeekqaTask
 from ..messages import SeekqaError
 from ..metrics.answer import reasoning_end
@@ -26,6 +24,8 @@ from ..records.description import digest
 from ..records.reply import tokens_text
 from ..records.setup import OUTSIDE, PAPER, UNKNOWN, UNKNOWN_OUTSIDE, Setup, as_word
 from ..records.states import CUT_OFF, Finding, Question, warnings_of
+from ..run.fitting import ContextCounter
+from ..run.prompts import measure
 from ..saved.files import logged_prompt, origin_of_samples
 from ..saved.reading import read_runs
 from .reply_files import ReplyRow, read_replies, replies_by_id

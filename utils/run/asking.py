@@ -9,8 +9,8 @@ from lm_eval.api.instance import Instance
 from lm_eval.defaults import DEFAULT_MAX_GEN_TOKS
 from tqdm import tqdm
 
+from ..adapter.internals import Evaluation
 from ..backends.base import PLAIN_DECODING, Backend, Generation, Job
-from ..backends.internals import Evaluation
 from ..backends.store import Journal, Store
 from ..messages import log
 from ..metrics.answer import THINK_END, reasoning_end

@@ -12,8 +12,8 @@ from typing import Any
 from lm_eval.api.instance import Instance
 
 from ..backends.base import Job, stops_of
-from ..backends.client import FIT_PROMPTS
-from ..backends.servers import IDLE_STOP
+from ..backends.servers.client import FIT_PROMPTS
+from ..backends.servers.server import IDLE_STOP
 from ..messages import SeekqaError, log, printable
 from ..metrics.answer import TAG, find_reasoning, opened_by
 from ..records.reply import Reply

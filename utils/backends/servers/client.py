@@ -16,12 +16,12 @@ import requests
 from urllib3.exceptions import InvalidHeader
 from urllib3.util import Retry
 
-from ..messages import SeekqaError
-from ..records.credentials import Secrets
-from ..records.description import digest
-from ..records.reply import Ending
-from ..records.responses import error_words
-from .base import Generation, files_in
+from ...messages import SeekqaError
+from ...records.credentials import Secrets
+from ...records.description import digest
+from ...records.reply import Ending
+from ...records.responses import error_words
+from ..base import Generation, files_in
 
 FIT_PROMPTS = "add max_length=N,tokenizer=NAME to --metadata, where N is the server's context size"
 _OVERLOADS = (429, 503, 529)

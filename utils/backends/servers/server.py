@@ -12,18 +12,18 @@ import aiohttp
 from lm_eval.defaults import DEFAULT_MAX_LENGTH, DEFAULT_OTHER_SEED
 from lm_eval.models.utils import resolve_max_length
 
-from ..messages import SeekqaError
-from ..metrics.answer import END_TOKEN
-from ..records.credentials import Secrets, model_in, server_in
-from ..records.reply import Reply
-from ..records.responses import error_words, replies_in
-from ..records.setup import joined_seeds
-from . import base
-from .base import Accept, Arguments, Backend, Generation, Job, Keep, Sampling, Window, stops_of
+from ...adapter.internals import api_options, request_body
+from ...messages import SeekqaError
+from ...metrics.answer import END_TOKEN
+from ...records.credentials import Secrets, model_in, server_in
+from ...records.reply import Reply
+from ...records.responses import error_words, replies_in
+from ...records.setup import joined_seeds
+from .. import base
+from ..base import Accept, Arguments, Backend, Generation, Job, Keep, Sampling, Window, stops_of
+from ..tokens import TokenCounter, count_bos
 from .client import Failure, Post, Stated, ask_what_it_is, connect
-from .internals import api_options, request_body
 from .sending import Send, Sender
-from .tokens import TokenCounter, count_bos
 
 # APIs refuse an empty list of stops. lm-eval's OpenAI backend has this one as its default.
 IDLE_STOP = "<|endoftext|>"

@@ -11,11 +11,11 @@ from lm_eval.utils import env as jinja_environment
 
 from ..backends.base import Backend
 from ..backends.tokens import Prompt
+from ..harness.definition import Config
+from ..harness.docs import with_last_turns
 from ..messages import SeekqaError, log
 from ..protocols.scoring import Doc, Scores
 from ..records.setup import UNKNOWN, Setup
-from .definition import Config
-from .docs import with_last_turns
 from .fitting import ContextCounter, Fit, PromptFitter
 
 _compiled = cache(jinja_environment.from_string)

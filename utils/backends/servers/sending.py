@@ -11,9 +11,9 @@ from typing import Any, TypeVar
 
 from tqdm import tqdm
 
-from ..messages import log
-from ..records.reply import Reply
-from .base import Accept, Arguments, Job
+from ...messages import log
+from ...records.reply import Reply
+from ..base import Accept, Arguments, Job
 from .client import Failure
 
 Result = TypeVar("Result")

@@ -1,0 +1,1 @@
+"""All contact with the insides of lm-eval."""

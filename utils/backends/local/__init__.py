@@ -1,0 +1,1 @@
+"""Backends that load the model in this process."""

@@ -1,0 +1,1 @@
+"""Backends that send their requests to a server."""

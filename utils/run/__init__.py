@@ -1,0 +1,1 @@
+"""One run: plan, try, ask, score and sign."""
