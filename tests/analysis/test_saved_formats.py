@@ -8,7 +8,7 @@ import pytest
 
 import seekqa
 from seekqa.cli import main
-from seekqa.records.setup import UNKNOWN
+from seekqa.records.setting import UNKNOWN
 from seekqa.saved.reading import read_runs
 from support.running import (
     DISTILGPT2,

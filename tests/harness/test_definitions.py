@@ -9,7 +9,6 @@ from lm_eval.tasks import TaskManager
 from lm_eval.tasks._yaml_loader import load_yaml
 
 from seekqa import tasks_path
-from seekqa.records.description import PACKS_TASKS
 from support.running import (
     FAMILIES,
     ROOT,
@@ -62,7 +61,6 @@ def test_no_builtin_name_is_shadowed():
 
 def test_each_task_is_itself_and_has_the_definition_that_saved_runs_have():
     saved = saved_results(ROOT / "tests" / "frozen" / "run_format_4")["configs"]
-    assert set(PACKS_TASKS) == set(TASKS)
     for name in TASKS:
         about = load_task(name).description
         assert about.parent is None

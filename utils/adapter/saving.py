@@ -12,7 +12,7 @@ from lm_eval.utils import simple_parse_args_string
 
 from ..messages import SeekqaError, log
 from ..records.credentials import Secrets
-from ..records.description import digest
+from ..records.hashing import digest
 
 _LONGEST_NAME = 200  # bytes of a folder's name; file systems allow 255
 

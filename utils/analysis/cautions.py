@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from ..records.setup import UNKNOWN
-from ..records.states import STATES, Finding
+from ..records.findings import Finding
+from ..records.setting import UNKNOWN
+from ..records.states import STATES
 from ..saved.run import SavedRun
 
 _MOST_FOOTNOTES_OF_A_KIND = 2

@@ -15,7 +15,7 @@ from ..metrics.statistics import (
     varies,
 )
 from ..protocols.scoring import Metric
-from ..records.setup import UNKNOWN, as_word
+from ..records.setting import UNKNOWN, as_word
 from ..saved.comparing import common_metric, differences, is_same_protocol, require_same_records
 from ..saved.pairing import Pair, count_questions, paired
 from ..saved.reading import RunSource, read_all, read_runs

@@ -6,7 +6,8 @@ from typing import Any
 
 import pandas
 
-from ..records.setup import SETTINGS, UNKNOWN, Role, Setup, as_word, names_of
+from ..records.setting import UNKNOWN, Role, as_word
+from ..records.setup import SETTINGS, Setup, names_of
 from ..saved.reading import RunSource, read_all
 from ..saved.run import IncomparableError, SavedRun, is_mean, metrics_of, value_of
 from .wording import model_names

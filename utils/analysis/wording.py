@@ -9,7 +9,8 @@ from pathlib import PurePath
 from tabulate import tabulate
 
 from ..messages import printable
-from ..records.setup import SETTINGS, Content, as_word
+from ..records.setting import Content, as_word
+from ..records.setup import SETTINGS
 from ..saved.comparing import differences, has_other_prompts, model_factors
 from ..saved.run import SavedRun
 

@@ -17,10 +17,12 @@ from lm_eval.models.utils import resolve_max_length
 from ..adapter.internals import Evaluation, reporting_results
 from ..data.fields import text_of
 from ..messages import SeekqaError, log, without_surrogates
-from ..records.credentials import Secrets, model_in, traits_in
-from ..records.description import digest
+from ..records.credentials import Secrets
+from ..records.hashing import digest
+from ..records.model_args import model_in, traits_in
 from ..records.reply import Reply
-from ..records.setup import UNKNOWN, joined_seeds
+from ..records.setting import UNKNOWN
+from ..records.signature import joined_seeds
 from .tokens import ModelArgs, TokenCounter
 
 Generation = dict[str, Any]

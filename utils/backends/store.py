@@ -11,7 +11,7 @@ from tempfile import TemporaryFile
 from typing import Any
 
 from ..messages import SeekqaError
-from ..records.description import digest
+from ..records.hashing import digest
 from ..records.reply import Reply
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any
 
-from ..records.setup import positive
+from ..records.setting import positive
 
 _MESSAGE_OVERHEAD = 8  # tokens allowed for each message when the server's template is unknown
 _OPENING = 64  # characters, enough to hold any BOS string

@@ -12,7 +12,7 @@ from lm_eval.api.registry import register_model
 from lm_eval.models.huggingface import HFLM
 from tqdm import tqdm
 
-from ..records.setup import positive
+from ..records.setting import positive
 from .decoder import Decoder
 from .internals import GenerateOptions
 from .lane_generation import LaneGeneration

@@ -6,13 +6,13 @@ from typing import Any
 
 from datasets import Dataset
 
-from ..data.corpora import Paper
+from ..data.qasper import Paper
 from ..messages import SeekqaError
 from ..metrics.statistics import mean
 from ..protocols.qasper import annotator_answers
 from ..protocols.scoring import Doc, Scores
 from ..records.description import STOCK_TASKS, of_stock_task
-from ..records.setup import UNKNOWN
+from ..records.setting import UNKNOWN
 from ..run.asking import Exchange
 from ..run.trial import Trial
 from .definition import Config

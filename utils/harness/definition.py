@@ -12,12 +12,12 @@ from typing import Any
 import yaml as pyyaml
 from lm_eval.config.task import FewshotConfig, TaskConfig
 
-from .. import tasks_path
 from ..messages import SeekqaError, log
 from ..metrics.statistics import mean
-from ..records.credentials import SAVED_MODEL_ARGS, without_credentials
-from ..records.description import PACKS_TASKS, Description, definition_parts, packs_name
-from ..records.setup import NAMES_BY_KEY, Setup
+from ..records.definition import definition_parts, packs_name
+from ..records.description import Description, packs_task_files
+from ..records.setup import NAMES_BY_KEY, SAVED_MODEL_ARGS, Setup
+from ..records.urls import without_credentials
 
 Config = dict[str, Any]
 
@@ -63,9 +63,9 @@ def _over(included: Config, own: Config) -> Config:
 
 @cache
 def _packs_yaml(name: str | None) -> Config:
-    if name not in PACKS_TASKS:
+    if name not in packs_task_files():
         return {"metadata": {}}
-    return read_yaml(next(tasks_path().glob(f"*/{name}.yaml")))
+    return read_yaml(packs_task_files()[name])
 
 
 def with_inherited_metadata(config: Config) -> Config:

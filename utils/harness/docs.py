@@ -11,8 +11,9 @@ from uuid import uuid4
 import pyarrow
 from datasets import Dataset
 
-from ..data.corpora import CAPTIONED_QASPER, QASPER, QUAC, Corpus, Paper
+from ..data.corpora import CAPTIONED_QASPER, QASPER, QUAC, Corpus
 from ..data.files import full_path
+from ..data.qasper import Paper
 from ..data.rankings import Context, read_contexts
 from ..data.rows import read_rewrites
 from ..data.sources import DataFile, Loaded, load, split_of_lone_file
@@ -21,7 +22,8 @@ from ..protocols.contexts import FIXED_TEXTS, RANKERS, under_title
 from ..protocols.qasper import passages_by_id
 from ..protocols.quac_helm import draw_stops
 from ..protocols.scoring import Doc
-from ..records.setup import OWN_NAMES, PAPER, Content, Setup
+from ..records.setting import Content
+from ..records.setup import OWN_NAMES, PAPER, Setup
 from .definition import Config
 
 

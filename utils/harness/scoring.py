@@ -6,7 +6,8 @@ from typing import Any
 from ..messages import SeekqaError
 from ..metrics.statistics import UNDEFINED, clustered_stderr, mean
 from ..protocols.scoring import Doc, Scores, Scoring, scoring_of
-from ..records.states import CUT_OFF, Question
+from ..records.question import Question
+from ..records.states import CUT_OFF
 from .definition import Config
 
 Aggregations = dict[str, Callable[..., Any]]

@@ -21,11 +21,16 @@ from ..backends import find_backend
 from ..backends.base import Generation
 from ..messages import SeekqaError, log, printable
 from ..protocols.scoring import Doc, Scores, Scoring
-from ..records.credentials import is_another_name
-from ..records.description import RUN_FORMAT, Description, digest
+from ..records.description import RUN_FORMAT, Description
+from ..records.findings import Finding, count_states, warnings_of
+from ..records.hashing import digest
+from ..records.model_args import is_another_name
+from ..records.question import Question
 from ..records.reply import DOC_KEY, Reply, token_totals, tokens_text
-from ..records.setup import Content, Setup, Share, chat_mode, refuse_slips, signature
-from ..records.states import REPLY_RULES, Finding, Question, count_states, review, warnings_of
+from ..records.setting import Content, Share
+from ..records.setup import Setup, refuse_slips
+from ..records.signature import chat_mode, signature
+from ..records.states import REPLY_RULES, review
 from ..run.asking import Exchange, FollowUp, Progress
 from ..run.trial import Trial
 from .definition import Config, lm_eval_config, with_inherited_metadata

@@ -15,8 +15,9 @@ from ..messages import SeekqaError
 from ..metrics.answer import opened_by, reasoning_end
 from ..metrics.statistics import mean
 from ..protocols.scoring import Doc, Scores, scoring_of
+from ..records.question import Question
 from ..records.setup import PAPER, Setup
-from ..records.states import CUT_OFF, Question
+from ..records.states import CUT_OFF
 from ..run import prompts
 from ..run.asking import (
     LENGTH_ALIASES,

@@ -20,7 +20,7 @@ from ..messages import SeekqaError
 from ..protocols.contexts import gold_passages
 from ..protocols.qasper import passage_ids, passages
 from ..protocols.scoring import Doc
-from ..records.setup import positive
+from ..records.setting import positive
 from ..run.asking import LENGTH_ALIASES
 from .reply_files import batch_id
 

@@ -15,9 +15,10 @@ from ..harness.task import SeekqaTask
 from ..messages import SeekqaError
 from ..protocols.contexts import evidence_recall
 from ..protocols.scoring import Doc
+from ..records.question import Question
 from ..records.reply import Reply
-from ..records.setup import SETTINGS, Setup, signature
-from ..records.states import Question
+from ..records.setup import SETTINGS, Setup
+from ..records.signature import signature
 from ..run.fitting import ContextCounter
 from ..saved.run import Model, SavedRun, Source, Total
 

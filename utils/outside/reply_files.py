@@ -9,10 +9,10 @@ from ..data.fields import Record, require_unique
 from ..data.rows import ID_KEYS, KEYED_VALUE, given_rows, read_rows, row_id
 from ..messages import SeekqaError
 from ..protocols.scoring import Doc
-from ..records.description import digest
+from ..records.hashing import digest
 from ..records.reply import Reply
 from ..records.responses import error_words, replies_in
-from ..records.setup import whole_number
+from ..records.setting import whole_number
 from ..saved.files import logged_reply
 from ..saved.samples import logged_record
 

@@ -20,10 +20,13 @@ from ..messages import SeekqaError
 from ..metrics.answer import reasoning_end
 from ..protocols.qasper import passages_by_id
 from ..protocols.scoring import Doc, Scores
-from ..records.description import digest
+from ..records.findings import Finding, warnings_of
+from ..records.hashing import digest
+from ..records.question import Question
 from ..records.reply import tokens_text
-from ..records.setup import OUTSIDE, PAPER, UNKNOWN, UNKNOWN_OUTSIDE, Setup, as_word
-from ..records.states import CUT_OFF, Finding, Question, warnings_of
+from ..records.setting import UNKNOWN, as_word
+from ..records.setup import OUTSIDE, PAPER, UNKNOWN_OUTSIDE, Setup
+from ..records.states import CUT_OFF
 from ..run.fitting import ContextCounter
 from ..run.prompts import measure
 from ..saved.files import logged_prompt, origin_of_samples

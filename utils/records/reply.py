@@ -1,8 +1,9 @@
 """The one record of a reply, which servers, batch files and local backends all fill."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict
 
 from ..metrics.answer import TAG, opened_by, opens_reasoning
 
@@ -15,7 +16,7 @@ Ending = Literal["stop", "length", "filtered", "settled"]
 
 @dataclass(frozen=True, slots=True)
 class Reply:
-    """None stands for what the source did not say."""
+    """What a model wrote for one prompt. None stands for what the source did not say."""
 
     text: str = ""
     reasoning: str | None = None  # apart from the text; empty if the server keeps it to itself
@@ -30,57 +31,103 @@ class Reply:
 
     @classmethod
     def restored(cls, saved: Mapping[str, Any], text: str) -> "Reply":
-        names = saved.keys() & {item.name for item in fields(cls)[1:]}
-        return cls(text, **{name: saved[name] for name in names})
+        """The reply that `to_save` gave as `saved`. Unknown keys are passed over."""
+        return cls(text, **{name: saved[name] for name in _SAVED_FIELDS if name in saved})
 
-    def to_save(self) -> dict[str, Any]:
-        """Without the text, which lm-eval saves itself."""
-        return {name: getattr(self, name) for name in self.__slots__[1:]}
+    def to_save(self) -> dict[str, object]:
+        """All fields but the text, which lm-eval saves itself."""
+        return {name: getattr(self, name) for name in _SAVED_FIELDS}
+
+    @property
+    def raw_text(self) -> str:
+        """The text with any special tokens, among which some models' reasoning markers are."""
+        return self.with_special_tokens or self.text
 
     def split_at(self, think_end_token: str | None) -> "Reply":
-        is_plain = not think_end_token or think_end_token in self.text
-        whole = self.text if is_plain else self.with_special_tokens or ""
-        if not think_end_token or think_end_token not in whole:
+        """With all up to the last `think_end_token` moved from the text to the reasoning.
+
+        A reply without that token is returned as it is.
+        """
+        if not think_end_token:
             return self
-        reasoning, _, text = whole.rpartition(think_end_token)
-        text = TAG.sub(lambda tag: tag[0] * (tag[0] in self.text), text).lstrip()
-        reasoning = (self.reasoning or "") + reasoning
-        return replace(self, text=text, reasoning=reasoning, with_special_tokens=None)
+        whole = self.text if think_end_token in self.text else self.raw_text
+        if think_end_token not in whole:
+            return self
+        reasoning, _, answer = whole.rpartition(think_end_token)
+        return replace(
+            self,
+            text=TAG.sub(self._unless_special, answer).lstrip(),
+            reasoning=(self.reasoning or "") + reasoning,
+            with_special_tokens=None,
+        )
+
+    def _unless_special(self, tag: re.Match[str]) -> str:
+        """The tag, or nothing if it is a special token, which the plain text does not have."""
+        return tag[0] if tag[0] in self.text else ""
 
     def until(self, stops: Sequence[str]) -> "Reply":
+        """With the text ended before the earliest of the stop strings that it holds."""
         ends = [self.text.index(stop) for stop in stops if stop and stop in self.text]
-        return replace(self, text=self.text[: min(ends)], ending="stop") if ends else self
+        if not ends:
+            return self
+        return replace(self, text=self.text[: min(ends)], ending="stop")
 
     def corrected(self, *corrections: str) -> "Reply":
-        return replace(self, corrections=[*self.corrections, *corrections]) if corrections else self
+        """With a note of these corrections, for the signature."""
+        if not corrections:
+            return self
+        return replace(self, corrections=[*self.corrections, *corrections])
 
     @property
     def ran_out_before_answering(self) -> bool:
+        """Whether it has no text because reasoning, shown or hidden, used up the reply."""
         has_reasoned = self.reasoning is not None or self.ending == "length"
         return has_reasoned and not self.text and not self.error
 
-    def is_cut_off(self, think_end_token: object, prompt: str) -> bool:
-        """Whether it ended inside its reasoning. Call it after `split_at`."""
+    def is_cut_off(self, think_end_token: str | int | None, prompt: object) -> bool:
+        """Whether it ended inside its reasoning.
+
+        Call it after `split_at`: a reply that reached `think_end_token` then has a `reasoning`.
+        """
         if self.reasoning is not None or not self.text:
             return self.ran_out_before_answering
-        if end := opened_by(prompt):
-            return think_end_token is not None or end not in self.text
-        if think_end_token is not None and self.ending != "stop":  # else it may not have reasoned
+        expects_token = think_end_token is not None
+        closing_tag = opened_by(prompt)
+        if closing_tag:  # The prompt ends in a tag such as <think>, so the reply starts inside it.
+            return expects_token or closing_tag not in self.text
+        # A reply that the model ended by itself may have had no reasoning at all.
+        if expects_token and self.ending != "stop":
             return True
-        return opens_reasoning(self.with_special_tokens or self.text)
+        return opens_reasoning(self.raw_text)
 
 
-def token_totals(replies: Sequence[Reply]) -> dict[str, int | None]:
-    """The sums over those replies that have both counts, and their number."""
-    counted = [reply for reply in replies if None not in (reply.prompt_tokens, reply.reply_tokens)]
-    return {
-        "prompt": sum(reply.prompt_tokens or 0 for reply in counted) if counted else None,
-        "reply": sum(reply.reply_tokens or 0 for reply in counted) if counted else None,
-        "questions": len(counted),
-    }
+_SAVED_FIELDS = [declared.name for declared in fields(Reply) if declared.name != "text"]
 
 
-def tokens_text(totals: Mapping[str, int | None]) -> str:
+class TokenTotals(TypedDict):
+    """The tokens of a run, as it is saved with them."""
+
+    prompt: int | None
+    reply: int | None
+    questions: int  # the number of replies that the sums cover
+
+
+def token_totals(replies: Sequence[Reply]) -> TokenTotals:
+    """The sums over those replies that have both counts."""
+    prompt_counts = []
+    reply_counts = []
+    for reply in replies:
+        if reply.prompt_tokens is not None and reply.reply_tokens is not None:
+            prompt_counts.append(reply.prompt_tokens)
+            reply_counts.append(reply.reply_tokens)
+    if not prompt_counts:
+        return TokenTotals(prompt=None, reply=None, questions=0)
+    return TokenTotals(
+        prompt=sum(prompt_counts), reply=sum(reply_counts), questions=len(prompt_counts)
+    )
+
+
+def tokens_text(totals: TokenTotals) -> str:
     return (
         f"{totals['prompt']:,} prompt tokens and {totals['reply']:,} reply tokens, "
         f"for {totals['questions']:,} questions"

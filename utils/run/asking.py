@@ -15,9 +15,11 @@ from ..backends.store import Journal, Store
 from ..messages import log
 from ..metrics.answer import THINK_END, reasoning_end
 from ..protocols.scoring import Doc
-from ..records.description import digest
+from ..records.hashing import digest
 from ..records.reply import Reply
-from ..records.setup import NAMES_BY_KEY, UNKNOWN, as_word, generation_settings, positive
+from ..records.setting import UNKNOWN, as_word, positive
+from ..records.setup import NAMES_BY_KEY
+from ..records.signature import generation_overrides
 
 LENGTH_ALIASES = ("max_new_tokens", "max_tokens", "max_completion_tokens")
 
@@ -154,7 +156,8 @@ class Exchange:
         corrections = {*backend.corrections, *(word for own in replies for word in own.corrections)}
         return {
             "system": digest(self.options.get("system_instruction")),
-            **generation_settings(in_force, protocol),
+            "max_gen_toks": in_force.get("max_gen_toks"),
+            "gen_overrides": generation_overrides(in_force, protocol),
             "forced": ",".join(f"{key}={as_word(forced[key])}" for key in sorted(forced)) or None,
             "corrected": ",".join(sorted(corrections)).replace(" ", "_") or None,
             "sampling": sampling and (sampling.is_certain or UNKNOWN),

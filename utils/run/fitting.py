@@ -11,9 +11,9 @@ from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from ..backends.tokens import Prompt, TokenCounter, Tokens
-from ..records.credentials import without_credentials
-from ..records.description import digest
-from ..records.setup import Content
+from ..records.hashing import digest
+from ..records.setting import Content
+from ..records.urls import without_credentials
 
 _CHARACTERS_PER_TOKEN = 6  # above English text's, so that a first look usually covers the budget
 _SEAM_TOKENS = 8  # a cut changes no token that lies further back than this

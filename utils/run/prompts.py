@@ -15,7 +15,8 @@ from ..harness.definition import Config
 from ..harness.docs import with_last_turns
 from ..messages import SeekqaError, log
 from ..protocols.scoring import Doc, Scores
-from ..records.setup import UNKNOWN, Setup
+from ..records.setting import UNKNOWN
+from ..records.setup import Setup
 from .fitting import ContextCounter, Fit, PromptFitter
 
 _compiled = cache(jinja_environment.from_string)

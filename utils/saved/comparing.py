@@ -13,8 +13,9 @@ from typing import Any
 
 from ..messages import SeekqaError
 from ..protocols.scoring import Metric
-from ..records.description import digest
-from ..records.setup import SETTINGS, UNKNOWN, Role, names_of
+from ..records.hashing import digest
+from ..records.setting import UNKNOWN, Role
+from ..records.setup import SETTINGS, names_of
 from .run import IncomparableError, SavedRun, is_mean, metrics_of
 
 Values = dict[str, Any]  # by the name of a setting

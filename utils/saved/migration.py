@@ -19,21 +19,22 @@ from ..metrics.answer import opened_by
 from ..protocols.contexts import evidence_recall
 from ..protocols.qasper import group_fields
 from ..records import description
-from ..records.description import RUN_FORMAT, Description, definition_parts, digest
+from ..records.definition import definition_parts
+from ..records.description import RUN_FORMAT, Description
+from ..records.findings import Finding
+from ..records.hashing import digest
+from ..records.question import trimmed_range
 from ..records.reply import DOC_KEY
-from ..records.setup import (
-    OUTSIDE,
-    UNKNOWN,
-    UNKNOWN_OUTSIDE,
-    Setup,
-    Share,
+from ..records.setting import UNKNOWN, Share
+from ..records.setup import OUTSIDE, UNKNOWN_OUTSIDE, Setup
+from ..records.signature import (
     chat_mode,
-    generation_settings,
+    generation_overrides,
     joined_seeds,
     parse_signature,
     signature,
 )
-from ..records.states import CUT_OFF, Finding, trimmed_range
+from ..records.states import CUT_OFF
 from .files import NoSamplesError, logged_prompt, logged_reply, model_args, task_metadata
 
 Saved = Mapping[str, Any]
@@ -180,7 +181,8 @@ def _stock_setup(name: str, results: Saved) -> Setup:
         trim="none",
         chat=chat_mode(template is not None, results.get("fewshot_as_multiturn"), shots),
         system=digest(results.get("system_instruction")),
-        **generation_settings(generation, protocol | {"until": ["\n"]}),
+        max_gen_toks=generation.get("max_gen_toks"),
+        gen_overrides=generation_overrides(generation, protocol | {"until": ["\n"]}),
     )
 
 

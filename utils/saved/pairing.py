@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 from ..protocols.scoring import Doc
-from ..records.states import Question
+from ..records.question import Question
 from .comparing import common_metric, scored_alike
 from .run import IncomparableError, SavedRun, value_of
 

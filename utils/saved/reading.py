@@ -9,16 +9,15 @@ from typing import Any
 
 from ..data.corpora import CORPORA
 from ..messages import LeftOut, SeekqaError
-from ..records.credentials import (
-    is_another_name,
-    model_in,
-    server_in,
-    traits_in,
-    without_credentials,
-)
 from ..records.description import Description
-from ..records.setup import UNKNOWN, Content, Setup, parse_signature
-from ..records.states import REPLY_RULES, Finding, Question
+from ..records.findings import Finding
+from ..records.model_args import is_another_name, model_in, server_in, traits_in
+from ..records.question import Question
+from ..records.setting import UNKNOWN, Content
+from ..records.setup import Setup
+from ..records.signature import parse_signature
+from ..records.states import REPLY_RULES
+from ..records.urls import without_credentials
 from .files import model_args, one_results_path, read_results, results_paths
 from .migration import todays_metadata, todays_samples
 from .run import Model, SavedRun, Source, Total, reading_order

@@ -14,9 +14,11 @@ from ..metrics.lenient import lenient_answer
 from ..metrics.statistics import Items
 from ..protocols.quac_helm import NO_ANSWER_REFERENCES
 from ..protocols.scoring import Doc, Scoring
-from ..records.description import PACKS_TASKS, Description
-from ..records.setup import OUTSIDE, UNKNOWN, Setup
-from ..records.states import Finding, Question, count_states
+from ..records.description import Description, packs_task_files
+from ..records.findings import Finding, count_states
+from ..records.question import Question
+from ..records.setting import UNKNOWN
+from ..records.setup import OUTSIDE, Setup
 from .files import NoSamplesError
 
 
@@ -119,10 +121,18 @@ class SavedRun:
         return is_known and self.reported("trimmed") == 0 and all_shots
 
 
+# These tasks read better in this order than in the alphabet's. Any other goes by its name.
+_QASPER_ORDER = [
+    "qaspercut", "qaspercut_chat", "qaspercut_uncut", "qaspercut_abstract", "qasper_full",
+    "qasper_evidence",
+]  # fmt: skip
+
+
 def reading_order(run: SavedRun) -> tuple[object, ...]:
-    """The pack's tasks in their places, each followed by its variants, and then lm-eval's."""
-    about = run.description
-    place = PACKS_TASKS.index(run.base_task) if run.base_task in PACKS_TASKS else -1
+    """Users' own tasks, the pack's with their variants after each, and then lm-eval's."""
+    about, base = run.description, run.base_task
+    rank = _QASPER_ORDER.index(base) if base in _QASPER_ORDER else len(_QASPER_ORDER)
+    place = (rank, base) if base in packs_task_files() else (-1, "")
     return about.corpus, about.per_annotation, place, bool(about.parent), run.task
 
 

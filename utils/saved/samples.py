@@ -9,8 +9,9 @@ from typing import Any
 from ..data.fields import Record, numbered
 from ..messages import SeekqaError
 from ..records.description import Description
+from ..records.question import Question
 from ..records.reply import DOC_KEY, Reply
-from ..records.states import Question, review
+from ..records.states import review
 from .files import RERUN, NoSamplesError, logged_prompt, logged_reply, read_samples, samples_path
 
 _NUMBER_OR_NULL, _TEXT_OR_NUMBER = int | float | None, str | int

@@ -15,10 +15,11 @@ from ...data.corpora import CORPORA
 from ...data.files import write_output
 from ...messages import SeekqaError, printable
 from ...protocols.contexts import FIXED_TEXTS, RANKERS
-from ...records.credentials import SAVED_MODEL_ARGS, Secrets, printable_args
-from ...records.description import PACKS_TASKS
+from ...records.credentials import Secrets
+from ...records.description import packs_task_files
+from ...records.model_args import printable_args
 from ...records.reply import token_totals, tokens_text
-from ...records.setup import NAMES_BY_KEY
+from ...records.setup import NAMES_BY_KEY, SAVED_MODEL_ARGS
 from ...records.states import STATES
 from ...saved.files import model_args, task_metadata
 from ...saved.run import SavedRun, current_total
@@ -118,7 +119,7 @@ def _is_users_yaml(run: SavedRun, saved: Mapping[str, Any]) -> bool:
     parent = run.description.parent
     if parent == run.task and "own_history" in saved:
         return False
-    return bool(parent) or not (run.task in PACKS_TASKS or run.description.per_annotation)
+    return bool(parent) or not (run.task in packs_task_files() or run.description.per_annotation)
 
 
 def _settings(run: SavedRun, saved: Mapping[str, Any], args: Mapping[str, Any]) -> dict[str, Any]:

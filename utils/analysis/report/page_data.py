@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from ...protocols.scoring import Metric
+from ...records.question import Question, trimmed_range
 from ...records.reply import Reply
-from ...records.states import STATES, Question, trimmed_range
+from ...records.states import STATES
 from ...saved.run import SavedRun, lenient_answer_of
 from .sections import Section, in_order
 

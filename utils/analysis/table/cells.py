@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from ...messages import SeekqaError
 from ...metrics import statistics
 from ...metrics.statistics import Items, varies
-from ...records.states import Finding, Question, count_states
+from ...records.findings import Finding, count_states
+from ...records.question import Question
 from ...saved.comparing import Values
 from ...saved.files import NoSamplesError
 from ...saved.run import GROUPINGS, IncomparableError, SavedRun, Total, clustered_values, groups_of

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from ...messages import LeftOut, SeekqaError
 from ...metrics.statistics import Items
-from ...records.setup import as_word, joined_words, signature
+from ...records.setting import as_word
+from ...records.signature import joined_words, signature
 from ...saved.comparing import Values, pooled
 from ...saved.reading import RunSource, read_all
 from ...saved.run import ABSTAINED, GROUPINGS, SavedRun, Total, metrics_of, reading_order, total_of

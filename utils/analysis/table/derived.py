@@ -7,10 +7,10 @@ from functools import partial
 from typing import Any
 
 from ...messages import SeekqaError
-from ...records.description import digest
+from ...records.hashing import digest
+from ...records.question import Question
 from ...records.reply import Reply
-from ...records.setup import Share
-from ...records.states import Question
+from ...records.setting import Share
 from ...saved.comparing import ranking_keys, study_keys
 from ...saved.run import Model, SavedRun
 

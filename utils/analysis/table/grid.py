@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Literal, NamedTuple
 
-from ...records.setup import UNKNOWN
+from ...records.setting import UNKNOWN
 from .caption import Caption
 from .cells import Cell
 from .study import Key, Study, speaks_for_itself

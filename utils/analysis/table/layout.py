@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ...messages import SeekqaError
-from ...records.setup import SETTINGS, UNKNOWN, Role, names_of
+from ...records.setting import UNKNOWN, Role
+from ...records.setup import SETTINGS, names_of
 from ...saved import comparing
 from ...saved.comparing import NOTHING_TRIMMED, WINDOW, Values
 from ...saved.run import SavedRun, reading_order

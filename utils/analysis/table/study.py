@@ -6,7 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from ...messages import SeekqaError
-from ...records.setup import SETTINGS, UNKNOWN
+from ...records.setting import UNKNOWN
+from ...records.setup import SETTINGS
 from ...saved.run import GROUPINGS
 from ..wording import natural_order, spellings
 from .cells import Cell, Split, Table

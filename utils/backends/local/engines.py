@@ -11,10 +11,10 @@ from typing import Any
 from lm_eval.models.utils import normalize_gen_kwargs, postprocess_generated_text
 
 from ...adapter.internals import hf_silenced, reporting_results, watching_engine, with_attribute
-from ...records.credentials import model_in
+from ...records.model_args import model_in
 from ...records.reply import Ending, Reply
 from ...records.responses import ending_of, replies_in
-from ...records.setup import joined_seeds
+from ...records.signature import joined_seeds
 from ..base import PLAIN_DECODING, Backend, Generation, Sampling, Window, is_stock, stops_of
 from ..tokens import TokenCounter, count_bos
 

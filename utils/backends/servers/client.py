@@ -18,7 +18,7 @@ from urllib3.util import Retry
 
 from ...messages import SeekqaError
 from ...records.credentials import Secrets
-from ...records.description import digest
+from ...records.hashing import digest
 from ...records.reply import Ending
 from ...records.responses import error_words
 from ..base import Generation, files_in

@@ -15,10 +15,11 @@ from lm_eval.models.utils import resolve_max_length
 from ...adapter.internals import api_options, request_body
 from ...messages import SeekqaError
 from ...metrics.answer import END_TOKEN
-from ...records.credentials import Secrets, model_in, server_in
+from ...records.credentials import Secrets
+from ...records.model_args import model_in, server_in
 from ...records.reply import Reply
 from ...records.responses import error_words, replies_in
-from ...records.setup import joined_seeds
+from ...records.signature import joined_seeds
 from .. import base
 from ..base import Accept, Arguments, Backend, Generation, Job, Keep, Sampling, Window, stops_of
 from ..tokens import TokenCounter, count_bos
