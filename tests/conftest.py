@@ -11,7 +11,6 @@ import pytest
 from hypothesis import settings
 
 from seekqa.data.corpora import CORPORA
-from seekqa.data.official import OFFICIAL_FILES
 from support.running import DISTILGPT2, FLAN_T5, SMOLLM2
 from support.servers import free_port
 
@@ -75,7 +74,6 @@ def no_official_hosts(monkeypatch):
         for split, file in corpus.files.items():
             moved = dataclasses.replace(file, url=f"{closed}/{file.download_name}")
             monkeypatch.setitem(corpus.files, split, moved)
-            monkeypatch.setitem(OFFICIAL_FILES, (corpus.name, split), moved)
 
 
 @pytest.fixture(scope="session")

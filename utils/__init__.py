@@ -14,14 +14,14 @@ if TYPE_CHECKING:
     from .analysis.questions import questions
     from .analysis.table.compute import table
     from .harness.builtin import BuiltinTask
-    from .harness.docs import (
+    from .harness.family import Family
+    from .harness.splits import (
         load_captioned_papers,
         load_dialogues,
         load_helm_dialogues,
         load_papers,
         over_dataset,
     )
-    from .harness.loading import Family
     from .harness.task import SeekqaTask
     from .harness.training import evaluate
     from .metrics.answer import first_line, line_has_ended
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from .protocols import quac_helm as helm
     from .protocols.scoring import scorer
 
-__version__ = "0.5.0"
+__version__ = "0.6.0"
 
 __all__ = [
     "BuiltinTask", "Family", "SeekqaError", "SeekqaTask", "diff", "evaluate", "export",
@@ -49,9 +49,9 @@ _NAMES_BY_MODULE = {
     ".analysis.questions": "questions",
     ".analysis.table.compute": "table",
     ".harness.builtin": "BuiltinTask",
-    ".harness.docs": "load_captioned_papers load_dialogues load_helm_dialogues load_papers "
+    ".harness.splits": "load_captioned_papers load_dialogues load_helm_dialogues load_papers "
     "over_dataset",
-    ".harness.loading": "Family",
+    ".harness.family": "Family",
     ".harness.task": "SeekqaTask",
     ".harness.training": "evaluate",
     ".metrics.answer": "first_line line_has_ended",

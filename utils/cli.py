@@ -15,16 +15,10 @@ from typing import Any
 
 from . import tasks_path
 from .data.files import full_path
-from .data.official import OFFICIAL_FILES, download
+from .data.official import download, fetchable_files
 from .messages import SeekqaError, error_line, printable
 from .records.setup import NAMES_BY_KEY, SETTINGS, UNKNOWN_OUTSIDE
 
-_FETCHABLE = {
-    "qasper": ("qasper", "validation"),
-    "qasper-test": ("qasper", "test"),
-    "quac": ("quac", "validation"),
-    "quac-train": ("quac", "train"),
-}
 _SETTING_FLAGS = {key: SETTINGS[name].help for key, name in NAMES_BY_KEY.items()} | {
     "tokenizer": "the model's tokenizer, which counts the budget"
 }
@@ -45,7 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             _import_transformers_without_torch()
     try:
         if words[:1] == ["run"]:  # every flag after it is lm-eval's
-            from .harness.loading import run
+            from .harness.command import run
 
             run(words[1:])
         else:
@@ -77,7 +71,8 @@ def _import_transformers_without_torch() -> None:
 
 
 def _fetch(arguments: argparse.Namespace) -> str:
-    files = (OFFICIAL_FILES[_FETCHABLE[name]] for name in arguments.only)
+    fetchable = fetchable_files()
+    files = [fetchable[name] for name in arguments.only]
     return "\n".join(f"{file.download_name}: {download(file)}" for file in files)
 
 
@@ -193,7 +188,8 @@ def _parser() -> argparse.ArgumentParser:
     add("path", lambda _: str(tasks_path()), "print the folder for lm-eval's --include_path")
 
     fetch = add("fetch", _fetch, "download and verify the official data")
-    fetch.add_argument("--only", nargs="+", choices=_FETCHABLE, default=list(_FETCHABLE))
+    fetch_names = list(fetchable_files())
+    fetch.add_argument("--only", nargs="+", choices=fetch_names, default=fetch_names)
 
     commands.add_parser("run", help="lm-eval's command line, with the tasks and hf-fast preset")
 
@@ -271,7 +267,7 @@ def _add_task(parser: argparse.ArgumentParser) -> None:
 def _pairs(flag: str, text: str | None) -> dict[str, Any]:
     if not text:
         return {}
-    from .adapter.internals import parsed_pairs
+    from .adapter.command_line import parsed_pairs
 
     try:
         return parsed_pairs(text)

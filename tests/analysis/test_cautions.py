@@ -43,7 +43,8 @@ def test_a_fault_marks_its_own_cell_alone(tmp_path, words, log_samples):
     run(tmp_path, "clean")
     run(tmp_path, "faulty", FAULTS[words], log_samples=log_samples)
     found = cautions(tmp_path)
-    assert found["clean"] == "" and words in found["faulty"] and ";" not in found["faulty"]
+    of_states = found["faulty"].removeprefix("scored despite unfinished reasoning; ")
+    assert found["clean"] == "" and words in of_states and ";" not in of_states
 
 
 def test_trimmed_partial_and_outside_runs(tmp_path):

@@ -401,3 +401,19 @@ def test_the_text_fits_100_columns_and_has_no_heading_over_nothing(tmp_path, rig
             section for section in text.split("\n\n") if section.startswith(("Pair ", "Notes"))
         ]
         assert sections and all("\n- " in section for section in sections)
+
+
+def test_one_wording_on_two_papers_is_two_questions(tmp_path):
+    papers = sample(DEV)
+    for paper in papers.values():
+        for number, question in enumerate(paper["qas"]):
+            question["question"] = f"What is point {number}?"
+    settings = {"data": data_folder(tmp_path / "data", {DEV: papers})}
+    same, distinct = (
+        only(
+            evaluate("qasper_full,qasper_builtin", settings=own),
+            tasks="qasper_full,qasper_freeform",
+        )
+        for own in (settings, {})
+    )
+    assert (same.n_shared, same.n_b) == (distinct.n_shared, distinct.n_b)

@@ -14,7 +14,7 @@ from seekqa import SeekqaError
 from seekqa.cli import main
 from seekqa.data import official
 from seekqa.data.corpora import CORPORA, QUAC
-from seekqa.data.official import OFFICIAL_FILES, download
+from seekqa.data.official import download
 from support.records import SAMPLE_FOLDER, VAL, load, tgz
 from support.running import evaluate, signature
 from support.servers import QuietHandler, serving
@@ -68,7 +68,6 @@ def host(tmp_path, monkeypatch):
                     archive_sha256=file.archive_sha256 and sha256(files[file.download_name]),
                 )
                 monkeypatch.setitem(corpus.files, split, served)
-                monkeypatch.setitem(OFFICIAL_FILES, (corpus.name, split), served)
         yield server
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from seekqa import SeekqaError
 from seekqa.data.fields import numbered
-from seekqa.data.files import write_output
+from seekqa.data.output import write_output
 from seekqa.data.rankings import contexts_in
 from seekqa.data.retrieval_runs import RANKED_IDS, ranked_rows
 from seekqa.data.tables import table_rows

@@ -10,7 +10,8 @@ import lm_eval.tasks.manager
 import pytest
 
 from seekqa import tasks_path
-from seekqa.harness.loading import run, task_manager
+from seekqa.harness.command import run
+from seekqa.harness.loading import task_manager
 from support.models import save_checkpoint
 from support.running import (
     DISTILGPT2,
@@ -80,7 +81,7 @@ def test_task_code_imports_only_what_lm_eval_brings():
                 imported |= {alias.name.partition(".")[0] for alias in node.names}
             elif isinstance(node, ast.ImportFrom) and not node.level:
                 imported.add(node.module.partition(".")[0])
-    on_demand = {"transformers", "torch", "accelerate", "bm25s", "tenacity"}
+    on_demand = {"transformers", "torch", "accelerate", "bm25s"}
     brought = {"lm_eval", "datasets", "pyarrow", "tqdm", "seekqa", "jinja2", "yaml"}
     brought |= {"aiohttp", "fsspec", "requests", "scipy"}  # through datasets and scikit-learn
     brought |= {"certifi", "huggingface_hub", "numpy", "urllib3"}

@@ -7,7 +7,9 @@ from lm_eval.api.instance import Instance
 from lm_eval.models.huggingface import HFLM
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
+from seekqa.adapter.instances import to_instance
 from seekqa.fast.model import FastHFLM
+from seekqa.records.request import Request
 from support.models import T5, tiny
 from support.running import DISTILGPT2
 
@@ -77,9 +79,7 @@ def generate(backend, is_settled=None):
     """The replies, and the most rows in a batch."""
     options = {"until": [], "max_gen_toks": 12}
     options |= {} if backend.backend == "causal" else {"max_length": 13}  # as the tasks send it
-    requests = [Instance("generate_until", {}, (prompt, options), 0) for prompt in PROMPTS]
-    for request in requests:
-        request.is_settled = is_settled
+    requests = [to_instance(Request(prompt, options, is_settled=is_settled)) for prompt in PROMPTS]
     rows, stock = [], backend.tok_batch_encode
     backend.tok_batch_encode = lambda texts, **options: (
         rows.append(len(texts)) or stock(texts, **options)

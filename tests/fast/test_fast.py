@@ -9,6 +9,7 @@ from lm_eval.models.huggingface import HFLM
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from seekqa import line_has_ended
+from seekqa.adapter.instances import request_behind, to_instance
 from seekqa.fast import decoder, reading
 from seekqa.fast.costs import ACCELERATOR, CPU
 from seekqa.fast.drafts import as_characters, draft
@@ -16,8 +17,18 @@ from seekqa.fast.lanes import Row, fill_lanes, stacks_of
 from seekqa.fast.memory import BatchLimit
 from seekqa.fast.model import FastHFLM
 from seekqa.fast.stack import Stack
+from seekqa.records.request import Request
 from support.models import tiny
-from support.running import DISTILGPT2, LAX, TASKS, evaluate, load_task, scores, write_variant
+from support.running import (
+    DISTILGPT2,
+    LAX,
+    TASKS,
+    Scripted,
+    evaluate,
+    load_task,
+    scores,
+    write_variant,
+)
 
 STORY = "The red fox ran to the old mill and the red fox ran home. "
 PROMPTS = [STORY + "Then", STORY * 2 + "The red fox", "Other", STORY + "Then", STORY + "Then it"]
@@ -37,10 +48,9 @@ def gpt2():
 
 def requests_for(prompts, is_settled=None, **options):
     options = {"until": [], "max_gen_toks": 12} | options
-    requests = [Instance("generate_until", {}, (prompt, options), 0) for prompt in prompts]
-    for request in requests if is_settled else []:
-        request.is_settled = is_settled
-    return requests
+    if is_settled is None:  # as any other task's
+        return [Instance("generate_until", {}, (prompt, options), 0) for prompt in prompts]
+    return [to_instance(Request(prompt, options, is_settled=is_settled)) for prompt in prompts]
 
 
 def counting(backend, work):
@@ -239,9 +249,9 @@ def test_a_variant_stops_early_only_if_its_scorer_allows(tmp_path, change, stops
         "@seekqa.scorer(is_settled=seekqa.line_has_ended)\n"
         "def declared(doc, replies): return {'m': 0}"
     )
-    task = load_task("mine", **write_variant(tmp_path, "quac", change))
-    task.build_all_requests(limit=1)
-    assert bool(task.instances[0].is_settled) == stops_early
+    model = Scripted()
+    evaluate("mine", model, write_variant(tmp_path, "quac", change), limit=1)
+    assert bool(request_behind(model.requests[0]).is_settled) == stops_early
 
 
 @pytest.mark.parametrize("options", [{"do_sample": True, "temperature": 1.0}, {"num_beams": 2}])

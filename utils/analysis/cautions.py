@@ -25,7 +25,9 @@ EARLIER_RULE = Caution(
 
 def cautions_of(runs: Sequence[tuple[SavedRun, Sequence[Finding]]]) -> list[Caution]:
     """For one run or several draws of it, each with its findings. A share is their mean."""
-    first, found = runs[0][0], []
+    first = runs[0][0]
+    fault_marks = dict.fromkeys(run.setup.fault_mark for run, _ in runs)
+    found = [Caution("fault", mark) for mark in fault_marks if mark]
     for kind, state in STATES.items():
         own = [finding for _, findings in runs for finding in findings if finding.kind == kind]
         if any(finding.marks_the_score for finding in own):

@@ -1,74 +1,92 @@
 """Keep each reply as it arrives, under a key that names the weights that made it.
 
-The replies go into the database of `--use_cache`, or else into a file of the unfinished run.
+The replies go into the database of `--use_cache`, or else into a journal of the unfinished run.
 """
 
-import json
-import os
-from contextlib import suppress
-from pathlib import Path
-from tempfile import TemporaryFile
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, NamedTuple, Protocol
 
-from ..messages import SeekqaError
-from ..records.hashing import digest
+from ..records.hashing import short_hash
 from ..records.reply import Reply
+from ..records.request import Likelihood, Request, Result
+
+# A result as plain JSON values, so that the database opens without seekqa.
+Entry = dict[str, Any]
 
 
-class Journal:
-    """Entries that outlive a kill. Each change is one line, so at worst the last is torn."""
+class Entries(Protocol):
+    """A mapping that outlasts the process."""
 
-    def __init__(self, run: str, rank: int) -> None:
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        self._run, self._path = run, cache / "seekqa" / "unfinished" / f"{run}-{rank}.jsonl"
-        self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        TemporaryFile(dir=self._path.parent).close()  # fails now, if it cannot be written
-        earlier: dict[str, Any] = {}
-        for line in self._path.read_bytes().splitlines() if self._path.exists() else []:
-            with suppress(ValueError):
-                earlier.update(json.loads(line))
-        self.get = earlier.get
+    def get(self, key: str, /) -> Entry | None: ...
 
-    def __setitem__(self, key: str, value: Any) -> None:
-        try:
-            with self._path.open("ab") as file:
-                file.write(f"\n{json.dumps({key: value})}".encode())
-        except OSError as error:
-            raise SeekqaError(
-                f"Cannot keep replies in {self._path.parent} ({error.strerror}). Make room, and "
-                "repeat the command to go on."
-            ) from None
+    def __setitem__(self, key: str, entry: Entry, /) -> None: ...
 
-    def delete(self) -> None:
-        """The files of all ranks."""
-        for path in self._path.parent.glob(f"{self._run}-*"):
-            path.unlink(missing_ok=True)
+
+class Kept(NamedTuple):
+    """A result from an earlier run."""
+
+    result: Result
+    faults: list[str]  # the names of those that may have spoiled it
 
 
 class Store:
-    def __init__(self, entries: Any, identity: object) -> None:
-        """`entries` is a lasting mapping, or None. `identity` is what is known of the model."""
-        self._entries, self._model = entries, digest(identity, 16)
-        self.fresh: dict[str, Any] = {}  # what this run has received, failures too
+    """The results of one model: those of this run, and those that earlier runs have kept."""
 
-    def key(self, arguments: Any, repeat: int) -> str:
+    def __init__(self, entries: Entries | None, model: object) -> None:
+        """Without `entries`, nothing outlasts the run.
+
+        `model` is all that is known of the model.
+        """
+        self._entries = entries
+        self._model_hash = short_hash(model, 16)
+        self._fresh: dict[str, Result] = {}  # what this run has received, failures too
+        self._faults: list[str] = []  # those that this run has found
+
+    def key(self, request: Request, repeat: int) -> str:
         """lm-eval's own keys name no model, and its entries hold only text."""
-        return f"seekqa:{self._model}:{digest([arguments, repeat], 32)}"
+        return f"seekqa:{self._model_hash}:{short_hash([request.arguments, repeat], 32)}"
 
-    def kept(self, key: str) -> Any:
-        """An earlier run's `Reply` or log-likelihood, or None."""
-        found = None if self._entries is None else self._entries.get(key)
-        if isinstance(found, dict):
-            return Reply.restored(found, found["text"])
-        return found and tuple(found)
+    def fresh(self, key: str) -> Result | None:
+        """The result that this run has received for the key, as in its trial."""
+        return self._fresh.get(key)
 
-    def put(self, key: str, result: Any) -> None:
-        is_new, is_reply = self.fresh.get(key) != result, isinstance(result, Reply)
-        self.fresh[key] = result
-        if self._entries is not None and is_new and not (is_reply and result.error):
-            # As a dict, so that the database opens without seekqa.
-            self._entries[key] = {"text": result.text} | result.to_save() if is_reply else result
+    def kept(self, key: str) -> Kept | None:
+        """The result that an earlier run has received for the key."""
+        entry = self._entry(key)
+        if entry is None:
+            return None
+        faults = entry.get("faults", [])
+        if "likelihood" in entry:
+            return Kept(Likelihood(*entry["likelihood"]), faults)
+        return Kept(Reply.restored(entry, entry["text"]), faults)
 
-    def forget(self, key: str) -> None:
+    def put(self, key: str, result: Result) -> None:
+        """Note a result. A failed request is not kept, so that the next run asks it again."""
+        is_new = self._fresh.get(key) != result
+        self._fresh[key] = result
+        if not is_new:
+            return
+        if isinstance(result, Likelihood):
+            self._write(key, {"likelihood": list(result)})
+        elif not result.error:
+            self._write(key, {"text": result.text} | result.to_save())
+
+    def spoil(self, keys: Iterable[str], fault: str) -> None:
+        """Note that a fault may have spoiled these results, and all that are still to come.
+
+        They stay, since a user who chooses to go on regardless should not pay for them again.
+        """
+        if fault not in self._faults:
+            self._faults.append(fault)
+        for key in keys:
+            entry = self._entry(key)
+            if entry is not None:
+                self._write(key, entry)
+
+    def _entry(self, key: str) -> Entry | None:
+        return None if self._entries is None else self._entries.get(key)
+
+    def _write(self, key: str, entry: Entry) -> None:
         if self._entries is not None:
-            self._entries[key] = None
+            faults = {*entry.get("faults", []), *self._faults}
+            self._entries[key] = entry | {"faults": sorted(faults)}

@@ -16,5 +16,6 @@ A user's file of replies, contexts or rewritten questions becomes rows:
     rankings         each question's context, from any of these
 
 Both rest on `files` and `archives`, which turn bytes into JSON values, and on `fields`, which
-reads those values with errors that name the file, the record and the field.
+reads those values with errors that name the file, the record and the field. `output` writes what
+a command makes.
 """

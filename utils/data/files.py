@@ -1,14 +1,13 @@
-"""Read and write users' files. The content decides how one is read, never its name."""
+"""Read users' files. The content decides how one is read, never its name."""
 
 import hashlib
 import io
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from uuid import uuid4
 
 from ..messages import SeekqaError
 from .archives import open_content, packing_of
@@ -208,37 +207,3 @@ def json_values(text: str, name: str) -> list[Json]:
     if not values:
         raise DamagedFileError(f"{name}: the file is empty")
     return values
-
-
-def write_output(path: Path, chunks: Iterable[bytes]) -> None:
-    """Write a command's output to a file, a device or a pipe.
-
-    An existing JSON or JSON Lines file is never replaced, since it may be a run or the data.
-    """
-    if path.is_file() and path.suffix.lower() in (".json", ".jsonl"):
-        raise SeekqaError(f"This would overwrite {path}. Give the output a name of its own.")
-    is_device_or_pipe = path.exists() and not path.is_file()
-    try:
-        if is_device_or_pipe:
-            _write(path, chunks)
-        else:
-            _write_atomically(path.resolve(), chunks)
-    except OSError as error:
-        raise SeekqaError(f"Cannot write {path} ({error.strerror}). Give another file.") from None
-
-
-def _write_atomically(path: Path, chunks: Iterable[bytes]) -> None:
-    """Write under another name and then rename, so that a full disk leaves the old file whole."""
-    temporary = path.with_name(f".{uuid4().hex}.part")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        _write(temporary, chunks)
-        temporary.replace(path)
-    finally:
-        if temporary.exists():
-            temporary.unlink()
-
-
-def _write(path: Path, chunks: Iterable[bytes]) -> None:
-    with path.open("wb") as file:
-        file.writelines(chunks)

@@ -6,12 +6,6 @@ from pathlib import Path
 from ..messages import SeekqaError
 from .corpora import CORPORA, OfficialFile
 
-OFFICIAL_FILES = {
-    (corpus.name, split): file
-    for corpus in CORPORA.values()
-    for split, file in corpus.files.items()
-}
-
 SILENCE_SECONDS = 60  # a download fails once the server has sent nothing for this long
 _REMEDY = (
     "Run `seekqa fetch` where the network is open, or give a copy with --metadata data=PATH "

@@ -12,6 +12,7 @@ from lm_eval.api.instance import Instance
 from lm_eval.models.huggingface import HFLM
 from transformers import GenerationConfig, LogitsProcessorList
 
+from ..adapter.models import report_reply
 from .attention import attending_in_lanes
 from .decoder import Decoder
 from .internals import prepared_generation
@@ -110,10 +111,5 @@ class LaneGeneration:
         index = self._unanswered.pop(row)
         request = self._requests[index]
         text = self._reader.reply_text(request, row.reply)
-        cache_hook = self._lm.cache_hook
-        # seekqa's tasks give the hook this method, to learn a reply's tokens and why it ended.
-        show_outputs = getattr(cache_hook, "show_outputs", None)
-        if show_outputs:
-            show_outputs([(len(row.prompt), row.reply)])
-        cache_hook.add_partial("generate_until", request.args, text)
+        report_reply(self._lm, request.args, text, output=(len(row.prompt), row.reply))
         self._deliver(index, text)

@@ -12,6 +12,7 @@ from lm_eval.models import utils as lm_utils
 from lm_eval.models.huggingface import HFLM
 from transformers import GenerationConfig
 
+from ..adapter.instances import request_behind
 from ..messages import SeekqaError
 from .endings import EndRule
 
@@ -30,12 +31,11 @@ class Hints(NamedTuple):
     goes_on: bool  # whether a later turn of the conversation will extend this prompt
 
 
-def hints_of(request: Instance) -> Hints:
-    return Hints(
-        is_settled=getattr(request, "is_settled", None),
-        conversation=getattr(request, "conversation", None),
-        goes_on=getattr(request, "goes_on", False),
-    )
+def hints_of(instance: Instance) -> Hints:
+    request = request_behind(instance)
+    if request is None:
+        return Hints(is_settled=None, conversation=None, goes_on=False)
+    return Hints(request.is_settled, request.conversation, request.goes_on)
 
 
 def options_key(request: Instance) -> str:

@@ -1,27 +1,30 @@
 """Run lm-eval's own `qasper` task definitions on the pack's data."""
 
 from collections import defaultdict
+from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from datasets import Dataset
 
+from ..backends.base import Backend
 from ..data.qasper import Paper
 from ..messages import SeekqaError
 from ..metrics.statistics import mean
 from ..protocols.qasper import annotator_answers
 from ..protocols.scoring import Doc, Scores
 from ..records.description import STOCK_TASKS, of_stock_task
+from ..records.options import RunOptions
 from ..records.setting import UNKNOWN
-from ..run.asking import Exchange
-from ..run.trial import Trial
-from .definition import Config
-from .docs import to_dataset
+from ..run.plan import Plan
+from ..run.reasoning import ReasoningEnd
+from .scoring import Aggregations
 from .signed_task import SignedTask
+from .splits import Row, to_dataset
+from .yaml_files import Config
 
 
 class BuiltinTask(SignedTask):
-    """Prompts and scores stay lm-eval's, so nothing is fitted to a window here."""
+    """`qasper_bool` or `qasper_freeform`. Prompts and scores stay lm-eval's, so none is fitted."""
 
     def __init__(self, config: Config) -> None:
         if config["task"] not in STOCK_TASKS:
@@ -38,11 +41,14 @@ class BuiltinTask(SignedTask):
         self.scoring = self.description.scoring
 
     def make_docs(self, split: str) -> Dataset:
+        """lm-eval's docs, each of which has one annotator's answer, with all annotators' added.
+
+        `seekqa diff` needs them all for Answer-F1.
+        """
         papers = self.dataset[split].to_list()
-        rows = [self._hub_row(paper, split) for paper in papers]
-        docs = self.config.process_docs(to_dataset(rows))
-        # For `seekqa diff`: a built-in doc keeps one annotator's answer, and Answer-F1 needs all.
-        answers: dict[tuple[str, str], list[str]] = defaultdict(list)
+        hub_rows = [self._hub_row(paper, split) for paper in papers]
+        docs = self.config.process_docs(to_dataset(hub_rows))
+        answers: dict[tuple[str, str], list[str]] = defaultdict(list)  # by title and question
         for paper in papers:
             for question in paper["questions"]:
                 answers[paper["title"], question["question"]] += annotator_answers(question)
@@ -50,7 +56,8 @@ class BuiltinTask(SignedTask):
             [doc | {"annotator_answers": answers[doc["title"], doc["question"]]} for doc in docs]
         )
 
-    def _hub_row(self, paper: Paper, split: str) -> dict[str, Any]:
+    def _hub_row(self, paper: Paper, split: str) -> Row:
+        """The paper in the layout of the Hub's data set, which lm-eval's `process_docs` reads."""
         questions = paper["questions"]
         for question in questions:
             if len(annotator_answers(question)) < len(question["annotations"]):
@@ -68,32 +75,48 @@ class BuiltinTask(SignedTask):
             },
         }
 
-    def prepare(self, exchange: Exchange, trial: Trial) -> dict[str, Any]:
+    def plan(self, backend: Backend, options: RunOptions, reasoning: ReasoningEnd) -> Plan:
         shots = self.config.num_fewshot or 0
         if shots:
-            train = self.make_docs("train").to_list()
-            if shots >= len(train):  # lm-eval's sampler draws one spare
-                raise SeekqaError(
-                    f"{self.task_name}: {shots} shots need {shots + 1} train docs, but "
-                    f"{self.dataset.files['train'].path} has {len(train)}. Lower --num_fewshot."
-                )
-            self.sampler.replace_df(train)
-        unfitted = {"stop_seed": None, "window": None, "trim": "none", "backend_cuts": UNKNOWN}
-        return unfitted | {"shots": shots, "shot_seed": self.shot_seed if shots else None}
+            self._give_sampler_its_docs(shots)
+        requests = self.stock_requests(options.prompting, self.description.cluster)
+        for request in requests:
+            request.generation = options.generation
+        setup = replace(
+            self.setup_with_shots(options, shots),
+            shot_seed=self.shot_seed if shots else None,
+            stop_seed=None,
+            window=None,
+            trim="none",
+            backend_cuts=UNKNOWN,
+        )
+        return Plan(setup, requests)
 
-    def process_results(self, doc: Doc, results: list[Any]) -> Scores:
+    def _give_sampler_its_docs(self, shots: int) -> None:
+        train = self.make_docs("train").to_list()
+        needed = shots + 1  # lm-eval's sampler draws one spare.
+        if len(train) < needed:
+            raise SeekqaError(
+                f"{self.task_name}: {shots} shots need {needed} train docs, but "
+                f"{self.dataset.files['train'].path} has {len(train)}. Lower --num_fewshot."
+            )
+        self.sampler.replace_df(train)
+
+    def process_results(self, doc: Doc, results: list[object]) -> Scores:
         scores: Scores = super().process_results(doc, results)
         if self.description.choices:
             return scores
-        return scores | {"empty": float(not results[0].strip())}
+        return scores | {"empty": float(not str(results[0]).strip())}
 
     def higher_is_better(self) -> dict[str, bool]:
-        own = {} if self.description.choices else {"empty": False}
-        return dict(super().higher_is_better()) | own
+        directions = dict(super().higher_is_better())
+        if not self.description.choices:
+            directions["empty"] = False
+        return directions
 
-    def aggregation(self) -> dict[str, Any]:
-        # lm-eval bootstraps `f1` for minutes if it recognises the function. Wrapped, it does not.
-        return {"empty": mean} | {
-            name: partial(function) if name == "f1" else function
-            for name, function in super().aggregation().items()
-        }
+    def aggregation(self) -> Aggregations:
+        aggregations: Aggregations = {"empty": mean} | super().aggregation()
+        if "f1" in aggregations:
+            # lm-eval bootstraps `f1` for minutes if it knows the function. Wrapped, it does not.
+            aggregations["f1"] = partial(aggregations["f1"])
+        return aggregations

@@ -1,263 +1,262 @@
 """The class behind the pack's YAMLs. It adds fitted prompts, own history and clustered errors."""
 
-from functools import cached_property, partial
+from dataclasses import replace
+from functools import cache, cached_property, partial
 from typing import Any
 
 from datasets import Dataset
-from lm_eval.api.instance import Instance
-from lm_eval.api.samplers import FirstNSampler
+from jinja2 import TemplateError
+from lm_eval.utils import env as jinja_environment
+from tqdm import tqdm
 
-from ..adapter.internals import Evaluation, apply_filters_to
-from ..backends import find_backend
-from ..backends.base import Backend, Generation
-from ..backends.tokens import Prompt
+from ..backends.base import Backend
+from ..backends.model_args import FoundTokenizer, ModelArgs
 from ..messages import SeekqaError
-from ..metrics.answer import opened_by, reasoning_end
 from ..metrics.statistics import mean
 from ..protocols.scoring import Doc, Scores, scoring_of
+from ..records.findings import Finding
+from ..records.generation import LENGTH_ALIASES, Generation, with_one_reply_length
+from ..records.options import RunOptions
+from ..records.outcome import Metadata
+from ..records.prompt import ChatTemplate, Prompt, Prompting
 from ..records.question import Question
+from ..records.reply import Reply
+from ..records.request import Request, first_text
 from ..records.setup import PAPER, Setup
-from ..records.states import CUT_OFF
-from ..run import prompts
-from ..run.asking import (
-    LENGTH_ALIASES,
-    Conversation,
-    Exchange,
-    conversations,
-    with_one_reply_length,
-)
-from ..run.fitting import ContextCounter
-from ..run.prompts import NO_LIMIT, Limit, Prompter
-from ..run.trial import Trial
+from ..records.tokenizer import Tokenizer
+from ..run.budget import ContextCounter
+from ..run.fitted_plan import FittedPlan, RequestMaker
+from ..run.own_history import OwnHistoryPlan
+from ..run.plan import Plan
+from ..run.prompts import Limit, Prompter, find_limit, keeps_system_text
+from ..run.reasoning import ReasoningEnd
+from ..run.shown import ShownMeter
 from . import scoring
-from .definition import Config, checked, describe, protocol_text
-from .docs import Contexts, choose_contexts, problems_of_docs, to_dataset
-from .signed_task import Plan, SignedTask, first_text
+from .contexts import Contexts, choose_contexts
+from .describing import describe, protocol_text
+from .docs import problems_of_docs
+from .shots import draw_shots
+from .signed_task import SignedTask
+from .splits import to_dataset
+from .yaml_checks import checked, refuse_first
+from .yaml_files import Config
 
-_PROMPT_OPTIONS = (
-    "system_instruction", "apply_chat_template", "fewshot_as_multiturn", "chat_template",
-)  # fmt: skip
+# lm-eval compiles a template anew for each doc, and fitting renders each doc several times.
+_compiled = cache(jinja_environment.from_string)
 
 
 class SeekqaTask(SignedTask):
-    is_in_family = False  # whether it was asked for by its family's name
+    """Any of the pack's own tasks, or a user's variant or protocol."""
 
     def __init__(self, config: Config) -> None:
         config = scoring.with_metric_defaults(checked(config))
         self.scoring = scoring_of(config["process_results"])
-        self._scores = scoring.listed_scores(config)
-        self.contexts: Contexts | None = None  # once the docs are made, if it takes `context`
-        self._prompter: Prompter | None = None  # during a run
-        self._exchange: Exchange | None = None
-        self._shown: dict[str, Scores] = {}  # by id, the metrics of what a run showed and received
-        self._rows: dict[str | None, Scores] = {}  # by id, those that lm-eval has yet to fetch
+        self._listed_scores = scoring.listed_scores(config)
+        self.contexts: Contexts | None = None  # set with the docs, if the task takes `context`
+        # After a run, lm-eval asks for each question's values. These two are by the question's id.
+        self._measured: dict[str, Scores] = {}  # what the run has measured, such as `trimmed`
+        self._unfetched: dict[str, Scores] = {}  # all values under the first filter
         super().__init__(config)
+
         self.config.generation_kwargs = with_one_reply_length(self.config.generation_kwargs)
         self.protocol_generation = dict(self.config.generation_kwargs)
-        self.description = describe(self.yaml, self.setup, self.dataset.corpus.name, self._scores)
-        if protocol := protocol_text(self.yaml, self.description.parent):
+        corpus = self.dataset.corpus.name
+        self.description = describe(self.yaml, self.setup.own_history, corpus, self._listed_scores)
+        protocol = protocol_text(self.yaml, self.description.parent)
+        if protocol:
             self.config.metadata["protocol"] = protocol
-        scoring.rehearse(self.yaml, self.eval_docs, self._rehearsed_rows, self.aggregation())
+        scoring.rehearse(self.yaml, self.eval_docs, self._score_made_up_reply, self.aggregation())
 
     @cached_property
     def eval_docs(self) -> Dataset:
+        """The docs to ask, each with the context that the settings choose for it."""
         self.yaml["cluster"] = self.yaml.get("cluster") or f"{self.dataset.corpus.unit}_id"
-        for problem in problems_of_docs(self.all_docs, self.yaml["cluster"]):
-            raise SeekqaError(f"{self.yaml['task']}: {problem}")
+        refuse_first(self.yaml["task"], problems_of_docs(self.all_docs, self.yaml["cluster"]))
         docs = super().eval_docs
         if not self.yaml.get("takes_context"):
             return docs
-        rows, top = docs.to_list(), self.setup.top_passages
+        rows = docs.to_list()
         papers = self.dataset.records(self.split)
         self.contexts = choose_contexts(self.setup.context or PAPER, rows, papers)
-        if self.setup.context == PAPER and not top:
+        top_passages = self.setup.top_passages
+        if self.setup.context == PAPER and not top_passages:
             return docs
-        return to_dataset([row | {"context": self.contexts.text(row, top)} for row in rows])
+        return to_dataset(
+            [row | {"context": self.contexts.text(row, top_passages)} for row in rows]
+        )
 
-    # Prompts
+    # The plan
 
-    def generation(self, evaluation: Evaluation) -> Generation:
+    def generation(self, gen_kwargs: Generation, length_in_model_args: object) -> Generation:
         """A reply length in --gen_kwargs beats one in --model_args, which beats the task's."""
-        generation = super().generation(evaluation)
-        flagged = evaluation.command.get("gen_kwargs") or {}
-        given = (evaluation.model_args | self.yaml["metadata"]).get("max_gen_toks")
-        if given and not flagged.keys() & {"max_gen_toks", *LENGTH_ALIASES}:
-            generation["max_gen_toks"] = given
+        generation = super().generation(gen_kwargs, length_in_model_args)
+        has_length_in_flag = any(key in gen_kwargs for key in ("max_gen_toks", *LENGTH_ALIASES))
+        if length_in_model_args and not has_length_in_flag:
+            generation["max_gen_toks"] = length_in_model_args
         return with_one_reply_length(generation, self.protocol_generation["max_gen_toks"])
 
-    def prepare(self, exchange: Exchange, trial: Trial) -> dict[str, Any]:
-        backend, options = exchange.backend, exchange.options
-        limit = prompts.find_limit(backend, self.setup, exchange.generation["max_gen_toks"])
-        prompts.check_system_text(self.yaml, options, limit)
-        if self.yaml["metadata"].get("expects_chat_template") and not options["chat_template"]:
-            # A base model has none to apply, and a family's other tasks may be what is wanted.
-            has_one = backend.has_chat_template
-            if has_one or (has_one is None and not self.is_in_family):
-                trial.stop("It is worded for a chat model. Add --apply_chat_template")
-        self._exchange = exchange
-        self._prompter = self.prompter(self.config.num_fewshot, backend, limit)
-        shots, counter = self._prompter.shots, self._prompter.counter
-        # A doc that was drawn with `stop_seed` has it as a field.
-        is_drawn = "stop_seed" in self.features or (shots and shots.depends_on_stop_seed)
-        return {
-            "context": self.contexts and self.contexts.value,
-            "stop_seed": self.setup.stop_seed if is_drawn else None,
-            "shots": shots.count if shots else 0,
-            "shot_seed": self.shot_seed if shots and shots.is_seeded else None,
-            "window": limit.size,
-            "backend_cuts": limit.backend_cuts,
-            "budget_tokenizer": counter.identity if counter and self.setup.budget else None,
-        }
+    def plan(self, backend: Backend, options: RunOptions, reasoning: ReasoningEnd) -> Plan:
+        prompter = self._prompter_for_run(backend, options)
+        # A filter may read any part of a reply, so with one, no reply is settled early.
+        is_settled = None if self.config.filter_list else self.scoring.is_settled
+        maker = RequestMaker(
+            self.task_name,
+            self.description.cluster,
+            prompter,
+            options.generation,
+            self.config.repeats,
+            is_settled=reasoning.unless_reasoning(is_settled) if is_settled else None,
+        )
+        docs = tqdm(options.docs, f"{self.task_name}: prompts", leave=False, delay=1)
+        requests = [maker.request(doc, number) for number, doc in docs]
+        prompter.require_fit([request.doc for request in requests])
 
-    def prompter(self, shots: int, backend: Backend, limit: Limit = NO_LIMIT) -> Prompter:
-        budget, counter = self.setup.budget, None
-        if prompts.counts_context(self.yaml, self.setup) and (budget or backend.lm is not None):
-            tokenizer, reason = backend.tokenizer(may_fetch=bool(budget or limit.fitter))
-            if tokenizer is None and budget:
-                raise SeekqaError(
-                    f"{self.task_name}: budget={budget} counts the model's tokens, but no "
-                    f"tokenizer {reason}. Name one by adding tokenizer=NAME to --metadata."
-                )
-            counter = None if tokenizer is None else ContextCounter(tokenizer)
-        cluster = self.description.cluster
-        pool = prompts.draw_shots(self.config, self.dataset, shots, self.shot_seed, cluster)
-        return Prompter(self.yaml, self.setup, pool, limit, counter)
+        setup = self._setup_with(prompter, options)
+        plan = FittedPlan(setup, requests, prompter, self.meter, backend, reasoning)
+        if self.setup.own_history:
+            return OwnHistoryPlan(plan, self.all_docs.to_list(), maker, self._answer_of)
+        return plan
+
+    def _prompter_for_run(self, backend: Backend, options: RunOptions) -> Prompter:
+        limit = find_limit(backend, self.setup, options.generation["max_gen_toks"])
+        self._require_system_role(options.prompting, limit)
+        counter = None
+        if self.meter.counts_tokens:
+            # To fill in `context_tokens` alone is no reason to look for a tokenizer on the Hub.
+            is_needed = bool(self.setup.budget or limit.fitter)
+            counter = self._counter(backend.tokenizer(may_fetch=is_needed))
+        return self._prompter(self.config.num_fewshot, options.prompting, limit, counter)
+
+    def plain_prompter(self, shots: int, prompting: Prompting | None = None) -> Prompter:
+        """A prompter for use outside a run, where there is no window."""
+        counter = self._counter(self._model_args.tokenizer()) if self.setup.budget else None
+        return self._prompter(shots, prompting or Prompting(), Limit(), counter)
+
+    def _prompter(
+        self, shots: int, prompting: Prompting, limit: Limit, counter: ContextCounter | None
+    ) -> Prompter:
+        pool = draw_shots(
+            self.config, self.dataset, shots, self.shot_seed, self.description.cluster
+        )
+        assemble = partial(self.assemble, prompting=prompting)
+        return Prompter(self.task_name, self.setup, assemble, pool, limit, counter)
+
+    def _counter(self, found: FoundTokenizer) -> ContextCounter | None:
+        if found.tokenizer is not None:
+            return ContextCounter(found.tokenizer)
+        if self.setup.budget:
+            raise SeekqaError(
+                f"{self.task_name}: budget={self.setup.budget} counts the model's tokens, but no "
+                f"tokenizer {found.why_none}. Name one by adding tokenizer=NAME to --metadata."
+            )
+        return None
+
+    def _require_system_role(self, prompting: Prompting, limit: Limit) -> None:
+        template = prompting.chat_template
+        has_system_text = prompting.system_instruction or self.yaml.get("description")
+        if template and has_system_text and not keeps_system_text(template, limit):
+            raise SeekqaError(
+                f"{self.task_name}: the model's chat template refuses or drops a system role. "
+                "Leave out --system_instruction and `description`, and put the text into "
+                "doc_to_text in a variant."
+            )
+
+    def _setup_with(self, prompter: Prompter, options: RunOptions) -> Setup:
+        """The setup of a run whose prompts this prompter makes."""
+        shots = prompter.shots
+        # A doc whose turn was drawn with `stop_seed` has that seed as a field.
+        has_drawn_turns = "stop_seed" in self.features or (shots and shots.depends_on_stop_seed)
+        budget_counter = prompter.counter if self.setup.budget else None
+        return replace(
+            self.setup_with_shots(options, shots.count if shots else 0),
+            context=self.contexts.value if self.contexts else None,
+            stop_seed=self.setup.stop_seed if has_drawn_turns else None,
+            shot_seed=self.shot_seed if shots and shots.is_seeded else None,
+            window=prompter.limit.size,
+            backend_cuts=prompter.limit.backend_cuts,
+            budget_tokenizer=budget_counter.identity if budget_counter else None,
+        )
 
     @cached_property
-    def no_backend(self) -> Backend:
-        """Outside a run, only the settings can name a tokenizer."""
-        return find_backend(Evaluation(), self.yaml["metadata"])
+    def meter(self) -> ShownMeter:
+        counts_tokens = bool(self.yaml.get("takes_context") or self.setup.budget)
+        return ShownMeter(self.yaml.get("visible") or {}, counts_tokens, self.doc_to_text)
 
-    def named_tokenizer(self) -> Any:
-        tokenizer, reason = self.no_backend.tokenizer(may_fetch=True)
-        if tokenizer is None:
-            raise SeekqaError(f"No tokenizer {reason}. Check --tokenizer.")
-        return tokenizer
+    @cached_property
+    def _model_args(self) -> ModelArgs:
+        """Outside a run, only the settings can say anything of a model."""
+        return ModelArgs(self.yaml["metadata"])
 
-    def doc_to_text(self, doc: Doc, doc_to_text: Any = None) -> Any:
+    def named_tokenizer(self) -> Tokenizer:
+        """The tokenizer that the settings name."""
+        found = self._model_args.tokenizer()
+        if found.tokenizer is None:
+            raise SeekqaError(f"No tokenizer {found.why_none}. Check --tokenizer.")
+        return found.tokenizer
+
+    # lm-eval's ways to a prompt
+
+    def doc_to_text(self, doc: Doc, doc_to_text: object = None) -> Any:
         template = doc_to_text or self.config.doc_to_text
-        if isinstance(template, str) and template not in self.features:
-            return prompts.rendered(template, doc, self.task_name)
-        return super().doc_to_text(doc, doc_to_text)
+        is_jinja = isinstance(template, str) and template not in self.features
+        if not is_jinja:  # It is a function, or the name of a field.
+            return super().doc_to_text(doc, doc_to_text)
+        try:
+            return str(_compiled(template).render(doc))
+        except TemplateError as error:
+            raise SeekqaError(
+                f"{self.task_name}: `doc_to_text` failed ({error}). A doc has: {', '.join(doc)}."
+            ) from None
 
     def fewshot_context(
-        self, doc: Doc, num_fewshot: int, prompter: Prompter | None = None, **options: Any
+        self,
+        doc: Doc,
+        num_fewshot: int,
+        system_instruction: str | None = None,
+        apply_chat_template: bool = False,
+        fewshot_as_multiturn: bool = False,
+        chat_template: ChatTemplate | None = None,
+        gen_prefix: str | None = None,
     ) -> Prompt:
-        prompter = prompter or self._prompter or self.prompter(num_fewshot, self.no_backend)
-        options.setdefault("gen_prefix", self.doc_to_prefix(doc))
-        return prompter.prompt(doc, partial(self._assemble, options))
+        """A doc's prompt, for a caller outside a run. The YAML's `gen_prefix` always applies."""
+        template = chat_template if apply_chat_template else None
+        prompting = Prompting(template, system_instruction, fewshot_as_multiturn)
+        return self.plain_prompter(num_fewshot, prompting).prompt(doc)
 
-    def _assemble(self, options: dict[str, Any], doc: Doc, shots: list[Doc]) -> Prompt:
-        self.sampler = FirstNSampler(shots)
-        return super().fewshot_context(doc, len(shots), **options)
+    # The scores
 
-    # Requests
+    def score(self, request: Request, measured: Scores) -> Question:
+        question = super().score(request, measured)
+        self._measured[request.doc["id"]] = measured
+        self._unfetched[request.doc["id"]] = question.values
+        return question
 
-    def construct_requests(self, doc: Doc, ctx: Any, **options: Any) -> Instance:
-        doc = self._prompter.as_asked(doc) if self._prompter else doc
-        request = super().construct_requests(doc, ctx, **options)
-        # Lets `hf-fast` stop a reply early, unless a filter may read any part of it.
-        may_stop = self.scoring.is_settled and not (self.config.filter_list or opened_by(ctx))
-        request.is_settled = self._is_settled if may_stop else None
-        return request
+    def process_results(self, doc: Doc, results: list[object]) -> Scores:
+        """lm-eval calls this for each filter in turn. The run has scored the first already."""
+        if doc["id"] in self._unfetched:
+            return self._unfetched.pop(doc["id"])
+        return self.values_of(doc, results[0], self._measured.get(doc["id"], {}))
 
-    def _is_settled(self, reply: str) -> bool:
-        assert self.scoring.is_settled and self._exchange
-        may_reason = self._exchange.marker or reasoning_end(reply)
-        return not may_reason and self.scoring.is_settled(reply)
+    def values_of(self, doc: Doc, filtered: object, measured: Scores) -> Scores:
+        if not self._has_scorer:
+            return {"bypass": None} | self.row(doc, filtered, {}, measured)
+        scores = self.config.process_results(doc, [filtered])
+        return self.row(doc, filtered, scores, measured)
 
-    def plan(self, exchange: Exchange, requests: list[Instance]) -> Plan:
-        prompter = self._prompter
-        assert prompter
-        prompter.require_fit([request.doc for request in requests])
-        if not self.setup.own_history:
-            return super().plan(exchange, requests)
-        if exchange.backend.lm is None:
-            raise SeekqaError(
-                f"{self.task_name}: own_history asks the model for each later turn, and the model "
-                "was not found. Run the task through lm-eval's evaluate or simple_evaluate."
-            )
-        options = {key: exchange.options.get(key) for key in _PROMPT_OPTIONS}
-        chosen = {request.doc["id"]: request for request in requests}
-
-        def next_turn(conversation: Conversation, **fields: Any) -> Instance:
-            assert prompter
-            doc = conversation.turns.pop(0) | fields
-            prompt = self.fewshot_context(doc, self.config.num_fewshot, **options)
-            prompter.require_fit([doc])
-            number = chosen[doc["id"]].doc_id if doc["id"] in chosen else -1
-            metadata = self.task_name, number, self.config.repeats
-            request = self.construct_requests(doc, prompt, metadata=metadata)
-            request.conversation, request.goes_on = conversation, bool(conversation.turns)
-            exchange.adapt(request, doc["dialogue_id"])
-            if doc["id"] in chosen:
-                chosen[doc["id"]] = request
-            return request
-
-        def follow_up(request: Instance) -> list[Instance]:
-            if not request.goes_on:
-                return []
-            doc, reply = request.doc, first_text(self.filtered(request.doc, request.resps)[0])
-            question = doc.get("original_question") or doc["question"]
-            pair = {"question": question, "answer": self.scoring.answer(reply)}
-            failed = doc.get("failed_turns", 0) + bool(request.results[0].error)
-            fields = {"failed_turns": failed} if failed else {}
-            return [next_turn(request.conversation, history=[*doc["history"], pair], **fields)]
-
-        needed = conversations(self.all_docs.to_list(), chosen)
-        size = sum(len(conversation.turns) for conversation in needed)
-        return Plan([*map(next_turn, needed)], chosen, size, follow_up)
-
-    # Scores
-
-    def score(self, exchange: Exchange, requests: list[Instance]) -> list[Question]:
-        assert self._prompter
-        prompter, backend, self._rows = self._prompter, exchange.backend, {}
-        self._prompter = self._exchange = None  # they would keep the model in memory
-        shown = [prompter.metrics(request.doc, self.doc_to_text) for request in requests]
-        replies, token = [request.results[0] for request in requests], backend.think_end_token
-        # Neither a server nor a backend says which part of a prompt it cut.
-        is_unseen = any(reply.is_prompt_cut for reply in replies) or any(
-            prompter.fits[request.doc["id"]].excess for request in requests
-        )
-        has_reasoned = any(reply.reasoning is not None for reply in replies)
-        has_reasoned = has_reasoned or bool(opened_by(requests[0].args[0]))
-        knows_reasonings_end = has_reasoned if token is None else not backend.hides_reasoning
-        for request, reply, own in zip(requests, replies, shown, strict=True):
-            if is_unseen:
-                is_cut = reply.is_prompt_cut or bool(own["trimmed"])
-                own = dict.fromkeys(own) | {"trimmed": float(is_cut)}
-            if knows_reasonings_end:
-                own[CUT_OFF] = float(exchange.is_cut_off(reply, request.args[0]))
-            self._shown[request.doc["id"]] = own
-        questions = super().score(exchange, requests)
-        self._rows = {question.id: question.values for question in questions}
-        return questions
-
-    def process_results(self, doc: Doc, results: list[Any]) -> Scores:
-        if doc["id"] in self._rows:  # under the first filter, which `score` has applied already
-            return self._rows.pop(doc["id"])
-        scorer = self.config.process_results  # --predict_only replaces it with a string
-        scores = scorer(doc, results) if callable(scorer) else {}
-        row = self.row(doc, results[0], scores, self._shown.get(doc["id"], {}))
-        return row if callable(scorer) else {"bypass": None} | row
-
-    def row(self, doc: Doc, reply: Any, scores: Scores, shown: Scores) -> Scores:
-        """One question's values, each followed by its input to the standard error."""
-        row = {name: scores[name] for name in self._scores if name in scores} | shown
-        row["empty"] = float(not self.scoring.answer(first_text(reply)))
+    def row(self, doc: Doc, filtered: object, scores: Scores, measured: Scores) -> Scores:
+        """A question's listed scores and measures, followed by the input to each standard error."""
+        values = {name: scores[name] for name in self._listed_scores if name in scores} | measured
+        values["empty"] = float(not self.scoring.answer(first_text(filtered)))
         cluster = doc[self.yaml["cluster"]]
-        return row | {f"{name}_stderr": (cluster, value) for name, value in row.items()}
+        for_errors = {f"{name}_stderr": (cluster, value) for name, value in values.items()}
+        return values | for_errors
 
-    def filtered(self, doc: Doc, replies: list[str]) -> list[Any]:
-        """What each pipeline of `filter_list` makes of a question's replies."""
-        request = Instance("generate_until", doc, (), 0, resps=replies)
-        apply_filters_to(self, [request])
-        return list(request.filtered_resps.values())
-
-    def _rehearsed_rows(self, doc: Doc, reply: str) -> list[Scores]:
-        texts = self.filtered(doc, [reply] * self.config.repeats)
-        return [self.process_results(doc, [text]) for text in texts]
+    def filtered(self, doc: Doc, text: str) -> list[object]:
+        """What each pipeline of `filter_list` makes of this text, as the reply to every repeat."""
+        request = Request("", {}, repeats=self.config.repeats, doc=doc)
+        request.results = dict.fromkeys(range(request.repeats), Reply(text))
+        self.filter_responses([request])
+        return list(request.filtered.values())
 
     def aggregation(self) -> scoring.Aggregations:
         figures = dict.fromkeys(scoring.own_metrics(self.yaml), mean) | super().aggregation()
@@ -266,8 +265,24 @@ class SeekqaTask(SignedTask):
     def higher_is_better(self) -> dict[str, bool]:
         return scoring.own_metrics(self.yaml) | dict(super().higher_is_better())
 
-    def saved_metadata(self, setup: Setup, questions: list[Question]) -> Config:
-        metadata = super().saved_metadata(setup, questions)
-        if not callable(self.config.process_results):  # the commands will score the samples
+    def saved_metadata(
+        self, setup: Setup, questions: list[Question], findings: list[Finding]
+    ) -> Metadata:
+        metadata = super().saved_metadata(setup, questions, findings)
+        if not self._has_scorer:  # The commands will then score the samples, by their own rules.
             metadata["reply_rules"] = None
-        return metadata | {"counts": scoring.counts_of(questions, self.aggregation(), self.scoring)}
+        metadata["counts"] = scoring.counts_of(questions, self.aggregation(), self.scoring)
+        return metadata
+
+    @property
+    def _has_scorer(self) -> bool:
+        """False under --predict_only, for which lm-eval replaces the scorer with a string."""
+        return callable(self.config.process_results)
+
+    def _answer_of(self, request: Request) -> str:
+        """The answer in a request's reply, as it would be scored."""
+        self.filter_responses([request])
+        return self.scoring.answer(first_text(request.filtered[self.description.filter]))
+
+    def _score_made_up_reply(self, doc: Doc, text: str) -> list[Scores]:
+        return [self.values_of(doc, filtered, {}) for filtered in self.filtered(doc, text)]

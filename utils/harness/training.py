@@ -10,19 +10,19 @@ from typing import Any
 import numpy
 import torch
 from lm_eval import simple_evaluate
-from lm_eval.utils import sanitize_model_name
 
-from ..adapter.saving import Saver
+from ..adapter.saving import Results, Saver
 from ..fast.model import FastHFLM
 from ..records.setup import NAMES_BY_KEY
+from ..records.tokenizer import Tokenizer
 from .loading import task_manager
 
-_OF_THE_MODEL = ("max_length", "think_end_token", "enable_thinking", "add_bos_token", "batch_size")
+_MODEL_ARGS = ("max_length", "think_end_token", "enable_thinking", "add_bos_token", "batch_size")
 
 
 def evaluate(
-    model: Any,
-    tokenizer: Any = None,
+    model: object,
+    tokenizer: Tokenizer | str | None = None,
     tasks: str | Sequence[str] = "quac",
     *,
     output_path: str | Path = "runs",
@@ -34,47 +34,88 @@ def evaluate(
     `model` is a transformers model or one of lm-eval's. `options` are seekqa's settings, such as
     `step`, and arguments of lm-eval's `simple_evaluate`.
     """
-    names = tasks.split(",") if isinstance(tasks, str) else list(tasks)
-    own = [key for key in options if key in NAMES_BY_KEY or key.startswith("user_")]
-    settings = {key: options.pop(key) for key in own}
-    settings |= {key: str(value) for key, value in settings.items() if isinstance(value, Path)}
+    task_names = tasks.split(",") if isinstance(tasks, str) else list(tasks)
+    settings = _take_settings(options)
+    options["model_args"] = deepcopy(options.get("model_args"))  # Saving hides the keys in them.
     saver = Saver(output_path=str(output_path))
-    with _left_as_found(getattr(model, "_model", model)):
+
+    network = getattr(model, "_model", model)  # lm-eval's `hf` wraps one.
+    with _in_eval_mode(network), _keeping_random_state():
         if isinstance(model, torch.nn.Module):
-            arguments = {key: options.pop(key) for key in _OF_THE_MODEL if key in options}
-            arguments["tokenizer"] = deepcopy(tokenizer)  # `hf` gives it a padding token
-            model = FastHFLM(getattr(model, "module", model), **arguments)
+            model = _as_hf_fast(model, tokenizer, options)
         elif tokenizer is not None:
             settings["tokenizer"] = getattr(tokenizer, "name_or_path", tokenizer)
-        options |= {"model_args": deepcopy(options.get("model_args"))}  # saving hides their keys
-        manager = task_manager(names, include_path, metadata=settings)
+        manager = task_manager(task_names, include_path, metadata=settings)
         results = simple_evaluate(
-            model, tasks=names, task_manager=manager, evaluation_tracker=saver, **options
+            model, tasks=task_names, task_manager=manager, evaluation_tracker=saver, **options
         )
     if results is None:  # on any rank but the first
         return {}
-    name = next(iter(results["configs"].values()))["metadata"].get("model") or "model"
-    saver.general_config_tracker.model_name_sanitized = sanitize_model_name(name)
-    saver.save_results_aggregated(results, results.pop("samples", None))
-    return {
-        task: {key.partition(",")[0]: value for key, value in reversed(row.items()) if "," in key}
-        for task, row in results["results"].items()
-    }
+    _save(results, saver)
+    return {task: _by_metric(figures) for task, figures in results["results"].items()}
+
+
+def _take_settings(options: dict[str, Any]) -> dict[str, object]:
+    """Take the pack's settings out of `options`, and return them."""
+    settings: dict[str, object] = {}
+    for key in list(options):
+        if key in NAMES_BY_KEY or key.startswith("user_"):
+            value = options.pop(key)
+            settings[key] = (
+                str(value) if isinstance(value, Path) else value
+            )  # They are saved as JSON.
+    return settings
+
+
+def _as_hf_fast(
+    network: torch.nn.Module, tokenizer: Tokenizer | str | None, options: dict[str, Any]
+) -> FastHFLM:
+    """Wrap a transformers model, and take the arguments for that out of `options`."""
+    model_args = {key: options.pop(key) for key in _MODEL_ARGS if key in options}
+    unwrapped = getattr(network, "module", network)  # as under DistributedDataParallel
+    own_tokenizer = deepcopy(tokenizer)  # `hf` gives it a padding token.
+    return FastHFLM(unwrapped, tokenizer=own_tokenizer, **model_args)
+
+
+def _save(results: Results, saver: Saver) -> None:
+    first_task = next(iter(results["configs"].values()))
+    saver.name_folder_after(first_task["metadata"].get("model") or "model")
+    samples = results.pop("samples", None)
+    saver.save_results_aggregated(results, samples)
+
+
+def _by_metric(figures: dict[str, Any]) -> dict[str, Any]:
+    """lm-eval's figures, which are named "metric,filter", by metric. The first filter's count."""
+    by_metric: dict[str, Any] = {}
+    for key, value in figures.items():
+        metric, comma, _filter = key.partition(",")
+        if comma:
+            by_metric.setdefault(metric, value)
+    return by_metric
 
 
 @contextmanager
-def _left_as_found(model: Any) -> Iterator[None]:
-    """lm-eval seeds every global generator, and `hf` puts its model into eval mode."""
-    modules = model.modules() if isinstance(model, torch.nn.Module) else []
+def _in_eval_mode(network: object) -> Iterator[None]:
+    """Afterwards each module has its own mode again, which may not be that of the whole model."""
+    modules = network.modules() if isinstance(network, torch.nn.Module) else []
     modes = {module: module.training for module in modules}
-    python_state, numpy_state = random.getstate(), numpy.random.get_state()
     for module in modes:
         module.training = False
+    try:
+        yield
+    finally:
+        for module, mode in modes.items():
+            module.training = mode
+
+
+@contextmanager
+def _keeping_random_state() -> Iterator[None]:
+    """lm-eval seeds every global generator, which would change the rest of the training."""
+    python_state = random.getstate()
+    numpy_state = numpy.random.get_state()
     try:
         with torch.random.fork_rng(range(torch.cuda.device_count())):
             yield
     finally:
         random.setstate(python_state)
         numpy.random.set_state(numpy_state)
-        for module, mode in modes.items():
-            module.training = mode

@@ -8,20 +8,19 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from ..adapter.internals import Evaluation
-from ..backends.base import stops_of
 from ..backends.tokens import TokenCounter
 from ..data.corpora import QASPER
-from ..data.files import full_path, write_output
+from ..data.files import full_path
+from ..data.output import write_output
 from ..harness.loading import load_task
-from ..harness.signed_task import first_text
 from ..harness.task import SeekqaTask
 from ..messages import SeekqaError
 from ..protocols.contexts import gold_passages
 from ..protocols.qasper import passage_ids, passages
 from ..protocols.scoring import Doc
+from ..records.generation import LENGTH_ALIASES, stops_of
+from ..records.request import first_text
 from ..records.setting import positive
-from ..run.asking import LENGTH_ALIASES
 from .reply_files import batch_id
 
 Row = dict[str, Any]
@@ -80,17 +79,17 @@ def _rows(
             "server with `seekqa run`."
         )
     refused = {"temperature": None, "until": None} if _REASONS.match(openai_batch or "") else {}
-    generation = task.generation(Evaluation()) | refused
+    generation = task.generation({}, task.yaml["metadata"].get("max_gen_toks")) | refused
     generation |= {_NAMES.get(key, key): gen_kwargs[key] for key in gen_kwargs}
     if generation["max_gen_toks"] is not None:
         generation["max_gen_toks"] = positive("max_gen_toks", generation["max_gen_toks"])
     by_id = {record["id"]: record for record in task.dataset.records(task.split)}
     counter = task.yaml["metadata"].get("tokenizer") and TokenCounter(task.named_tokenizer())
     counts = []
-    prompter = task.prompter(task.config.num_fewshot, task.no_backend)
+    prompter = task.plain_prompter(task.config.num_fewshot)
     for whole in islice(task.eval_docs, limit):
-        doc, prompt = prompter.as_asked(whole), task.fewshot_context(whole, 0, prompter)
-        messages = [{"role": "user", "content": prompt}]
+        doc, prompt = prompter.as_asked(whole), prompter.prompt(whole)
+        messages = [{"role": "user", "content": str(prompt)}]
         counts += [counter.encode(messages if openai_batch else prompt).count] if counter else []
         if openai_batch:  # whose rows may have no other field
             body = {"model": openai_batch, "messages": messages}

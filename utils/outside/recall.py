@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from ..analysis.table.cells import Table
 from ..analysis.table.compute import build_table
 from ..analysis.wording import listed
-from ..harness.docs import choose_contexts
+from ..harness.contexts import choose_contexts
 from ..harness.loading import load_task
 from ..harness.task import SeekqaTask
 from ..messages import SeekqaError
@@ -19,7 +19,7 @@ from ..records.question import Question
 from ..records.reply import Reply
 from ..records.setup import SETTINGS, Setup
 from ..records.signature import signature
-from ..run.fitting import ContextCounter
+from ..run.budget import ContextCounter
 from ..saved.run import Model, SavedRun, Source, Total
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ def recall_table(given: Sequence[str | Path], settings: dict[str, Any]) -> Table
     task = load_task("qasper_full", settings | dict.fromkeys([*swept, "context"]), None)
     counter = ContextCounter(task.named_tokenizer()) if any(swept["budget"]) else None
     docs, papers = task.eval_docs.to_list(), task.dataset.records(task.split)
-    shared = task.setup_of(range(len(docs)), stop_seed=None, made_by="recall")
+    shared = replace(task.setup_of(range(len(docs))), stop_seed=None, made_by="recall")
     runs = []
     for name in dict.fromkeys(map(str, given)):
         contexts = choose_contexts(SETTINGS["context"].read("context", name), docs, papers)
@@ -95,7 +95,7 @@ def _recalls(
     def recall_at(budget: int | None) -> float | None:
         if not (counter and budget and recall_within(end)):
             return recall_within(end)
-        least, most, _ = counter.lines_within(text, budget)
+        least, most, _ = counter.budget_end(text, budget)
         if recall_within(min(least, end)) == recall_within(min(most, end)):
             return recall_within(min(most, end))
         return recall_within(min(len(counter.cut(text, budget)), end))

@@ -11,24 +11,24 @@ from typing import Any
 from ..analysis.wording import figure, grid, one_line
 from ..data.corpora import QASPER
 from ..data.fields import Record
-from ..data.files import full_path, write_output
+from ..data.files import full_path
+from ..data.output import write_output
 from ..data.rankings import CONTEXT_KEYS, Context, contexts_in
-from ..harness.docs import with_last_turns
 from ..harness.loading import load_task
 from ..harness.task import SeekqaTask
 from ..messages import SeekqaError
 from ..metrics.answer import reasoning_end
 from ..protocols.qasper import passages_by_id
 from ..protocols.scoring import Doc, Scores
-from ..records.findings import Finding, warnings_of
+from ..records.findings import count_states, warnings_of
 from ..records.hashing import digest
 from ..records.question import Question
 from ..records.reply import tokens_text
 from ..records.setting import UNKNOWN, as_word
 from ..records.setup import OUTSIDE, PAPER, UNKNOWN_OUTSIDE, Setup
-from ..records.states import CUT_OFF
-from ..run.fitting import ContextCounter
-from ..run.prompts import measure
+from ..records.states import CUT_OFF, review
+from ..run.budget import ContextCounter
+from ..run.prompts import with_last_turns
 from ..saved.files import logged_prompt, origin_of_samples
 from ..saved.reading import read_runs
 from .reply_files import ReplyRow, read_replies, replies_by_id
@@ -84,8 +84,10 @@ def score(
     counter = ContextCounter(loaded.named_tokenizer()) if settings.get("tokenizer") else None
     known = _known_settings(loaded, settings, logged, counter)
     known |= {"think_end_token": digest(think_end_token)} if think_end_token else {}
-    setup = loaded.setup_of([number for number, _, _ in answered], **known)
+    setup = replace(loaded.setup_of([number for number, _, _ in answered]), **known)
     doubts = list(_doubts(loaded, ran, answered))
+    if setup.fault_mark:
+        doubts.append(f"These replies were {setup.fault_mark}.")
     contexts = _contexts(loaded, [reply.row for _, _, reply in answered], doubts)
     has_reasoning = think_end_token or any(row.reply.reasoning is not None for row in rows)
     questions = []
@@ -93,19 +95,21 @@ def score(
         shown: Scores = {}
         if context is not None:
             doc = doc | {"context": _checked_context(row.row, context, doc, setup, counter)}
-            shown = measure(loaded.yaml, loaded.setup, doc, doc["context"], counter)
+            shown = loaded.meter.of_context(doc, doc["context"], counter)
         if has_reasoning:
             shown[CUT_OFF] = float(row.reply.is_cut_off(think_end_token, ""))
         questions.append(_question(loaded, number, doc, row, shown))
 
-    metadata, figures = loaded.saved_metadata(setup, questions), _figures(loaded, questions)
+    review(questions, loaded.description.headline)
+    findings = count_states(questions, loaded.description.headline)
+    metadata = loaded.saved_metadata(setup, questions, findings)
+    figures = _figures(loaded, questions)
     scores = {name: value for name, value in figures.items() if not name.endswith("_stderr")}
     scored, metric = {question.id for question in questions}, loaded.scoring.metric
     missing = [doc["id"] for doc in docs if doc["id"] not in scored]
     # The QASPER authors' script counts a missing answer as 0.
     name = metric.name if metric and missing and loaded.scoring.score_prediction else None
     own = {key: value for key, value in scores.items() if key == name and value is not None}
-    findings = [Finding(**fields) for fields in metadata["findings"]]
     result = {
         "task": task,
         "label": "; ".join(filter(None, [loaded.description.remarks, setup.label])) or None,
@@ -122,7 +126,7 @@ def score(
         "tokens": metadata["tokens"],
         "missing": missing,
         "unknown": list(by_id),
-        "warnings": [*doubts, *warnings_of(findings, loaded.yaml.get("format_advice"))],
+        "warnings": [*doubts, *warnings_of(findings, loaded.format_advice)],
     }
     if output_path:
         metadata |= {"step": setup.step}
@@ -137,7 +141,7 @@ def _known_settings(
     setup = replace(task.setup, context=task.contexts.value if task.contexts else None)
     known = dict.fromkeys([*UNKNOWN_OUTSIDE, "backend_cuts"], UNKNOWN)
     if logged:  # a window counts only if it cut something, and scoring does not measure that again
-        names = {*UNKNOWN_OUTSIDE, "budget_tokenizer", "prompts"} - {"window", "trim"}
+        names = {*UNKNOWN_OUTSIDE, "budget_tokenizer", "prompts", "faults"} - {"window", "trim"}
         known |= {name: logged[name] for name in names}
     for name in UNKNOWN_OUTSIDE:
         if given.get(name) is not None or name in setup.labelled:
@@ -210,7 +214,7 @@ def _question(task: SeekqaTask, number: int, doc: Doc, reply: ReplyRow, shown: S
         scores = scoring.score_prediction(doc, reply.row)
     else:
         if not reply.is_sample or fields.get("filter", "none") == "none":
-            text = task.filtered(doc, [text] * task.config.repeats)[0]
+            text = task.filtered(doc, text)[0]
         scores = task.config.process_results(doc, [text])
     return task.question(number, doc, reply.reply, text, task.row(doc, text, scores, shown))
 

@@ -61,6 +61,14 @@ class Reply:
             with_special_tokens=None,
         )
 
+    def after_reasoning(self, think_end_token: str | None, stops: Sequence[str]) -> "Reply":
+        """Split at the token, and then end the answer at a stop string.
+
+        In that order, a stop string inside the reasoning ends nothing.
+        """
+        answer = self.split_at(think_end_token)
+        return self if answer is self else answer.until(stops)
+
     def _unless_special(self, tag: re.Match[str]) -> str:
         """The tag, or nothing if it is a special token, which the plain text does not have."""
         return tag[0] if tag[0] in self.text else ""

@@ -132,6 +132,7 @@ class Setup:
         Role.FACT, "ask only N papers or dialogues", positive, is_given=True
     )
     corrected: str | None = _setting(Role.FACT, "what the pack changed to keep to the protocol")
+    faults: str | None = _setting(Role.FACT, "the faults that the run went on despite")
     prompts: str | None = _setting(Role.FACT, "a hash of the prompts that were sent")
     seekqa: str | None = _setting(Role.FACT, "the version of seekqa that made the run")
 
@@ -201,6 +202,14 @@ class Setup:
         if not self.docs or not self.docs.asked:
             return False
         return self.docs.asked != self.docs.total
+
+    @property
+    def fault_mark(self) -> str | None:
+        """The words beside a score that was made with `ignore_faults`, if any fault was found."""
+        if not self.faults:
+            return None
+        names = self.faults.replace("_", " ").split(",")
+        return f"scored despite {' and '.join(names)}"
 
     @property
     def labelled(self) -> dict[str, Any]:

@@ -78,6 +78,11 @@ def generation_overrides(sent: Mapping[str, object], protocol: Mapping[str, obje
     return digest(changed)
 
 
+def joined_names(names: Iterable[str]) -> str | None:
+    """The value of `corrected` or `faults`: each name once, as in "end_token,one_BOS"."""
+    return ",".join(sorted(set(names))).replace(" ", "_") or None
+
+
 def joined_seeds(seeds: Iterable[object]) -> str:
     """The value of `sampling_seed`, from all seeds on which a draw may depend, as in "0/1234"."""
     words = [str(seed) for seed in seeds if seed is not None]

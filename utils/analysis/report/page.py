@@ -12,7 +12,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from ...data.corpora import CORPORA
-from ...data.files import write_output
+from ...data.output import write_output
 from ...messages import SeekqaError, printable
 from ...protocols.contexts import FIXED_TEXTS, RANKERS
 from ...records.credentials import Secrets

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import get_font_names
 from matplotlib.lines import Line2D
 
-from ...data.files import write_output
+from ...data.output import write_output
 from ...messages import LeftOut, SeekqaError
 from .latex import latex_caption
 from .panels import CHARACTER_WIDTH, LINE_HEIGHT, Plan, draw_curves, draw_dots, folded, size_of

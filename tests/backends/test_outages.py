@@ -20,7 +20,7 @@ from lm_eval.models.openai_completions import LocalChatCompletion
 
 import seekqa
 from seekqa import SeekqaError, tasks_path
-from seekqa.backends.servers import sending
+from seekqa.backends.servers import patience
 from seekqa.cli import main
 from seekqa.harness.fast import FastHFLM
 from support.models import save_checkpoint
@@ -44,7 +44,7 @@ NO_CREDIT = 400, {"error": {"message": "Your credit balance is too low."}}
 
 @pytest.fixture(autouse=True)
 def short_pauses(monkeypatch):
-    monkeypatch.setattr(sending, "_LONGEST_PAUSE", 0.01)
+    monkeypatch.setattr(patience, "_LONGEST_PAUSE", 0.01)
 
 
 def unfinished():
@@ -365,7 +365,7 @@ def test_a_backend_that_answers_in_bulk_is_asked_in_chunks(monkeypatch):
         return [gold(request.doc) for request in requests]
 
     monkeypatch.setattr("lm_eval.models.dummy.DummyLM.generate_until", generate_until)
-    monkeypatch.setattr("seekqa.backends.base._FIRST_CHUNK", 4)
+    monkeypatch.setattr("seekqa.backends.chunks._FIRST_CHUNK", 4)
     with pytest.raises(KeyboardInterrupt):
         evaluate(TASK, "dummy")
     assert f1(evaluate(TASK, "dummy")) == 1 and sizes == [3, 4, 8, 4, 8]

@@ -15,7 +15,7 @@ from openai.types.chat.completion_create_params import CompletionCreateParamsNon
 from openai.types.completion_create_params import CompletionCreateParamsNonStreaming as Completion
 from pydantic import TypeAdapter
 
-from seekqa.harness.loading import run
+from seekqa.harness.command import run
 from support.models import save_checkpoint
 from support.records import long_data
 from support.running import (

@@ -1,4 +1,5 @@
 import json
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -6,10 +7,11 @@ from hypothesis import strategies as st
 from transformers import AutoTokenizer
 
 from seekqa import SeekqaError
-from seekqa.adapter.internals import Evaluation
-from seekqa.backends import find_backend
+from seekqa.backends.registry import find_backend
+from seekqa.backends.shared import SharedByTasks
 from seekqa.backends.tokens import TokenCounter
-from seekqa.run.fitting import ContextCounter, PromptFitter
+from seekqa.run.budget import ContextCounter
+from seekqa.run.fitting import PromptFitter
 from support.records import long_data
 from support.running import (
     DISTILGPT2,
@@ -31,7 +33,8 @@ texts = st.lists(
 
 
 def find_window(args):
-    return find_backend(Evaluation(), args).window(is_capped=False)
+    call = SimpleNamespace(lm=Scripted(), model_args=args)
+    return find_backend(call, {}, SharedByTasks()).window(is_capped=False)
 
 
 @pytest.fixture(scope="module")

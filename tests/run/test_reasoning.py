@@ -4,8 +4,8 @@ from transformers import AutoTokenizer
 
 import seekqa
 from seekqa import SeekqaError
+from seekqa.harness.command import run
 from seekqa.harness.fast import FastHFLM
-from seekqa.harness.loading import run
 from seekqa.saved.reading import read_runs
 from support.models import tiny
 from support.records import REPLY_STYLES

@@ -4,9 +4,6 @@ from collections import Counter
 import lm_eval.evaluator
 import pytest
 
-from seekqa import SeekqaError
-from seekqa.adapter.internals import Evaluation
-from seekqa.harness import signed_task
 from support.running import (
     DISTILGPT2,
     Scripted,
@@ -108,14 +105,6 @@ def test_it_is_a_switch_that_a_variant_can_set(tmp_path):
         "words of the context that answer it. If the context does not answer it, write "
         "CANNOTANSWER.\n\n"
     )
-
-
-def test_it_fails_before_any_reply_if_the_model_cannot_be_found(monkeypatch):
-    monkeypatch.setattr(signed_task, "running_evaluation", Evaluation)
-    model = Echo()
-    with pytest.raises(SeekqaError, match="the model was not found"):
-        evaluate(f"quac,{TASK}", model)
-    assert not model.requests
 
 
 def test_it_needs_no_local_variable_of_lm_eval_by_name(monkeypatch, whole):

@@ -1,0 +1,21 @@
+"""The faults of a setup that would make a score wrong. A new one is one class, listed here."""
+
+from .changed_model import ChangedModel
+from .chat_template import MissingChatTemplate
+from .cut_prompts import CutPrompts, RefusedLongPrompts
+from .fault import Fault
+from .reasoning import ReasoningInText, ReasoningWithoutAnswer, UnfinishedReasoning
+from .text import GarbledReplies, TextAfterEnd
+
+# They are looked for in this order. Reasoning is set apart first, since it may hold a stop string.
+FAULTS: list[type[Fault]] = [
+    MissingChatTemplate,
+    ReasoningInText,
+    TextAfterEnd,
+    ChangedModel,
+    RefusedLongPrompts,
+    GarbledReplies,
+    CutPrompts,
+    ReasoningWithoutAnswer,
+    UnfinishedReasoning,
+]

@@ -1,0 +1,138 @@
+"""The faults of a server whose window is smaller than the prompts."""
+
+from dataclasses import dataclass, replace
+
+from ...backends.servers.failures import FIT_PROMPTS
+from ...records.prompt import count_words
+from ...records.reply import Reply
+from .fault import Circumstances, Exchange, Fault
+from .probes import probe, without_start
+
+_SMALLEST_WINDOW = 32  # tokens. A lower count is from a server that leaves out its cached tokens.
+_FEWEST_REMOVED_WORDS = 16
+_FEWEST_TOKENS_PER_WORD = 0.25  # far below any tokenizer's, which is about 1.3 for English
+_PROBE_REPLY_LENGTH = 16
+# A later prompt is suspect if it has under this share of the tokens that its words should give,
+_SUSPECT_SHARE = 0.75
+# or if it has this many times the words of the prompt with the highest count, and no higher count.
+_SUSPECT_GROWTH = 1.15
+_COUNT_TOLERANCE = 0.01  # Prompts that are cut to one window differ by a token or two.
+
+
+class RefusedLongPrompts(Fault):
+    """The server turns down long prompts, in words that do not say that they are too long."""
+
+    name = "refused long prompts"
+
+    def in_trial(self, exchanges: list[Exchange]) -> str | None:
+        errors = [exchange.reply.error for exchange in exchanges[-2:]]
+        if not all(errors):
+            return None
+        return (
+            f"The longest prompts get no reply ({errors[-1]}). If they are too long, {FIT_PROMPTS}"
+        )
+
+
+@dataclass
+class _WholePrompts:
+    """What the server has counted in the prompts that it is known to have read whole."""
+
+    lowest_rate: float  # Fewer tokens to a word than this are suspect.
+    highest_count: int
+    words_at_highest: int
+
+    def is_suspect(self, count: int, words: int) -> bool:
+        has_too_few_tokens = count < self.lowest_rate * words
+        is_much_longer = words > _SUSPECT_GROWTH * self.words_at_highest
+        return has_too_few_tokens or (is_much_longer and count <= self.highest_count)
+
+
+class CutPrompts(Fault):
+    """The server cuts a long prompt to its window, and answers as if nothing had happened.
+
+    Only its count of the prompt's tokens shows that. The trial tests the longest prompt, and the
+    run tests one more if a later count looks too low.
+    """
+
+    name = "cut prompts"
+
+    def __init__(self, run: Circumstances) -> None:
+        super().__init__(run)
+        self._whole: _WholePrompts | None = None  # while later counts are being watched
+        self._cut_to: int | None = None  # the count of a prompt that was cut
+
+    def in_trial(self, exchanges: list[Exchange]) -> str | None:
+        return self._test(exchanges[-1])
+
+    def in_reply(self, exchange: Exchange) -> str | None:
+        count = exchange.reply.prompt_tokens
+        if self._whole is None or not count:
+            return None
+        words = count_words(exchange.request.prompt)
+        if self._whole.is_suspect(count, words):
+            found = self._test(exchange)
+            self._whole = None  # If it was not cut, this server's counts are no guide.
+            return found
+        if count > self._whole.highest_count:
+            self._whole.highest_count = count
+            self._whole.words_at_highest = words
+        return None
+
+    def marked(self, reply: Reply) -> Reply:
+        """A prompt was cut if it has the same count as the one that the test showed to be cut."""
+        if self._cut_to is None or reply.prompt_tokens is None:
+            return reply
+        if abs(reply.prompt_tokens - self._cut_to) > _COUNT_TOLERANCE * self._cut_to:
+            return reply
+        return replace(reply, is_prompt_cut=True)
+
+    def _test(self, exchange: Exchange) -> str | None:
+        """Send the prompt again without its first eighth, and compare the server's counts.
+
+        A server that read all of it now counts about an eighth less: 8,000 tokens become 7,000. One
+        that cuts to its window counts the same both times: 4,096 and 4,096.
+        """
+        count = exchange.reply.prompt_tokens or 0
+        if not self.run.backend.is_server or count < _SMALLEST_WINDOW:
+            return None
+        words = count_words(exchange.request.prompt)
+        removed = min(max(_FEWEST_REMOVED_WORDS, words // 8), words // 2)
+        shortened_count = self._count_without(exchange, removed)
+        if not shortened_count:
+            return None
+
+        least_count_if_whole = shortened_count + removed * _FEWEST_TOKENS_PER_WORD
+        if count >= least_count_if_whole:
+            lowest_rate = min(1, _SUSPECT_SHARE * count / words)
+            self._whole = _WholePrompts(lowest_rate, count, words)
+            return None
+        if not self._counts_are_real(exchange, least_count_if_whole):
+            return None
+
+        self._cut_to = count
+        if self.run.task.setup.trim == "none":  # The user has left long prompts to the backend.
+            return None
+        return (
+            f"The server cuts prompts: it counted {count} tokens in {words} words, and "
+            f"{shortened_count} in {words - removed}. Raise its context size (for Ollama, "
+            f"OLLAMA_CONTEXT_LENGTH), or {FIT_PROMPTS}"
+        )
+
+    def _counts_are_real(self, exchange: Exchange, least_count_if_whole: float) -> bool:
+        """Rule out the two other reasons why a count may not fall when the prompt gets shorter.
+
+        A server may leave out the tokens that it had cached. Then the whole prompt, sent so that no
+        cache has it, gets a higher count. Or it may give one number for all prompts. Then a prompt
+        of one word gets that number too.
+        """
+        uncached_count = self._count_without(exchange, first_words=0)
+        if not 0 < uncached_count < least_count_if_whole:
+            return False
+        all_words = count_words(exchange.request.prompt)
+        return self._count_without(exchange, all_words) < (exchange.reply.prompt_tokens or 0)
+
+    def _count_without(self, exchange: Exchange, first_words: int) -> int:
+        """The server's count for the prompt less its first words. 0 if it gives none."""
+        prompt = without_start(exchange.request.prompt, first_words)
+        reply = probe(self.run.backend, exchange.request, prompt, _PROBE_REPLY_LENGTH)
+        return reply.prompt_tokens or 0

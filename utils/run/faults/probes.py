@@ -1,0 +1,48 @@
+"""Requests that only test the backend. Each is one of the run's own, with changes."""
+
+import re
+from dataclasses import replace
+
+from ...backends.base import Backend
+from ...records.generation import IDLE_STOP
+from ...records.prompt import Prompt, messages_of, with_messages
+from ...records.reply import Reply
+from ...records.request import Request
+
+
+def probe(backend: Backend, like: Request, prompt: Prompt, reply_length: int) -> Reply:
+    """The reply to a request like this one, with another prompt and length, and no stop string."""
+    generation = like.generation | {"max_gen_toks": reply_length, "until": [IDLE_STOP]}
+    if "max_length" in generation:  # which holds an encoder-decoder to its reply length
+        generation["max_length"] = reply_length + 1
+    changed = replace(
+        like,
+        prompt=prompt,
+        generation=generation,
+        results={},
+        is_settled=None,
+        conversation=None,
+        goes_on=False,
+    )
+    return backend.probe(changed, filler=like)
+
+
+def without_start(prompt: Prompt, words: int) -> Prompt:
+    """The prompt less its first words. A chat loses those of its longest message."""
+    if isinstance(prompt, str):
+        return _without_first_words(prompt, words)
+    messages = messages_of(prompt)
+    longest = max(messages, key=lambda message: len(message["content"]))
+    longest["content"] = _without_first_words(longest["content"], words)
+    return with_messages(prompt, messages)
+
+
+def _without_first_words(text: str, words: int) -> str:
+    """At least the last word stays.
+
+    The case of the first letter is swapped, so that no server has the text in its prefix cache,
+    even if no word is removed.
+    """
+    removed = min(words, len(text.split()) - 1)
+    rest = text.split(maxsplit=removed)[-1]
+    return re.sub("[A-Za-z]", lambda letter: letter[0].swapcase(), rest, count=1)
