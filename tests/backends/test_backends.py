@@ -97,7 +97,7 @@ def test_gpu_engines_receive_the_logged_prompt(tmp_path, monkeypatch, name):
     lm.tokenizer = AutoTokenizer.from_pretrained(DISTILGPT2, add_bos_token=True)
     results = evaluate("qaspercut", lm, {"data": long_data(tmp_path / "data", 100)}, limit=3)
     sent = lm.tok_encode(list(prompts(results, "qaspercut").values()))
-    assert len(received) == 4 and all(map(received.__contains__, sent))  # one has room to finish
+    assert len(received) == 3 and all(map(received.__contains__, sent))
     assert all(budget - 5 <= len(tokens) <= budget for tokens in sent)
     assert fields(results, "qaspercut")["window"] == "400"
     assert results["configs"]["qaspercut"]["metadata"]["model"] == "m"

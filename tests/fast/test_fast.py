@@ -1,3 +1,5 @@
+from copy import deepcopy
+
 import peft
 import pytest
 import torch
@@ -362,3 +364,20 @@ def test_the_trial_reads_no_text_a_second_time(tokenizer, task, batches):
     )
     evaluate(task, fast, LAX, gen_kwargs="max_gen_toks=1")
     assert len(calls) == batches and sum(map(len, calls)) == len(set().union(*calls))
+
+
+@pytest.mark.parametrize("backend", [HFLM, FastHFLM])
+@pytest.mark.parametrize(("added_token", "is_probed"), [("<pad>", False), ("</think>", True)])
+def test_a_local_reply_gets_room_to_finish_only_if_the_model_has_a_tag_for_reasoning(
+    tokenizer, backend, added_token, is_probed
+):
+    tokenizer = deepcopy(tokenizer)
+    tokenizer.add_tokens([added_token])
+    lm, asked = backend(tiny("llama", max_position_embeddings=1024), tokenizer=tokenizer), []
+    lm.generate_until = lambda requests: (
+        asked.extend(requests) or backend.generate_until(lm, requests)
+    )
+    evaluate("quac_all_turns", lm, gen_kwargs="max_gen_toks=2")
+    assert len(asked) == 19 + is_probed
+    tried = [request.doc["id"] for request in asked[:3]]
+    assert tried == ["sample-short_q#0", "sample-short_q#1", "sample-moth_q#0"]

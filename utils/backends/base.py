@@ -51,6 +51,7 @@ class Backend(ABC):
 
     knows_its_cuts = False  # whether the pack can tell if it cuts prompts
     is_server = False
+    is_local = False  # whether the model runs in this process, where the pack sees all its tokens
     rank = 0  # which of the processes that share the run this is
 
     def __init__(self, given: ModelArgs, shared: SharedByTasks) -> None:
@@ -159,6 +160,10 @@ class Backend(ABC):
     def hides_reasoning(self) -> bool:
         """Whether it applies `think_end_token` itself, where the pack cannot see."""
         return False
+
+    def may_reason_unannounced(self) -> bool:
+        """Whether a reply may be reasoning although neither it nor its prompt opens with a tag."""
+        return True
 
     def option(self, name: str) -> object:
         """The value in force of one of the model args."""

@@ -90,6 +90,11 @@ def find_reasoning(replies: Sequence[str]) -> Reasoning | None:
     return None
 
 
+def mentions_reasoning(text: str) -> bool:
+    """Whether a chat template, or a list of special tokens, has a tag that may mark reasoning."""
+    return any(_NAMES_THOUGHT.search(tag) or "channel" in tag for tag in TAG.findall(text))
+
+
 def opened_by(prompt: object) -> str | None:
     """The tag that would close a block of reasoning with which the prompt ends."""
     tail = prompt.rstrip()[-45:] if isinstance(prompt, str) else ""  # not a chat API's messages

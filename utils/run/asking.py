@@ -20,9 +20,9 @@ class Asker:
         self._store = store
         self._watch = watch
 
-    def ask_only(self, requests: list[Request]) -> None:
-        """Ask these requests, and none that would follow from them."""
-        receiver = _Receiver(self._store, self._watch, lambda request: [], lambda: None)
+    def ask_only(self, requests: list[Request], count_question: Callable[[], object]) -> None:
+        """Ask these requests, and none that follow from them. Call `count_question` for each."""
+        receiver = _Receiver(self._store, self._watch, lambda request: [], count_question)
         self._backend.ask(receiver.open_jobs(requests), receiver, filler=requests[0])
 
     def ask_all(self, task_name: str, plan: Plan, count_question: Callable[[], object]) -> None:
@@ -48,6 +48,7 @@ class _Receiver:
         self._watch = watch
         self._follow_up = follow_up
         self._count_question = count_question
+        self._counted: set[Request] = set()
         self.reused = 0  # results of earlier runs
 
     def open_jobs(self, requests: list[Request]) -> list[Job]:
@@ -68,6 +69,7 @@ class _Receiver:
 
     def keep(self, job: Job, result: Result) -> None:
         self._store.put(job.key, result)
+        self._count(job.request)  # Or the bar would stand still until the model's call returns.
 
     def accept(self, job: Job, result: Result) -> list[Job]:
         self._store.put(job.key, result)
@@ -81,8 +83,13 @@ class _Receiver:
         request.results[job.repeat] = result
         if not request.is_answered:
             return []
-        self._count_question()
+        self._count(request)
         return self.open_jobs(self._follow_up(request))
+
+    def _count(self, request: Request) -> None:
+        if request not in self._counted:
+            self._counted.add(request)
+            self._count_question()
 
     def _of_earlier_run(self, job: Job) -> Result | None:
         """The result that an earlier run has kept for this job, if it may serve this run."""

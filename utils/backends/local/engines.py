@@ -10,6 +10,7 @@ from lm_eval.models.utils import normalize_gen_kwargs
 
 from ...adapter import models
 from ...adapter.model_types import EngineModel, TensorRTModel
+from ...metrics.answer import mentions_reasoning
 from ...records.generation import Generation, stops_of
 from ...records.model_args import model_in
 from ...records.reply import Reply
@@ -30,6 +31,7 @@ class Engine(LmEvalBackend):
 
     lm: EngineModel
     knows_its_cuts = True
+    is_local = True
 
     def model_name(self) -> str | None:
         engine_args = self._engine_args
@@ -83,6 +85,11 @@ class Engine(LmEvalBackend):
     def hides_reasoning(self) -> bool:
         """It applies `think_end_token` itself, but the pack sees its engine's whole output."""
         return False
+
+    def may_reason_unannounced(self) -> bool:
+        """A model that was trained to end its reasoning with a tag has it in one of two places."""
+        added_tokens = getattr(self.lm.tokenizer, "added_tokens_encoder", {})
+        return mentions_reasoning(" ".join([str(self.template_source()), *added_tokens]))
 
     def option(self, name: str) -> object:
         """Only what the model object has counts, since it is the one that acts on it."""

@@ -70,6 +70,7 @@ class UnfinishedReasoning(Fault):
             self.run.backend.probe(None, filler=shortest.request)  # Another rank may need to ask.
             return None
         self.run.evaluation.has_probed_for_reasoning = True
+        log.info("The first replies ran to their limit. Letting one finish, to see if it reasons.")
         finished = self._reply_with_room(shortest)
 
         has_marker = self.run.reasoning.set_apart(finished, stops=[]).reasoning is not None
@@ -77,13 +78,14 @@ class UnfinishedReasoning(Fault):
         were_all_empty = not any(exchange.reply.text for exchange in exchanges)
         if has_marker or (were_all_empty and finished.text.strip()):
             return self._WORDS
-        log.info("The first replies ran to their limit. With room to finish, one had no reasoning.")
         return None
 
     def _may_hide_reasoning(self, exchanges: list[Exchange]) -> bool:
         """Whether nothing is known of the model's reasoning, and no reply was left to finish."""
         is_marker_given = self.run.backend.think_end_token is not None
         if is_marker_given or self.run.evaluation.has_probed_for_reasoning:
+            return False
+        if not self.run.backend.may_reason_unannounced():
             return False
         early_endings = ["length"]
         stops_at_line_feed = "\n" in stops_of(exchanges[0].request.generation)
