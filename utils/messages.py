@@ -2,10 +2,12 @@
 
 import logging
 import re
+import sys
 
 # A child of lm-eval's logger shares its handler, format and level.
 log = logging.getLogger("lm_eval.seekqa")
 
+_LONGEST_QUOTE = 200  # characters
 # Control codes, the marks that reorder text, and halves of surrogate pairs.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -27,6 +29,17 @@ def error_line(error: BaseException) -> str:
     if isinstance(error, KeyboardInterrupt):
         return "seekqa: interrupted. Repeat the command to go on."
     return f"seekqa: error: {printable(str(error))}"
+
+
+def note(text: str) -> None:
+    """Tell the user of a choice that a command has made, outside its output."""
+    print(f"seekqa: note: {printable(text)}", file=sys.stderr)
+
+
+def first_words_of(error: BaseException) -> str:
+    """Another library's error, short enough to stand in brackets in one line."""
+    one_line = " ".join(str(error).split())
+    return f"{type(error).__name__}: {one_line[:_LONGEST_QUOTE]}"
 
 
 def without_surrogates(text: str) -> str:

@@ -417,3 +417,17 @@ def test_one_wording_on_two_papers_is_two_questions(tmp_path):
         for own in (settings, {})
     )
     assert (same.n_shared, same.n_b) == (distinct.n_shared, distinct.n_b)
+
+
+def test_what_simple_evaluate_returns_opens_from_a_file(tmp_path, capsys):
+    results, path = evaluate("qaspercut,qasper_builtin"), tmp_path / "mine.json"
+    path.write_text(json.dumps(results, default=str))
+    assert (
+        seekqa.diff(path).to_dict()["comparisons"] == seekqa.diff(results).to_dict()["comparisons"]
+    )
+    assert main(["report", str(path), "--html", str(tmp_path / "page.html")]) == 0
+    assert list(seekqa.questions(path).reply) == list(seekqa.questions(results).reply)
+    path.write_text(
+        json.dumps(evaluate("qaspercut,qasper_builtin", log_samples=False), default=str)
+    )
+    assert main(["diff", str(path)]) == 1 and "log_samples=True" in capsys.readouterr().err

@@ -81,7 +81,7 @@ def test_task_code_imports_only_what_lm_eval_brings():
                 imported |= {alias.name.partition(".")[0] for alias in node.names}
             elif isinstance(node, ast.ImportFrom) and not node.level:
                 imported.add(node.module.partition(".")[0])
-    on_demand = {"transformers", "torch", "accelerate", "bm25s"}
+    on_demand = {"transformers", "torch", "accelerate", "bm25s", "peft"}
     brought = {"lm_eval", "datasets", "pyarrow", "tqdm", "seekqa", "jinja2", "yaml"}
     brought |= {"aiohttp", "fsspec", "requests", "scipy"}  # through datasets and scikit-learn
     brought |= {"pandas", "certifi", "huggingface_hub", "numpy", "urllib3"}

@@ -2,9 +2,10 @@ import re
 
 import pytest
 
+import seekqa
 from seekqa import SeekqaError
 from support.records import TRAIN, VAL, data_folder, sample
-from support.running import evaluate, manager, prompts, signature
+from support.running import DISTILGPT2, Scripted, evaluate, manager, prompts, signature
 
 TRAIN_TITLES = {entry["title"] for entry in sample(TRAIN)["data"]}
 
@@ -74,3 +75,22 @@ def test_more_shots_than_train_has(logged):
         evaluate("quac", num_fewshot=7)
     assert evaluate("quac_helm", num_fewshot=7)["n-shot"]["quac_helm"] == 6
     assert logged.having("as HELM does")
+
+
+def test_dropped_examples_mark_the_score_wherever_it_stands():
+    results = evaluate("quac_helm", settings={"pretrained": DISTILGPT2, "window": 400})
+    assert "[4 of 4 prompts lost few-shot examples]" in results["results"]["quac_helm"]["alias"]
+    assert seekqa.table(results).cautions[0] == "100% of prompts lost few-shot examples"
+    assert set(seekqa.questions(results).states.sum()) == {"shots_dropped"}
+    results["configs"]["quac_helm"]["metadata"]["findings"] = []  # as earlier releases saved it
+    shown = results["results"]["quac_helm"]["shots_shown,none"]
+    assert seekqa.table(results).cautions[0].startswith(f"only {shown:.1f} of 5 few-shot")
+    assert seekqa.table(evaluate("quac_helm")).cautions[0] == ""
+
+
+@pytest.mark.parametrize("task", ["quac", "quac_own_history"])
+def test_a_run_in_which_no_example_fits_stops(task):
+    model, settings = Scripted(), {"pretrained": DISTILGPT2, "window": 250}
+    with pytest.raises(SeekqaError, match=r"None of the 2 .*window of 250.*--num_fewshot 0"):
+        evaluate(task, model, settings, num_fewshot=2, limit=3)
+    assert not model.requests

@@ -111,6 +111,23 @@ def running_call() -> EvaluateCall:
     )
 
 
+def refuse_template_that_class_lacks() -> None:
+    """Raise an error for --apply_chat_template with a model class that has no templates at all.
+
+    lm-eval would end in a traceback on reading its `tokenizer_name`, before any task can start.
+    """
+    frame = _evaluator_frames().get("simple_evaluate")
+    if frame is None or not frame.f_locals["apply_chat_template"]:
+        return
+    for value in frame.f_locals.values():
+        lm = value.lm if isinstance(value, CachingLM) else value
+        if isinstance(lm, LM) and type(lm).tokenizer_name is LM.tokenizer_name:
+            raise SeekqaError(
+                f"lm-eval's {type(lm).__name__} cannot apply a chat template. Leave out "
+                "--apply_chat_template; or, for a server, use `seekqa run ADDRESS`."
+            )
+
+
 def _evaluator_frames() -> dict[str, FrameType]:
     """The innermost frame of each function of lm-eval's evaluator, by the function's name."""
     frames: dict[str, FrameType] = {}

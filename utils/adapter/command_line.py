@@ -6,13 +6,16 @@ from functools import partial
 from typing import Any, Protocol
 from unittest.mock import patch
 
-from lm_eval._cli.utils import key_val_to_dict, try_parse_json
+from lm_eval._cli.utils import MergeDictAction, key_val_to_dict, try_parse_json
 from lm_eval.config import evaluate_config
 from lm_eval.tasks import TaskManager
 
+from .constructing import ModelMaker
 from .saving import Saver
 
 _DEFAULT_OUTPUT_PATH = "runs"
+# The argparse action with which lm-eval reads flags such as --model_args.
+MergePairs = MergeDictAction
 
 
 class CommandConfig(Protocol):
@@ -58,6 +61,7 @@ def run_command_line(
     with (
         patch.object(evaluate_config, "EvaluatorConfig", Config),
         patch("lm_eval.loggers.EvaluationTracker", Saver),
+        patch("lm_eval.api.registry.get_model", ModelMaker),
         patch("sys.argv", ["seekqa", "run", *arguments]),
     ):
         cli_evaluate()

@@ -43,6 +43,9 @@ class TensorRTModel(EngineModel, Protocol):
 class HuggingFaceModel(EngineModel, Protocol):
     """`hf`, whose `model` is a transformers or peft model."""
 
+    pretrained: object  # the checkpoint's name, or the model if the user has loaded it
+    peft: str | None
+    revision: str | None
     backend: str  # "causal" or "seq2seq"
     truncation: bool
     max_gen_toks: int

@@ -23,7 +23,7 @@ from ..protocols.scoring import Doc
 from ..records.outcome import Outcome, SignedResult
 from ..records.prompt import ChatTemplate, Prompt, Prompting
 from ..records.request import Request
-from .callers import EvaluateCall, running_call
+from .callers import EvaluateCall, refuse_template_that_class_lacks, running_call
 from .contract import lm_eval_has_changed, required
 from .instances import to_instance, to_request
 
@@ -71,6 +71,11 @@ class AdaptedTask(ConfigurableTask):
         return list(rows)
 
     # What lm-eval calls
+
+    def set_fewshot_seed(self, seed: int | None = None) -> None:
+        """The first call that a task gets once lm-eval has made the model."""
+        refuse_template_that_class_lacks()
+        super().set_fewshot_seed(seed)
 
     def build_all_requests(self, **given: Any) -> None:
         """Start the run, and show lm-eval no request."""

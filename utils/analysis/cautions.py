@@ -34,12 +34,23 @@ def cautions_of(runs: Sequence[tuple[SavedRun, Sequence[Finding]]]) -> list[Caut
             share = sum(finding.share for finding in own) / len(runs)
             text = f"{percent(share)} of {state.words}{_lenient(runs) if kind == 'format' else ''}"
             found.append(Caution(kind, text, share))
+    if _has_dropped_shots(first) and not any(item.kind == "shots_dropped" for item in found):
+        shown = f"{first.reported('shots_shown'):.1f} of {first.setup.shots} few-shot examples"
+        found.append(Caution("fewer_shots", f"only {shown} were shown on average"))
     if first.setup.is_partial and (docs := first.setup.docs):
         asked = percent(docs.asked / docs.total)
         found.append(Caution("partial", f"partial run on {asked} of the questions ({docs})"))
     if first.is_outside:
         found.append(Caution("outside", "made outside lm-eval, so its prompt is not vouched for"))
     return found
+
+
+def _has_dropped_shots(run: SavedRun) -> bool:
+    """By its totals, for a run that was saved with no finding on that."""
+    shown = run.reported("shots_shown")
+    if shown is None or not run.setup.shots:
+        return False
+    return shown < run.setup.shots * (1 - STATES["shots_dropped"].tolerated)
 
 
 def _lenient(runs: Sequence[tuple[SavedRun, Sequence[Finding]]]) -> str:

@@ -25,13 +25,13 @@ from .jobs import Job, Receiver
 from .model_args import FoundTokenizer, ModelArgs
 from .shared import SharedByTasks
 from .tokens import TokenCounter
-from .weights import stamps_of
+from .weights import FileStamp, stamps_of
 
 # Takes a request's arguments and its result, before the model's call has returned.
 OnEarlyResult = Callable[[models.Arguments, Result], None]
 
 _IDENTIFYING_ARGS = ("model_name", "step", "revision", "dtype", "pretrained")
-_PATH_ARGS = ("pretrained", "model", "peft", "delta", "lora_local_path", "gguf_file")
+_PATH_ARGS = ("pretrained", "model", "peft", "delta", "lora_local_path", "gguf_file", "tokenizer")
 
 
 class LmEvalBackend(Backend):
@@ -50,6 +50,9 @@ class LmEvalBackend(Backend):
     def secrets(self) -> Secrets:
         return Secrets(self.call.model_args)
 
+    def check_model(self) -> None:
+        """Before the first task uses the model, mend or note what lm-eval has loaded wrongly."""
+
     # Which model it is
 
     def identity(self) -> list[object]:
@@ -65,7 +68,11 @@ class LmEvalBackend(Backend):
         ]
 
     def weights(self) -> list[object]:
-        return [stamps_of(self.given.get(key)) for key in _PATH_ARGS]
+        return [self.stamps_of(self.given.get(key)) for key in _PATH_ARGS]
+
+    def stamps_of(self, model: object) -> list[FileStamp]:
+        """The stamps of the files that the model args choose from this name or folder."""
+        return stamps_of(model, self.given.get("subfolder"), self.given.get("revision"))
 
     # How it reads a prompt
 

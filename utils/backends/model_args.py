@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from ..messages import first_words_of
 from ..records.setting import positive
 from ..records.tokenizer import Tokenizer
 
 # The model args that also decide which files of a name are loaded, and how.
 _LOADING_KEYS = ("revision", "subfolder", "trust_remote_code", "add_bos_token")
-_LONGEST_FAILURE = 200  # characters
 
 
 class FoundTokenizer(NamedTuple):
@@ -49,8 +49,7 @@ def _from_pretrained(auto_class: str, name: str, options: Mapping[str, object]) 
 
         return Loaded(getattr(transformers, auto_class).from_pretrained(name, **options))
     except Exception as error:  # An API's model name can be anything, and fails in as many ways.
-        one_line = " ".join(str(error).split())
-        return Loaded(None, f"{type(error).__name__}: {one_line[:_LONGEST_FAILURE]}")
+        return Loaded(None, first_words_of(error))
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,8 @@ class SharedByTasks:
 
     hub: HubLoader = field(default_factory=HubLoader)
     warnings: set[str] = field(default_factory=set)
+    # For a local model: the words for any weights that were not loaded.
+    problem_of_weights: str | None = None
     # For a server. The first task that needs either of these makes it.
     sender: Sender | None = None
     stated: Stated | None = None

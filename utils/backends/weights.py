@@ -1,5 +1,6 @@
 """Tell whether a model's files have changed, without reading them."""
 
+import glob
 import re
 from pathlib import Path
 from typing import NamedTuple
@@ -17,7 +18,7 @@ class FileStamp(NamedTuple):
     modified_ns: int = 0
 
 
-def stamps_of(model: object) -> list[FileStamp]:
+def stamps_of(model: object, subfolder: object = None, revision: object = None) -> list[FileStamp]:
     """The stamps of a model's file, or of those in its folder. Empty if it has none here.
 
     For a name on the Hub, the one stamp is the commit that the local cache holds.
@@ -27,8 +28,13 @@ def stamps_of(model: object) -> list[FileStamp]:
     try:
         place = Path(model).expanduser()
         if not place.exists():
-            return [FileStamp(_cached_commit(str(model)))]
-        files = sorted(place.iterdir()) if place.is_dir() else [place]
+            return [FileStamp(_cached_commit(str(model), str(revision or "main")))]
+        if place.is_dir():
+            files = sorted(place.iterdir())
+            if subfolder:  # An adapter or a tokenizer may have none.
+                files += sorted(place.glob(f"{glob.escape(str(subfolder))}/*"))
+        else:
+            files = [place]
         return [_stamp(file) for file in files if _MODEL_FILE.search(file.name)]
     except (OSError, ValueError):  # An API's model name need not even be a possible path.
         return []
@@ -39,6 +45,6 @@ def _stamp(file: Path) -> FileStamp:
     return FileStamp(file.name, status.st_size, status.st_mtime_ns)
 
 
-def _cached_commit(name: str) -> str:
+def _cached_commit(name: str, revision: str) -> str:
     folder = f"models--{name.replace('/', '--')}"
-    return Path(HF_HUB_CACHE, folder, "refs", "main").read_text()
+    return Path(HF_HUB_CACHE, folder, "refs", revision).read_text()

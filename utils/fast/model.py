@@ -12,6 +12,7 @@ from lm_eval.api.registry import register_model
 from lm_eval.models.huggingface import HFLM
 from tqdm import tqdm
 
+from ..adapter.hf_loading import construct_as_saved
 from ..records.setting import positive
 from .decoder import Decoder
 from .internals import GenerateOptions
@@ -34,12 +35,15 @@ class FastHFLM(GenerateOptions, HFLM):
 
     def __init__(
         self,
+        pretrained: object,
         *args: Any,
         batch_size: int | str = "auto",
         max_batch_tokens: int | None = None,
         **options: Any,
     ) -> None:
-        super().__init__(*args, batch_size=batch_size, **options)
+        construct_as_saved(
+            self, super().__init__, pretrained, *args, batch_size=batch_size, **options
+        )
         self._notices = Notices()
         self._support = examine(self.model, is_causal=self.backend == "causal")
         self._padding = PaddingProbe(self._support.batching_obstacle)

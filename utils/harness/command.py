@@ -1,6 +1,8 @@
 """`seekqa run`: lm-eval's own command line, with the pack's tasks and `hf-fast` at hand."""
 
-from collections.abc import Sequence
+import gc
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from pathlib import Path
 from tempfile import TemporaryFile
 
@@ -8,17 +10,36 @@ import lm_eval.models  # noqa: F401 (If it came after a registration, its backen
 from lm_eval.api.registry import model_registry
 
 from ..adapter.command_line import CommandConfig, run_command_line
+from ..adapter.constructing import needing_extra
 from ..adapter.saving import folder_of
-from ..messages import SeekqaError
+from ..messages import SeekqaError, printable
 from ..records.credentials import Secrets
 from .loading import task_manager
+from .short_command import Flags, checkpoints_in, with_step
 
 
 def run(arguments: Sequence[str]) -> None:
-    """Run the command with these of lm-eval's flags."""
+    """Run the command. Its arguments are lm-eval's flags, which the names of models may precede."""
     if "hf-fast" not in model_registry:  # It goes by name, so that other backends need no torch.
         model_registry.register("hf-fast", target="seekqa.fast.model:FastHFLM")
-    run_command_line(arguments, _configure, task_manager)
+    names = list(takewhile(lambda word: not word.startswith("-"), arguments))
+    if not names:
+        run_command_line(arguments, _configure, task_manager)
+        return
+    given = Flags.parsed(arguments[len(names) :])
+    for name in names:
+        for flags in _long_commands(name, given):
+            print(printable(flags.command()), flush=True)
+            run_command_line(flags.words(), _configure, task_manager)
+            gc.collect()  # The next model needs this one's memory.
+
+
+def _long_commands(name: str, given: Flags) -> Iterator[Flags]:
+    """The flags of each run that a model's name stands for."""
+    with needing_extra("hf"):
+        from .local_flags import local_flags
+    for checkpoint in checkpoints_in(name):
+        yield local_flags(checkpoint, with_step(checkpoint, given))
 
 
 def _configure(config: CommandConfig, given_flags: set[str]) -> None:

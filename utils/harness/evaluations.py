@@ -19,6 +19,7 @@ class CallState:
     def __init__(self, call: EvaluateCall) -> None:
         self._call = call
         self._shared_by_backends = SharedByTasks()
+        self._is_model_checked = False
         # A model object has no name under which a later process could find its replies.
         self.evaluation = Evaluation(
             call.command, call.cache, uses_journal=call.is_named, rank=call.lm.rank
@@ -29,6 +30,9 @@ class CallState:
         backend = find_backend(self._call, metadata, self._shared_by_backends)
         if self._call.saver:  # From Python, the log is the caller's own business.
             backend.secrets.hide_in_logs()
+        if not self._is_model_checked:
+            self._is_model_checked = True
+            backend.check_model()
         return backend
 
     def note_finished_run(self) -> None:

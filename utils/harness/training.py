@@ -72,9 +72,10 @@ def _as_hf_fast(
 ) -> FastHFLM:
     """Wrap a transformers model, and take the arguments for that out of `options`."""
     model_args = {key: options.pop(key) for key in _MODEL_ARGS if key in options}
-    unwrapped = getattr(network, "module", network)  # as under DistributedDataParallel
+    for inside_wrapper in ("_orig_mod", "module"):  # of torch.compile, and of parallel training
+        network = getattr(network, inside_wrapper, network)
     own_tokenizer = deepcopy(tokenizer)  # `hf` gives it a padding token.
-    return FastHFLM(unwrapped, tokenizer=own_tokenizer, **model_args)
+    return FastHFLM(network, tokenizer=own_tokenizer, **model_args)
 
 
 def _save(results: Results, saver: Saver) -> None:

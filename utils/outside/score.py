@@ -100,7 +100,7 @@ def score(
             shown[CUT_OFF] = float(row.reply.is_cut_off(think_end_token, ""))
         questions.append(_question(loaded, number, doc, row, shown))
 
-    review(questions, loaded.description.headline)
+    review(questions, loaded.description.headline, setup.shots)
     findings = count_states(questions, loaded.description.headline)
     metadata = loaded.saved_metadata(setup, questions, findings)
     figures = _figures(loaded, questions)

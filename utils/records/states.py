@@ -68,14 +68,19 @@ STATES = {
         advice="One reads {!r}.",
     ),
     "trimmed": State(name="trimmed", words="contexts were trimmed", tolerated=0.01),
+    "shots_dropped": State(
+        name="examples dropped", words="prompts lost few-shot examples", tolerated=0.01
+    ),
     "prompt_cut": State(
         name="cut by the server", words="prompts were cut by the server", tolerated=0
     ),
 }
 
 
-def review(questions: Sequence[Question], headline: str) -> None:
-    """Set the states of a run's questions. `headline` is the task's main metric.
+def review(questions: Sequence[Question], headline: str, shots: int | None) -> None:
+    """Set the states of a run's questions.
+
+    `headline` is the task's main metric, and `shots` the number of examples that were asked for.
 
     It takes them all at once, since only many replies show how a model marks its reasoning.
     """
@@ -90,6 +95,9 @@ def review(questions: Sequence[Question], headline: str) -> None:
             question.states["prompt_cut"] = str(question.received.prompt_tokens)
         elif question.values.get("trimmed"):
             question.states["trimmed"] = ""
+        shots_shown = question.values.get("shots_shown")
+        if shots and shots_shown is not None and shots_shown < shots:
+            question.states["shots_dropped"] = ""
         if question.doc.get("failed_turns"):
             question.states["failed_history"] = ""
 

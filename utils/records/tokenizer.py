@@ -23,11 +23,16 @@ class Tokenizer(Protocol):
     """
 
     bos_token: str | None
+    eos_token_id: int | None
     pad_token_id: int | None
     model_max_length: int
     backend_tokenizer: Any  # the tokenizers library's own object, if `is_fast`
 
     def encode(self, text: str, add_special_tokens: bool = True) -> list[int]: ...
+
+    def decode(self, ids: list[int], skip_special_tokens: bool = False) -> str: ...
+
+    def __len__(self) -> int: ...
 
     def __call__(self, text: str, **options: object) -> Any: ...
 

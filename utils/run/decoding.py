@@ -2,15 +2,21 @@
 
 from dataclasses import replace
 
+from jinja2 import TemplateError
+
 from ..backends.base import Backend, Sampling
 from ..backends.tokens import BosTokens
+from ..messages import SeekqaError, first_words_of
 from ..records.generation import PLAIN_DECODING, Generation
 from ..records.hashing import digest
 from ..records.options import RunOptions
+from ..records.prompt import ChatTemplate
 from ..records.reply import Reply
 from ..records.setting import UNKNOWN, as_word
 from ..records.setup import Setup
 from ..records.signature import generation_overrides, joined_names
+
+_SHORTEST_CHAT = [{"role": "user", "content": "?"}]
 
 
 class Decoding:
@@ -24,6 +30,7 @@ class Decoding:
         self.prompting = options.prompting
         if self.prompting.chat_template:
             template = backend.chat_template(self.prompting.chat_template)
+            _require_working(template)
             self.prompting = replace(self.prompting, chat_template=template)
 
         self.generates_text = bool(options.generation)  # If false, it asks for likelihoods.
@@ -107,5 +114,15 @@ class Decoding:
         """A text that opens as the run's prompts do. None if they are a chat server's messages."""
         if self.prompting.chat_template is None:
             return "?"
-        prompt = self.prompting.chat_template([{"role": "user", "content": "?"}])
+        prompt = self.prompting.chat_template(_SHORTEST_CHAT)
         return prompt if isinstance(prompt, str) else None
+
+
+def _require_working(template: ChatTemplate) -> None:
+    try:
+        template(_SHORTEST_CHAT)
+    except (ValueError, NotImplementedError, TemplateError) as error:
+        raise SeekqaError(
+            f"The model has no chat template that works ({first_words_of(error)}). Leave out "
+            "--apply_chat_template, or name a tokenizer that has one in --model_args."
+        ) from None

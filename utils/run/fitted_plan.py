@@ -61,6 +61,9 @@ class FittedPlan(Plan):
         self._backend = backend
         self._reasoning = reasoning
 
+    def shows_any_shot(self) -> bool:
+        return any(self._prompter.fit_of(request.doc).shots for request in self.scored_requests)
+
     def measure(self) -> list[Scores]:
         requests = self.scored_requests
         # Neither a server nor lm-eval says which part of a prompt it cut.

@@ -59,6 +59,9 @@ class OwnHistoryPlan(Plan):
             changes["failed_turns"] = failed_turns
         return [self._next_turn(request.conversation, changes)]
 
+    def shows_any_shot(self) -> bool:
+        return self._with_gold_history.shows_any_shot()
+
     def measure(self) -> list[Scores]:
         """The two plans share their list of scored requests, and their prompter."""
         return self._with_gold_history.measure()

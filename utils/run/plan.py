@@ -18,6 +18,10 @@ class Plan:
         """The requests that can be built now that this one is answered."""
         return []
 
+    def shows_any_shot(self) -> bool:
+        """Whether any prompt has kept a few-shot example, given that the run is to have some."""
+        return True
+
     def measure(self) -> list[Scores]:
         """For each scored request, the metrics that only the run can know, such as `trimmed`."""
         return [{} for _ in self.scored_requests]

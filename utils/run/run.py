@@ -70,7 +70,7 @@ class Run:
             return
         self._is_tried = True
         requests = self.plan.first_requests
-        self._watch.before_asking()
+        self._watch.before_asking(self.plan)
         if not self._decoding.generates_text:  # Likelihoods show none of the faults.
             return
         exchanges = ask_trial_questions(requests, self._asker, self._watch.circumstances)

@@ -17,7 +17,7 @@ def signed_result(
     task: Task, backend: Backend, decoding: Decoding, setup: Setup, questions: list[Question]
 ) -> SignedResult:
     """`setup` is the one that was in force, and `questions` are those of all ranks."""
-    review(questions, task.description.headline)
+    review(questions, task.description.headline, setup.shots)
     findings = count_states(questions, task.description.headline)
 
     metadata = task.saved_metadata(setup, questions, findings)

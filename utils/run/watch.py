@@ -11,6 +11,7 @@ from ..messages import SeekqaError
 from ..records.reply import Reply
 from .faults import FAULTS
 from .faults.fault import Circumstances, Exchange, Fault
+from .plan import Plan
 
 # The trial has only three replies. So the first replies are judged again once there are this many.
 _SECOND_LOOK = 12
@@ -30,9 +31,9 @@ class Watch:
         self._faults = [kind(circumstances) for kind in FAULTS]
         self._first: dict[str, Exchange] = {}  # the run's first replies, by their keys in the store
 
-    def before_asking(self) -> None:
+    def before_asking(self, plan: Plan) -> None:
         for fault in self._faults:
-            self._act_on(fault, fault.in_setup(), spoiled_keys=[])
+            self._act_on(fault, fault.in_setup(plan), spoiled_keys=[])
 
     def receive(self, job: Job, reply: Reply) -> Reply:
         """Look at a reply as it arrives, and return it with all corrections made."""

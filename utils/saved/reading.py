@@ -107,7 +107,7 @@ def _run(task: str, source: Source, path: Path | None, keeps_text: bool) -> Save
 
     def read_questions() -> list[Question]:
         samples = todays_samples(task, results, setup, rows())
-        return questions_in(samples, about, has_todays_rules, keeps_text)
+        return questions_in(samples, about, setup.shots, has_todays_rules, keeps_text)
 
     return SavedRun(
         task=task,

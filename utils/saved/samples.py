@@ -20,13 +20,16 @@ _NUMBER_OR_NULL, _TEXT_OR_NUMBER = int | float | None, str | int
 def sample_rows(
     results_path: Path | None, results: Mapping[str, Any], task: str
 ) -> Iterator[Record]:
-    """From the file beside the results, or without a path from the results themselves."""
-    if results_path is None:
-        if not (rows := results.get("samples", {}).get(task)):
-            raise NoSamplesError(
-                "The results given hold no samples. Evaluate with log_samples=True."
-            )
-        yield from numbered(map(dict, rows), f"the results given, {task}: line")
+    """From the results themselves, if `simple_evaluate` gave them, or from the file beside them."""
+    # lm-eval's command adds the hashes as it saves. Before 0.4.3 it saved neither of these keys.
+    is_of_simple_evaluate = "n-samples" in results and "task_hashes" not in results
+    if results_path is None or is_of_simple_evaluate:
+        where = results_path or "the results given"
+        rows = (results.get("samples") or {}).get(task)
+        if not rows:
+            raise NoSamplesError(f"No samples are in {where}. Evaluate with log_samples=True.")
+        copies = (dict(row) if isinstance(row, Mapping) else row for row in rows)
+        yield from numbered(copies, f"{where}, {task}: sample")
         return
     path, hashes, docs = samples_path(results_path, results, task), hashlib.sha256(), set()
     for row in read_samples(path):
@@ -45,7 +48,11 @@ def sample_rows(
 
 
 def questions_in(
-    rows: Iterable[Record], about: Description, has_todays_rules: bool, keeps_text: bool
+    rows: Iterable[Record],
+    about: Description,
+    shots: int | None,
+    has_todays_rules: bool,
+    keeps_text: bool,
 ) -> list[Question]:
     questions = []
     contexts: dict[str, str] = {}  # one copy of each, since the questions on a text all repeat it
@@ -57,7 +64,7 @@ def questions_in(
                 question.values |= _unlogged_scores(question, about, has_todays_rules)
             except (KeyError, TypeError, ValueError, AttributeError) as error:
                 row.fail(f"a field of its doc is missing or damaged ({error!r})")
-    review(questions, about.headline)
+    review(questions, about.headline, shots)
     return questions
 
 

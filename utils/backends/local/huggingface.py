@@ -17,8 +17,10 @@ from ...records.model_args import model_in
 from ...records.reply import Ending, Reply
 from ..base import Window
 from ..tokens import BosTokens, TokenCounter, count_bos
+from .checkpoint import problem_of_weights
 from .engines import Engine
 
+_ANY_TEXT = "Question: Which data set do they use?\nAnswer: None."
 _SAMPLING_KEYS = ("top_k", "top_p", "min_p", "typical_p")
 _TRANSFORMERS_TOP_K = 50  # what transformers samples with, if neither request nor checkpoint says
 
@@ -32,6 +34,10 @@ class HuggingFace(Engine):
     def shares_prefixes(self) -> bool:
         return self._is_hf_fast
 
+    def check_model(self) -> None:
+        call = self.call
+        self.shared.problem_of_weights = problem_of_weights(self.lm, call.model_args, call.is_named)
+
     # Which model it is
 
     def model_name(self) -> str | None:
@@ -39,10 +45,20 @@ class HuggingFace(Engine):
         return model_in({key: getattr(self.lm, key, None) for key in keys})
 
     def weights(self) -> list[object]:
-        """A model in memory may have been trained since, so its weights themselves must tell."""
-        if self.call.is_named:
-            return super().weights()
-        return [tensor.sum().item() for tensor in self.lm.model.parameters()]
+        """A model in memory may have been changed in any way, so the model itself must tell.
+
+        The sums show training. The loss shows what leaves the weights alone, such as an adapter
+        that is switched off or scaled.
+        """
+        if self.call.is_named:  # An adapter's base need not be among the model args.
+            return [*super().weights(), self.stamps_of(self.lm.pretrained)]
+        import torch
+
+        sums = [tensor.sum(dtype=torch.float32).item() for tensor in self.lm.model.parameters()]
+        ids = torch.tensor([self._encode(_ANY_TEXT)], device=self.lm.device)
+        with torch.no_grad():
+            loss = self.lm.model(input_ids=ids, labels=ids).loss
+        return [*sums, loss.item()]
 
     # How it reads a prompt
 

@@ -5,11 +5,15 @@ from .chat_template import MissingChatTemplate
 from .cut_prompts import CutPrompts, RefusedLongPrompts
 from .fault import Fault
 from .reasoning import ReasoningInText, ReasoningWithoutAnswer, UnfinishedReasoning
+from .shots import NoShotFits
 from .text import GarbledReplies, TextAfterEnd
+from .weights import UnloadedWeights
 
 # They are looked for in this order. Reasoning is set apart first, since it may hold a stop string.
 FAULTS: list[type[Fault]] = [
+    UnloadedWeights,
     MissingChatTemplate,
+    NoShotFits,
     ReasoningInText,
     TextAfterEnd,
     ChangedModel,

@@ -1,5 +1,6 @@
 """The fault of a task for chat models that is run without a chat template."""
 
+from ..plan import Plan
 from .fault import Fault
 
 
@@ -8,7 +9,7 @@ class MissingChatTemplate(Fault):
 
     name = "a missing chat template"
 
-    def in_setup(self) -> str | None:
+    def in_setup(self, plan: Plan) -> str | None:
         task = self.run.task
         if not task.expects_chat_template or self.run.prompting.chat_template:
             return None

@@ -8,6 +8,7 @@ from ...records.prompt import Prompting
 from ...records.reply import Reply
 from ...records.request import Request
 from ..evaluation import Evaluation
+from ..plan import Plan
 from ..reasoning import ReasoningEnd
 from ..task import Task
 
@@ -49,7 +50,7 @@ class Fault:
         """The reply as it would be without this fault."""
         return reply
 
-    def in_setup(self) -> str | None:
+    def in_setup(self, plan: Plan) -> str | None:
         """Look for it before anything is asked."""
         return None
 
