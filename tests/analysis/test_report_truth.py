@@ -146,7 +146,9 @@ def faulty(tmp_path_factory):
 
 def test_every_filters_count_is_the_finding_of_its_name(opened, faulty, tmp_path):
     model = Scripted(lambda doc: "<plan>So.</plan>granite" if doc["turn"] else "granite<|eot_id|>")
-    trimmed = save_run(tmp_path, TURNS, model, {"pretrained": DISTILGPT2, "window": 250})
+    trimmed = save_run(
+        tmp_path, TURNS, model, {"pretrained": DISTILGPT2, "window": 250} | LAX, num_fewshot=1
+    )
     seen = set()
     for run in (faulty, trimmed):
         [config] = saved_results(run)["configs"].values()

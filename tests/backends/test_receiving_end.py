@@ -21,6 +21,7 @@ from support.records import long_data
 from support.running import (
     DISTILGPT2,
     FLAN_T5,
+    LAX,
     SMOLLM2,
     evaluate,
     fields,
@@ -194,7 +195,7 @@ def assert_valid(body, schema):
 def test_what_arrives(
     tmp_path, monkeypatch, logged, long, checkpoint, tokenizer, name, chat, route
 ):
-    case, settings, codec = CASES[name], long, tokenizer
+    case, settings, codec = CASES[name], long | LAX, tokenizer  # no shot fits
     if route == "object" and "max_model_len" in case.args:  # which an object does not keep
         settings = settings | {"max_model_len": case.window}
     for key in ("OPENAI_API_KEY", "ANTHROPIC_API_KEY"):

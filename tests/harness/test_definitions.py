@@ -11,6 +11,7 @@ from lm_eval.tasks._yaml_loader import load_yaml
 from seekqa import tasks_path
 from support.running import (
     FAMILIES,
+    LAX,
     ROOT,
     TASKS,
     Scripted,
@@ -32,7 +33,7 @@ def fingerprint(task):
     """Prompts and scores on the sample: whole, and with shots and trimming in a small window."""
     shown = []
     counted = {"tokenizer": "distilbert/distilgpt2"}
-    small = counted | {"window": SMALL_WINDOWS.get(task, 130 if "qasper" in task else 260)}
+    small = counted | LAX | {"window": SMALL_WINDOWS.get(task, 130 if "qasper" in task else 260)}
     for settings, shots in ((small, 2), (counted | {"max_length": 8192}, None)):
         results = evaluate(task, Scripted(mixed), settings, num_fewshot=shots)
         shown += [[row["doc"]["id"], row["arguments"]] for row in results["samples"][task]]

@@ -85,8 +85,8 @@ def _belongs_in(network: Network, name: str) -> bool:
     return has_own_weight or (is_among_layers and is_in_unknown_module)
 
 
-def has_lost_its_output_layer(network: Network) -> bool:
-    """Whether its output layer, which was saved apart, has since been replaced by its embeddings.
+def wrongly_tied(network: Network) -> list[str]:
+    """The weights, such as an output layer's, that were saved apart and have since been tied.
 
     flan-t5's config says that the two are tied, but its checkpoint has both. transformers then
     keeps both, and strikes the pair from its list of tied weights. A later `tie_weights()` ties
@@ -94,14 +94,24 @@ def has_lost_its_output_layer(network: Network) -> bool:
     """
     listed = getattr(network, "all_tied_weights_keys", None)
     if listed is None:  # Before version 5, transformers goes by the config alone.
-        return False
-    for target, source in network.get_expanded_tied_weights_keys(all_submodels=True).items():
-        is_struck = target not in listed
-        if is_struck and _weight(network, target) is _weight(network, source):
-            return True
-    return False
+        return []
+    by_config = network.get_expanded_tied_weights_keys(all_submodels=True)
+    return [
+        target
+        for target, source in by_config.items()
+        if target not in listed and _weight(network, target) is _weight(network, source)
+    ]
 
 
-def _weight(network: Network, name: str) -> object:
+def restore(network: Network, saved: Network, names: list[str]) -> None:
+    """Give a model these weights of another, which has just been loaded from its checkpoint."""
+    for name in names:
+        weight = _weight(saved, name)
+        weight.data = weight.data.to(_weight(network, name))  # onto its device, and in its dtype
+        module_name, _, attribute = name.rpartition(".")
+        setattr(network.get_submodule(module_name), attribute, weight)
+
+
+def _weight(network: Network, name: str) -> Any:
     module_name, _, attribute = name.rpartition(".")
     return getattr(network.get_submodule(module_name), attribute)

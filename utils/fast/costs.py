@@ -23,7 +23,7 @@ class Costs(NamedTuple):
     step_tokens: int
 
 
-CPU = Costs(slot_read=4, padding=1.2, read_tokens=1024, attend_tokens=256, step_tokens=96)
+CPU = Costs(slot_read=4, padding=1.2, read_tokens=1024, attend_tokens=256, step_tokens=48)
 # These are estimates. An accelerator has arithmetic to spare, but pays for every call.
 ACCELERATOR = Costs(
     slot_read=32, padding=1.5, read_tokens=2048, attend_tokens=2048, step_tokens=384

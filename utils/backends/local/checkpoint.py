@@ -11,7 +11,7 @@ from ...adapter.hf_loading import load_reports, no_tokenizer, reload_as_saved
 from ...adapter.model_types import HuggingFaceModel
 from ...checkpoints.files import has_tokenizer
 from ...checkpoints.tokenizers import is_empty
-from ...checkpoints.weights import LoadReport, Network, has_lost_its_output_layer
+from ...checkpoints.weights import LoadReport, Network, restore, wrongly_tied
 from ...messages import SeekqaError, first_words_of, log
 from ...records.tokenizer import chat_template_of
 from ..model_args import ModelArgs
@@ -46,7 +46,7 @@ def problem_of_weights(
 
 def _check_or_reload(lm: HuggingFaceModel, model_args: Mapping[str, Any]) -> list[LoadReport]:
     """A large model takes minutes to load, so that is done again only if it must be."""
-    if not lm.peft and not has_lost_its_output_layer(lm.model):
+    if not lm.peft and not wrongly_tied(lm.model):
         options = {key: model_args[key] for key in _FILE_ARGS if key in model_args}
         report = _report_without_loading(lm, options)
         if report is not None:
@@ -57,8 +57,11 @@ def _check_or_reload(lm: HuggingFaceModel, model_args: Mapping[str, Any]) -> lis
 
 
 def _check_users_object(lm: HuggingFaceModel) -> list[LoadReport]:
-    """The user may have changed the model since it was loaded, so it cannot be loaded again."""
-    if has_lost_its_output_layer(_without_adapter(lm.model)):
+    """The user may have changed the model since it was loaded, so no other may take its place."""
+    lost = wrongly_tied(_without_adapter(lm.model))
+    if lost and isinstance(lm.pretrained, str) and not lm.peft:
+        restore(lm.model, type(lm.model).from_pretrained(lm.pretrained, revision=lm.revision), lost)
+    elif lost:
         raise SeekqaError(
             "lm-eval's HFLM has replaced this model's output layer by its embeddings. Load it "
             f"anew. {_USE_HF_FAST}"
