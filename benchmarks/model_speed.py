@@ -77,14 +77,8 @@ def time_run(lm: HFLM, manager: TaskManager, task_name: str, size: int) -> Timin
     if is_on_gpu:
         torch.cuda.reset_peak_memory_stats(lm.device)
 
-    try_setup = Run.try_setup
-
-    def plan_and_try(run: Run) -> None:
-        _ = run.plan  # Fitting the prompts is no part of the trial.
-        timing.trial.around(try_setup)(run)
-
     with (
-        patch.object(Run, "try_setup", plan_and_try),
+        patch.object(Run, "_try", timing.trial.around(Run._try)),
         patch.object(Decoder, "_read_prompts", timing.reading.around(Decoder._read_prompts)),
     ):
         results = timing.whole.around(evaluate)(lm=lm, task_dict=loaded, samples=samples)

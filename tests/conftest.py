@@ -10,6 +10,7 @@ import huggingface_hub.constants
 import pytest
 from hypothesis import settings
 
+from seekqa.backends.servers import patience
 from seekqa.data.corpora import CORPORA
 from support.running import DISTILGPT2, FLAN_T5, SMOLLM2
 from support.servers import free_port
@@ -65,6 +66,11 @@ def load_from_the_hub_once():
 def own_folder_for_unfinished_runs(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("HF_HOME", huggingface_hub.constants.HF_HOME)  # which would move with it
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+
+
+@pytest.fixture(autouse=True)
+def short_pauses(monkeypatch):
+    monkeypatch.setattr(patience, "_LONGEST_PAUSE", 0.01)
 
 
 @pytest.fixture(autouse=True)

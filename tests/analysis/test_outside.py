@@ -99,15 +99,13 @@ def test_what_cannot_be_exported_says_why(task, settings, expected):
 
 def test_a_batch_goes_out_and_comes_back_in_any_order_with_its_failures(tmp_path):
     requests, docs = seekqa.export("quac", "sample", openai_batch="m"), load_task("quac").eval_docs
-    assert requests[0]["body"]["stop"] == ["\nQuestion:"]
-    assert "stop" not in seekqa.export(TASK, "sample", openai_batch="m")[0]["body"]
     rows = [
         {
             "id": "batch_req",
             "custom_id": request["custom_id"],
             "response": {
                 "status_code": 200,
-                "body": {"choices": [{"message": {"content": gold(doc)}}]},
+                "body": {"choices": [{"message": {"content": gold(doc) + "\nQuestion: So?"}}]},
             },
             "error": None,
         }
@@ -121,6 +119,7 @@ def test_a_batch_goes_out_and_comes_back_in_any_order_with_its_failures(tmp_path
     run = read_runs(tmp_path / "out")["quac"]
     assert [(finding.kind, finding.count) for finding in run.findings] == [("failed", 1)]
     assert [item.received.error for item in run.questions] == ["batch_expired", None, None, None]
+    assert [item.reply for item in run.questions[1:]] == [gold(doc) for doc in docs][1:]
 
 
 def test_rows_a_frame_and_a_file_score_alike(tmp_path):

@@ -114,7 +114,9 @@ def test_a_failed_row_of_vertex_is_one_failed_question(tmp_path, rest):
     assert result["scores"]["f1"] == 0.5 and "Bad Request: no role" in result["warnings"][0]
 
 
-@pytest.mark.parametrize(("model", "takes_them"), [("o4-mini", 0), ("gpt-5", 0), ("Qwen2.5", 1)])
-def test_a_batch_has_only_the_fields_that_its_model_takes(model, takes_them):
+@pytest.mark.parametrize(
+    ("model", "takes_temperature"), [("o4-mini", 0), ("gpt-5", 0), ("Qwen2.5", 1)]
+)
+def test_a_batch_has_only_the_fields_that_its_model_takes(model, takes_temperature):
     [row] = seekqa.export("quac", "sample", openai_batch=model, limit=1)
-    assert len(row["body"].keys() & {"stop", "temperature"}) == 2 * takes_them
+    assert "stop" not in row["body"] and ("temperature" in row["body"]) == takes_temperature

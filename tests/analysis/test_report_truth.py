@@ -115,7 +115,7 @@ def test_gold_spans_are_marked_across_paragraphs_and_only_as_words(opened, tmp_p
 
 @pytest.fixture(scope="module")
 def faulty(tmp_path_factory):
-    """A run with most states, from a server that cuts prompts at 60 tokens."""
+    """A run with most states, from a server that cuts prompts at 50 tokens."""
     bodies = [
         ("granite", "stop", {}),
         (None, "length", {"reasoning_content": "Let me ponder"}),
@@ -130,7 +130,7 @@ def faulty(tmp_path_factory):
             return 400, {"error": {"message": "Filtered."}}
         text, reason, more = bodies[-1 if number > 12 else (number + 4) % len(bodies)]
         words = len(request["messages"][0]["content"].split())
-        return chat_body(text, reason, min(words, 60), **more)
+        return chat_body(text, reason, min(words, 50), **more)
 
     with recording_api(answer) as server:
         args = {"model": SMOLLM2, "base_url": f"{server.url}/v1/chat/completions"}
@@ -172,7 +172,7 @@ def test_a_question_shows_all_that_is_known_of_its_reply(opened, faulty):
         for name, texts in {
             "failed": ["The request failed", "HTTP 400: Filtered."],
             "reasoning cut off": ["reached the limit", "7 reply tokens", "Let me ponder"],
-            "cut by the server": ["The server cut the prompt to 60 tokens"],
+            "cut by the server": ["The server cut the prompt to 50 tokens"],
         }.items():
             page.get_by_label(name).check()
             shown = ""

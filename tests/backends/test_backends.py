@@ -110,13 +110,12 @@ def test_a_chat_api_gets_the_protocols_window_whatever_its_tokenizers_model(tmp_
     results = through(chat_api, "qaspercut,quac", settings=settings, args={"tokenizer": DISTILGPT2})
     assert [fields(results, task)["window"] for task in ("qaspercut", "quac")] == ["8192", "none"]
     assert scores(results, "qaspercut")["trimmed"] == scores(results, "quac")["trimmed"] == 0
-    assert all("Note 199" in body["messages"][0]["content"] for body in chat_api.received)
+    assert all("Note 199" in body["messages"][0]["content"] for body in chat_api.received[:3])
 
 
-def test_advice_on_a_tokenizer_never_reaches_the_backend(chat_api, logged):
-    through(chat_api, "qaspercut", limit=1)
-    [advice] = logged.having("No tokenizer could be loaded for '/served/name' (")
-    assert advice.endswith("tokenizer=NAME,max_length=N to --metadata.")
+def test_a_tokenizer_that_cannot_be_loaded_stops_the_run(chat_api):
+    with pytest.raises(seekqa.SeekqaError, match="No tokenizer could be loaded for '/no/such'"):
+        through(chat_api, "qaspercut", settings={"tokenizer": "/no/such"}, limit=1)
 
 
 def test_a_stop_that_the_backend_drops_still_ends_the_reply(chat_api, monkeypatch):

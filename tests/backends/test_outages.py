@@ -20,11 +20,21 @@ from lm_eval.models.openai_completions import LocalChatCompletion
 
 import seekqa
 from seekqa import SeekqaError, tasks_path
-from seekqa.backends.servers import patience
 from seekqa.cli import main
 from seekqa.harness.fast import FastHFLM
 from support.models import save_checkpoint
-from support.readers import DOCS, KEY, TASK, ask, doc_of, f1, questions_asked, reader, right
+from support.readers import (
+    ASKED_AGAIN,
+    DOCS,
+    KEY,
+    TASK,
+    ask,
+    doc_of,
+    f1,
+    questions_asked,
+    reader,
+    right,
+)
 from support.running import (
     DISTILGPT2,
     LAX,
@@ -40,11 +50,6 @@ from support.running import (
 from support.servers import QuietHandler, free_port, recording_api, serving, wait_until
 
 NO_CREDIT = 400, {"error": {"message": "Your credit balance is too low."}}
-
-
-@pytest.fixture(autouse=True)
-def short_pauses(monkeypatch):
-    monkeypatch.setattr(patience, "_LONGEST_PAUSE", 0.01)
 
 
 def unfinished():
@@ -74,10 +79,12 @@ def test_an_outage_stops_the_run_and_the_same_command_goes_on(logged, task, outa
             ask(server, task, max_retries=3, num_concurrent=1)
         server.received, server.answer = [], right
         assert seekqa.questions(ask(server, task)).f1.min() == 1
-        assert len(server.received) == 10 and logged.having("going on from 9 kept replies")
+        again = ASKED_AGAIN if task == TASK else 3  # Own history starts from only 3 first turns.
+        assert len(server.received) == 10 + again
+        assert logged.having(f"going on from {9 - again} kept replies")
         assert not unfinished()
         ask(server, task)
-        assert len(server.received) == 10 + 19
+        assert len(server.received) == 10 + again + 19
 
 
 def test_kept_replies_serve_no_other_run():
@@ -94,9 +101,9 @@ def test_a_run_on_another_server_leaves_the_kept_replies():
             ask(first, num_concurrent=1)
         with recording_api() as second:
             ask(second)
-        first.received, first.answer = [], right
+        first.received, first.answer = [], lambda body: "x"
         ask(first)
-    assert len(first.received) == 10 and len(second.received) == 19
+    assert len(first.received) == 10 + ASKED_AGAIN and len(second.received) == 19
 
 
 def test_replies_of_earlier_weights_go_when_the_run_is_done():
@@ -233,7 +240,7 @@ def test_a_failed_log_likelihood_stops_the_run_and_the_same_command_goes_on():
         [tokens] = request["prompt"]
         logprobs = {"token_logprobs": [-1.0] * (len(tokens) + 1)}
         logprobs["top_logprobs"] = [{"x": -1.0}] * (len(tokens) + 1)
-        return {"choices": [{"index": 0, "text": "", "logprobs": logprobs}]}
+        return {"choices": [{"index": 0, "text": "x", "logprobs": logprobs}]}
 
     def scored():
         return sum("echo" in request for request in server.received)
@@ -245,7 +252,7 @@ def test_a_failed_log_likelihood_stops_the_run_and_the_same_command_goes_on():
             run()
         server.received, server.answer = [], answer
         run()
-    assert 0 < scored() <= 8 - 3
+    assert 0 < scored() <= 8
 
 
 def test_replies_that_cannot_be_kept_stop_the_run():
@@ -320,7 +327,7 @@ def test_a_cache_does_not_serve_other_weights_of_one_name(tmp_path, change):
 
     with recording_api() as server:
         assert [serve(name) for name in "abb"] == [{"a"}, {"b"}, {"b"}]
-    assert len(questions_asked(server)) == 2 * 19
+    assert len(questions_asked(server)) == 2 * 19 + ASKED_AGAIN
 
 
 def test_a_cache_does_not_serve_a_gguf_server_that_says_nothing(tmp_path):
@@ -391,7 +398,7 @@ def test_a_full_disk_fails_the_run_and_keeps_its_replies(tmp_path, monkeypatch, 
             assert main(run) == 1
         assert "No space left" in capsys.readouterr().err and not list(tmp_path.iterdir())
         assert main(run) == 0
-    assert len(server.received) == 19 and list(seekqa.table(tmp_path).n) == [18]
+    assert len(server.received) == 19 + ASKED_AGAIN and list(seekqa.table(tmp_path).n) == [18]
 
 
 @pytest.mark.parametrize("tasks", ["other", f"other,{TASK}"])

@@ -213,18 +213,19 @@ def test_what_arrives(
         )
         results, prompts = run_case(case, case.args | place, chat, route, settings, tmp_path)
 
-    bodies = server.received + calls
+    logged_texts = [prompt if type(prompt) is str else prompt[0] for prompt in prompts]
+    # The others are the trial's, which test whether the server cuts prompts.
+    bodies = [body for body in server.received + calls if arrived(body, codec)[0] in logged_texts]
     texts, tokens = zip(*(arrived(body, codec) for body in bodies), strict=True)
-    assert sorted(texts) == sorted(
-        prompt if type(prompt) is str else prompt[0] for prompt in prompts
-    )
+    assert set(texts) == set(logged_texts)
     assert all(case.window - 12 <= len(ids) + REPLY <= case.window for ids in tokens)
     [length] = {body.get("max_tokens", body.get("max_completion_tokens")) for body in bodies}
     [temperature] = {body.get("temperature", 0) for body in bodies}
     assert (length, temperature) == (REPLY, 0)
     for task in TASKS:
         signed = fields(results, task)
-        assert (signed["window"], signed["backend_cuts"]) == (str(case.window), "no")
+        cuts = "no" if name == "hf" else "unverified"  # This server gives no counts.
+        assert (signed["window"], signed["backend_cuts"]) == (str(case.window), cuts)
         assert (signed["max_gen_toks"], signed["forced"]) == (str(REPLY), "none")
         assert scores(results, task)["trimmed"] == 1
         model = results["configs"][task]["metadata"]["model"]

@@ -18,7 +18,17 @@ from seekqa.cli import main
 from seekqa.harness.fast import FastHFLM
 from seekqa.saved.reading import read_runs
 from support.models import tiny
-from support.readers import DOCS, KEY, TASK, ask, doc_of, questions_asked, right, text_of
+from support.readers import (
+    ASKED_AGAIN,
+    DOCS,
+    KEY,
+    TASK,
+    ask,
+    doc_of,
+    questions_asked,
+    right,
+    text_of,
+)
 from support.running import (
     DISTILGPT2,
     LAX,
@@ -50,11 +60,11 @@ def test_the_record_is_saved_and_survives_the_cache(tmp_path, logged, concurrent
 
     with recording_api(answer) as server:
         first, again = (ask(server, cache=tmp_path, num_concurrent=concurrent) for _ in range(2))
-    total = sum(len(text_of(request)) for request in server.received if doc_of(request))
+    total = sum(map(len, {text_of(request) for request in server.received if doc_of(request)}))
     for results in (first, again):
         rows = seekqa.questions(results)
         assert (set(rows.reasoning), set(rows.ending)) == ({"Hm."}, {"stop"})
-        assert (rows.prompt_tokens.sum(), len(questions_asked(server))) == (total, 19)
+        assert (rows.prompt_tokens.sum(), len(questions_asked(server))) == (total, 19 + ASKED_AGAIN)
         tokens = results["configs"][TASK]["metadata"]["tokens"]
         assert tokens == {"prompt": total, "reply": 7 * 19, "questions": 19}
     assert len(logged.having(f"{total:,} prompt tokens and 133 reply tokens")) == 2
@@ -150,7 +160,8 @@ def test_a_refused_dialogue_is_marked_and_alone_is_asked_again(
         assert findings(ask(server, cache=tmp_path)) == {"failed": len(refused)}
         server.received, server.answer = [], right
         assert scores(ask(server, cache=tmp_path), TASK)["f1"] == 1
-    assert sorted(questions_asked(server)) == sorted(refused)
+    assert set(refused) < set(questions_asked(server))
+    assert len(questions_asked(server)) == len(refused) + ASKED_AGAIN
 
 
 @pytest.mark.parametrize(

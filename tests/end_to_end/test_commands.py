@@ -84,7 +84,7 @@ def test_task_code_imports_only_what_lm_eval_brings():
     on_demand = {"transformers", "torch", "accelerate", "bm25s", "peft"}
     brought = {"lm_eval", "datasets", "pyarrow", "tqdm", "seekqa", "jinja2", "yaml"}
     brought |= {"aiohttp", "fsspec", "requests", "scipy"}  # through datasets and scikit-learn
-    brought |= {"pandas", "certifi", "huggingface_hub", "numpy", "urllib3"}
+    brought |= {"filelock", "yarl", "pandas", "certifi", "huggingface_hub", "numpy", "urllib3"}
     assert imported - sys.stdlib_module_names == brought | on_demand
 
 

@@ -1,15 +1,15 @@
-"""Tasks of every kind against llama.cpp, through a restart of the server."""
+"""Runs against the real llama.cpp and Ollama."""
 
 import shutil
 import subprocess
-from functools import partial
 
 import pytest
 from sqlitedict import SqliteDict
 from transformers import AutoTokenizer
 
 import seekqa
-from support.llama_cpp import llama_server, ollama_server, write_gguf
+from seekqa.cli import main
+from support.real_servers import SERVERS, llama_cpp
 from support.records import long_data
 from support.running import (
     SMOLLM2,
@@ -35,35 +35,40 @@ def cached_replies(folder):
 
 
 @pytest.fixture(scope="module")
-def model(tmp_path_factory):
-    write_gguf(SMOLLM2, path := tmp_path_factory.mktemp("served") / "model.gguf")
-    yield path
-    shutil.rmtree(path.parent)
+def served(tmp_path_factory):
+    """The folder for the servers' files."""
+    folder = tmp_path_factory.mktemp("served")
+    yield folder
+    shutil.rmtree(folder)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("program", ["llama-server", "ollama"])
-def test_a_small_context_stops_the_run_and_the_advice_fits_the_prompts(tmp_path, model, program):
+def test_the_address_alone_gives_the_local_runs_answers(tmp_path, served, program):
     if not shutil.which(program):
         pytest.skip(f"needs {program} on PATH")
-    port, settings = free_port(), {"data": long_data(tmp_path / "data", 40)}
-    args = {"model": "smol", "base_url": f"http://127.0.0.1:{port}/v1/chat/completions"}
-    flags = {"model_args": args, "apply_chat_template": True, "limit": 2}
-    start = ollama_server if program == "ollama" else partial(llama_server, slots=1)
-    with start(model, port, 512):
-        with pytest.raises(seekqa.SeekqaError, match=r"(cuts prompts|too long).*tokenizer=NAME"):
-            evaluate("qasper_full", "local-chat-completions", settings, **flags)
-        settings |= {"tokenizer": SMOLLM2}
-        results = evaluate("qasper_full", "local-chat-completions", settings, **flags)
-    signed, saved = fields(results, "qasper_full"), results["configs"]["qasper_full"]["metadata"]
-    assert (signed["window"], signed["backend_cuts"]) == ("512", "no")
-    assert saved["server_kind"] == {"llama-server": "llama.cpp"}.get(program, program)
-    assert seekqa.questions(results).prompt_tokens.between(300, 512 - 128).all()
+
+    def run(name, data, output):
+        words = ["run", name, "--tasks", "qasper_full", "--limit", "2", "--gen_kwargs"]
+        words += ["max_gen_toks=24", "--metadata", f"data={data}", "--output_path", str(output)]
+        assert main(words) == 0
+        return seekqa.questions(output)
+
+    local = run(SMOLLM2, "sample", tmp_path / "local")
+    port = free_port()
+    with SERVERS[program](served, 640, port):
+        whole = run(f"127.0.0.1:{port}", "sample", tmp_path / "whole")
+        fitted = run(f"127.0.0.1:{port}", long_data(tmp_path / "data", 40), tmp_path / "fitted")
+    assert list(whole.answer) == list(local.answer) and not whole.trimmed.any()
+    assert list(whole.prompt_tokens) == list(local.prompt_tokens)
+    assert fitted.prompt_tokens.between(550, 640 - 24).all() and fitted.trimmed.all()
+    signed = fields(saved_results(tmp_path / "fitted"), "qasper_full")
+    assert (signed["window"], signed["backend_cuts"]) == ("640", "no")
 
 
 @pytest.mark.skipif(not shutil.which("llama-server"), reason="needs llama-server on PATH")
 @pytest.mark.slow
-def test_a_run_resumes_after_the_server_restarts(tmp_path, model):
+def test_a_run_resumes_after_the_server_restarts(tmp_path, served):
     port = free_port()
     args = {"model": SMOLLM2, "base_url": f"http://127.0.0.1:{port}/v1/completions"}
     args |= {"num_concurrent": 2, "max_length": 4096, "max_retries": 1}
@@ -74,7 +79,7 @@ def test_a_run_resumes_after_the_server_restarts(tmp_path, model):
     run += ["--log_samples", "--output_path", "out"]
 
     with (
-        llama_server(model, port) as server,
+        llama_cpp(served, 4096, port, slots=2) as server,
         subprocess.Popen(run, cwd=tmp_path, stderr=subprocess.DEVNULL) as interrupted,
     ):
         wait_until(lambda: cached_replies(tmp_path) >= 13 or interrupted.poll() is not None, 300)
@@ -82,7 +87,7 @@ def test_a_run_resumes_after_the_server_restarts(tmp_path, model):
     assert interrupted.returncode != 0
     assert 13 <= cached_replies(tmp_path) < 19
 
-    with llama_server(model, port):
+    with llama_cpp(served, 4096, port, slots=2):
         resumed = subprocess.run(run, cwd=tmp_path, capture_output=True, text=True, check=True)
         unbroken = evaluate(
             ",".join(TASKS),

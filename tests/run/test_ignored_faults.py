@@ -5,7 +5,18 @@ from lm_eval.utils import make_table
 
 import seekqa
 from seekqa import SeekqaError
-from support.readers import DOCS, TASK, ask, doc_of, f1, questions_asked, reader, right, text_of
+from support.readers import (
+    ASKED_AGAIN,
+    DOCS,
+    TASK,
+    ask,
+    doc_of,
+    f1,
+    questions_asked,
+    reader,
+    right,
+    text_of,
+)
 from support.running import LAX, Scripted, evaluate, fields, samples_file, save_run
 from support.servers import chat_body, recording_api
 
@@ -46,7 +57,9 @@ def test_going_on_marks_the_score_and_asks_no_answered_question_again(fault):
         server.received = []
         results = ask(server, settings=LAX, num_concurrent=1)
     questions = [request for request in server.received if request["max_tokens"] == 100]
-    assert answered and answered.isdisjoint(doc_of(request)["id"] for request in questions)
+    assert answered
+    if fault != "a change of model":  # which spoils no reply, so that these are compared as usual
+        assert answered.isdisjoint(doc_of(request)["id"] for request in questions)
 
     mark = f"scored despite {fault}"
     assert fields(results, TASK)["faults"] == fault.replace(" ", "_")
@@ -58,7 +71,10 @@ def test_going_on_marks_the_score_and_asks_no_answered_question_again(fault):
 def test_a_sound_setup_gets_no_mark_and_shares_its_replies_with_a_strict_run(tmp_path):
     with recording_api(reader()) as server:
         runs = [ask(server, settings=settings, cache=tmp_path) for settings in (LAX, {})]
-    assert fields(runs[0], TASK) == fields(runs[1], TASK) and len(questions_asked(server)) == 19
+    assert (
+        fields(runs[0], TASK) == fields(runs[1], TASK)
+        and len(questions_asked(server)) == 19 + ASKED_AGAIN
+    )
     assert "despite" not in make_table(runs[0])
 
 

@@ -1,3 +1,5 @@
+from collections import defaultdict
+
 import pytest
 from lm_eval.models.huggingface import HFLM
 from transformers import AutoTokenizer
@@ -85,7 +87,8 @@ def test_replies_that_lack_the_token_are_counted_also_from_the_cache(
     tmp_path, logged, backend, concurrent
 ):
     replies = ["Let me see", "Hm.</think>granite", "Hm", "Hm.</think>1871"]
-    with recording_api(lambda request: replies.pop()) as server:
+    given = defaultdict(replies.pop)
+    with recording_api(lambda body: given[str(body.get("messages") or body["prompt"])]) as server:
         args = {"model": SMOLLM2, "base_url": server.url, "think_end_token": "</think>"}
         flags = {"model_args": args | {"num_concurrent": concurrent}, "apply_chat_template": True}
         for _ in range(2):

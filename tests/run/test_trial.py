@@ -6,7 +6,18 @@ from transformers import AutoTokenizer
 
 import seekqa
 from seekqa import SeekqaError
-from support.readers import DOCS, TASK, ask, doc_of, f1, questions_asked, reader, right, text_of
+from support.readers import (
+    ASKED_AGAIN,
+    DOCS,
+    TASK,
+    ask,
+    doc_of,
+    f1,
+    questions_asked,
+    reader,
+    right,
+    text_of,
+)
 from support.records import long_data
 from support.running import DISTILGPT2, LAX, SMOLLM2, Scripted, evaluate, fields, scores
 from support.servers import chat_body, recording_api
@@ -50,7 +61,7 @@ def test_a_server_that_starts_to_cut_later_loses_no_sound_reply():
         stops(server, "cuts prompts", num_concurrent=1)
         server.received, server.answer = [], reader()
         assert f1(ask(server)) == 1
-    assert len(questions_asked(server)) == 19 - 7
+    assert len(questions_asked(server)) == 19 - 7 + ASKED_AGAIN
 
 
 @pytest.mark.parametrize("kind", ["overhead", "few tokens", "uncached only", "constant", "none"])
@@ -66,8 +77,9 @@ def test_other_ways_to_count_are_no_cut(kind):
         return chat_body(right(request), prompt_tokens=counts.get(kind))
 
     with recording_api(answer) as server:
-        assert fields(ask(server), TASK)["backend_cuts"] == "no"
-    assert len(server.received) <= 19 + 3
+        signed = fields(ask(server), TASK)["backend_cuts"]
+    assert signed == ("unknown" if kind in ("constant", "none") else "no")
+    assert len(server.received) <= 19 + 4
 
 
 @pytest.mark.parametrize(
@@ -76,7 +88,6 @@ def test_other_ways_to_count_are_no_cut(kind):
         ({"owned_by": "vllm", "max_model_len": 3000}, {}),
         ({"owned_by": "llamacpp", "meta": {"n_ctx": 3000, "n_ctx_train": 9}}, {}),
         ({"owned_by": "llamacpp"}, {"/props": {"default_generation_settings": {"n_ctx": 3000}}}),
-        ({"owned_by": "library"}, {"/api/ps": {"models": [{"name": "m", "context_length": 3000}]}}),
     ],
 )
 def test_the_stated_window_replaces_lm_evals_unless_the_user_gives_one(tmp_path, entry, pages):

@@ -7,6 +7,7 @@ from .servers import chat_body
 
 TASK = "quac_all_turns"
 DOCS = load_task(TASK).eval_docs.to_list()
+ASKED_AGAIN = 6  # of the kept replies, to see whether the server still has the same weights
 KEY = "sk-SECRET-0123456789"
 
 
@@ -27,7 +28,8 @@ def right(request):
 
 
 def tokens_in(request):
-    return int(1.3 * len(text_of(request).split()))
+    earlier = [message["content"] for message in request.get("messages", [])[:-1]]
+    return int(1.3 * len(" ".join([*map(str, earlier), text_of(request)]).split()))
 
 
 def reader(style="{}", count=lambda tokens: tokens, model=None, seconds=0):

@@ -58,12 +58,15 @@ class EvaluateCall:
     writes_out: bool
     saver: Saver | None  # what will save the run, if lm-eval's command line started it
 
-    def after_saving(self, act: Callable[[], None]) -> None:
-        """Call `act` once the results are safe. From Python, the caller has them at once."""
+    def after_saving(self, act: Callable[[bool], None]) -> None:
+        """Call `act` with whether the results are safe, once that is known.
+
+        From Python, the caller of the first rank has them at once.
+        """
         if self.saver:
-            self.saver.when_saved = act
-        elif self.lm.rank == 0:
-            act()
+            self.saver.after_saving = act
+        else:
+            act(self.lm.rank == 0)
 
 
 def running_call() -> EvaluateCall:

@@ -23,6 +23,9 @@ class CommandConfig(Protocol):
 
     model: str
     model_args: dict[str, Any]
+    gen_kwargs: dict[str, Any] | None
+    metadata: dict[str, Any]
+    use_cache: str | None
     batch_size: int | str
     log_samples: bool
     output_path: str

@@ -130,6 +130,17 @@ def api_options(api: ApiModel) -> ApiOptions:
     )
 
 
+def use_key(api: ApiModel, key: str) -> None:
+    """Make an API backend send this key, in whichever header it has for one.
+
+    Its `api_key` reads the environment and cannot be set. Its `header` is made of that only once.
+    """
+    vars(api).pop("header", None)
+    vars(api).pop("api_key", None)
+    with patch.object(type(api), "api_key", key):
+        required(api, "header")
+
+
 def request_body(
     api: ApiModel, generation: Generation, messages: object, seed: int | None
 ) -> dict[str, Any]:

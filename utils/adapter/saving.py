@@ -28,7 +28,7 @@ class Saver(EvaluationTracker):
     """lm-eval's tracker, with a safer way to save."""
 
     output_path: str | None
-    when_saved: Callable[[], None] | None = None
+    after_saving: Callable[[bool], None] | None = None  # It is told whether that has worked.
 
     def name_folder_after(self, model_name: str) -> None:
         """For a model that was given as an object, of which lm-eval knows no name."""
@@ -36,13 +36,17 @@ class Saver(EvaluationTracker):
 
     def save_results_aggregated(self, results: Results, samples: Samples | None = None) -> None:
         """Save the results, and the samples along with them."""
-        _hide_secrets(results)
+        _hide_secrets(results, samples or {})
         _drop_errors_of_errors(results)
         self._shorten_folder_name()
-        if self.output_path:
-            self._save_whole(Path(self.output_path), results, samples or {})
-        if self.when_saved:
-            self.when_saved()
+        is_saved = False
+        try:
+            if self.output_path:
+                self._save_whole(Path(self.output_path), results, samples or {})
+            is_saved = True
+        finally:
+            if self.after_saving:
+                self.after_saving(is_saved)
 
     def save_results_samples(self, task_name: str, samples: object) -> None:
         """Do nothing: they were saved with the results."""
@@ -120,15 +124,23 @@ def folder_of(output_path: Path) -> Path:
     return output_path.parent if output_path.suffix == ".json" else output_path
 
 
-def _hide_secrets(results: Results) -> None:
+def _hide_secrets(results: Results, samples: Samples) -> None:
     model_args = results["config"]["model_args"] or {}
     if isinstance(model_args, str):
         model_args = simple_parse_args_string(model_args)
         results["config"]["model_args"] = model_args
-    secrets = Secrets(model_args)
-    for task_config in results["configs"].values():  # lm-eval copies the model args to every task.
+    gen_kwargs = results["config"].get("gen_kwargs") or {}
+    secrets = Secrets(model_args, gen_kwargs)
+    for task_config in results["configs"].values():  # lm-eval copies both to every task.
         secrets.hide_in(task_config.get("metadata") or {}, keys=model_args)
+        secrets.hide_in(task_config.get("generation_kwargs") or {}, keys=gen_kwargs)
+    for rows in samples.values():
+        for row in rows:
+            for _prompt, *details in row["arguments"]:
+                if details and isinstance(details[0], dict):
+                    secrets.hide_in(details[0], keys=gen_kwargs)
     secrets.hide_in(model_args, keys=model_args)
+    secrets.hide_in(gen_kwargs, keys=gen_kwargs)
 
 
 def _drop_errors_of_errors(results: Results) -> None:

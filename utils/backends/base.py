@@ -2,27 +2,35 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, TypeVar
 
+from ..messages import SeekqaError
+from ..records.credentials import Secrets
 from ..records.generation import Generation
 from ..records.model_args import model_in
 from ..records.prompt import ChatTemplate
 from ..records.reply import Reply
 from ..records.request import Request
 from ..records.setting import UNKNOWN
+from .counting import PromptCounter
 from .jobs import Job, Receiver
 from .model_args import FoundTokenizer, ModelArgs
 from .shared import SharedByTasks
-from .tokens import BosTokens, TokenCounter
+from .tokens import BosTokens
 
 Item = TypeVar("Item")
+
+
+class WindowLearned(SeekqaError):
+    """A server has refused a prompt, and named its window. The backend now knows that window."""
 
 
 @dataclass(frozen=True)
 class Window:
     """How many tokens a backend can take, and how they are counted."""
 
-    counter: TokenCounter
+    counter: PromptCounter
     size: int | None  # as the user knows it and the signature has it; None if it is not known
     with_reply: int | None = None  # the limit on prompt and reply together
     prompt_only: int | None = None  # the limit on the prompt alone
@@ -58,6 +66,11 @@ class Backend(ABC):
         self.given = given
         self.shared = shared
 
+    @cached_property
+    def secrets(self) -> Secrets:
+        """The keys and passwords that it was given, which nothing that is saved may hold."""
+        return Secrets()
+
     # Which model it is
 
     def model_name(self) -> str | None:
@@ -70,10 +83,6 @@ class Backend(ABC):
     @abstractmethod
     def weights(self) -> list[object]:
         """What changes when other weights take the place of this model's."""
-
-    def is_identified(self) -> bool:
-        """Whether `identity` and `weights` say enough to reuse its replies in a later run."""
-        return True
 
     def answering_model(self) -> str | None:
         """The name under which a server answers at present."""
@@ -92,6 +101,10 @@ class Backend(ABC):
     def window(self, is_capped: bool) -> Window | None:
         """None if prompts cannot be counted. `is_capped` says that the task sets a `window`."""
         return None
+
+    def states_its_window(self) -> bool:
+        """Whether a server has stated the window itself, so that it cuts no prompt that fits."""
+        return False
 
     def tokenizer(self, may_fetch: bool) -> FoundTokenizer:
         """The model's tokenizer. `may_fetch` allows a look on the Hub, under a served name."""

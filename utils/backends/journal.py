@@ -3,24 +3,29 @@
 import json
 import os
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
-from tempfile import TemporaryFile
+
+from filelock import FileLock, Timeout
 
 from ..messages import SeekqaError
 from .store import Entry
 
 
 class Journal:
-    """Entries that outlive a kill. Each is appended as one line, so at worst the last is torn."""
+    """Entries that outlive a kill. Each is appended as one line, so at worst the last is torn.
+
+    The same command may be running twice, as for two draws of a sampled run. Each then has its own
+    copy of the journal, which it holds by a lock.
+    """
 
     def __init__(self, name: str, rank: int) -> None:
-        """Open the journal of this name, with what it holds. OSError if it cannot be written."""
+        """Open a journal of this name, with what it holds. OSError if it cannot be written."""
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
         self._folder = cache / "seekqa" / "unfinished"
-        self._name = name
-        self._path = self._folder / f"{name}-{rank}.jsonl"
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        TemporaryFile(dir=self._folder).close()  # Better to fail now than at the first reply.
+        self._name, self._lock = _lock_free_copy(self._folder, name, rank)
+        self._path = self._folder / f"{self._name}-{rank}.jsonl"
 
         self._entries: dict[str, Entry] = {}
         if self._path.exists():
@@ -44,7 +49,27 @@ class Journal:
                 "repeat the command to go on."
             ) from None
 
+    def close(self) -> None:
+        """Leave it for a repeat of the command."""
+        self._lock.release()
+
     def delete(self) -> None:
         """Delete the files of all ranks."""
         for path in self._folder.glob(f"{self._name}-*"):
-            path.unlink(missing_ok=True)
+            with suppress(OSError):  # Windows deletes no lock that is held.
+                path.unlink()
+        self.close()
+
+
+def _lock_free_copy(folder: Path, name: str, rank: int) -> tuple[str, FileLock]:
+    """The name of a copy that no other run is using, and its lock. One with replies comes first."""
+    with_replies = sorted(
+        path.stem.rpartition("-")[0] for path in folder.glob(f"{name}.*-{rank}.jsonl")
+    )
+    numbers = count()
+    while True:
+        copy = with_replies.pop(0) if with_replies else f"{name}.{next(numbers)}"
+        lock = FileLock(folder / f"{copy}-{rank}.lock", thread_local=False)
+        with suppress(Timeout):
+            lock.acquire(blocking=False)
+            return copy, lock

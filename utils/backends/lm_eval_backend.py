@@ -48,7 +48,7 @@ class LmEvalBackend(Backend):
 
     @cached_property
     def secrets(self) -> Secrets:
-        return Secrets(self.call.model_args)
+        return Secrets(self.call.model_args, self.call.gen_kwargs)
 
     def check_model(self) -> None:
         """Before the first task uses the model, mend or note what lm-eval has loaded wrongly."""

@@ -8,6 +8,7 @@ from .lm_eval_backend import Dummy, LmEvalBackend
 from .local.engines import Engine, SGLang, TensorRT
 from .local.huggingface import HuggingFace
 from .servers.gguf import Gguf
+from .servers.litellm_library import LiteLLMLibrary
 from .servers.server import Server
 from .shared import SharedByTasks
 
@@ -18,6 +19,7 @@ KNOWN: dict[str, type[LmEvalBackend]] = {
     "lm_eval.models.sglang_causallms.SGLangLM": SGLang,
     "lm_eval.models.trtllm_causallms.TRTLLM": TensorRT,
     "lm_eval.models.gguf.GGUFLM": Gguf,
+    "lm_eval.models.litellm_llms.LiteLLMChatCompletion": LiteLLMLibrary,
     "lm_eval.models.api_models.TemplateAPI": Server,
     "lm_eval.models.dummy.DummyLM": Dummy,
 }

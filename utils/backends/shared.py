@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from ..messages import log
 from .model_args import HubLoader
-from .servers.kinds import Stated
+from .servers.kinds.kind import Stated
 from .servers.sending import Sender
 
 
@@ -19,6 +19,7 @@ class SharedByTasks:
     # For a server. The first task that needs either of these makes it.
     sender: Sender | None = None
     stated: Stated | None = None
+    learned_window: int | None = None  # as the server has named it, in refusing a longer prompt
 
     def warn_once(self, message: str) -> None:
         if message not in self.warnings:

@@ -41,6 +41,8 @@ class Store:
         self._model_hash = short_hash(model, 16)
         self._fresh: dict[str, Result] = {}  # what this run has received, failures too
         self._faults: list[str] = []  # those that this run has found
+        # Entries cannot be listed, and so not deleted. Only those of the latest era count instead.
+        self._era_key = f"seekqa:{self._model_hash}:era"
 
     def key(self, request: Request, repeat: int) -> str:
         """lm-eval's own keys name no model, and its entries hold only text."""
@@ -53,7 +55,7 @@ class Store:
     def kept(self, key: str) -> Kept | None:
         """The result that an earlier run has received for the key."""
         entry = self._entry(key)
-        if entry is None:
+        if entry is None or entry.get("era") != self._era:
             return None
         faults = entry.get("faults", [])
         if "likelihood" in entry:
@@ -80,8 +82,23 @@ class Store:
             self._faults.append(fault)
         for key in keys:
             entry = self._entry(key)
-            if entry is not None:
+            if entry is not None and entry.get("era") == self._era:
                 self._write(key, entry)
+
+    def drop_earlier_results(self) -> None:
+        """From now on, only the results of this run count as kept."""
+        if self._entries is not None:
+            self._entries[self._era_key] = {"era": self._era + 1}
+        received = self._fresh
+        self._fresh = {}
+        for key, result in received.items():
+            self.put(key, result)
+
+    @property
+    def _era(self) -> int:
+        """It is read each time, since another task's store may have begun a new one."""
+        entry = self._entry(self._era_key)
+        return entry["era"] if entry else 0
 
     def _entry(self, key: str) -> Entry | None:
         return None if self._entries is None else self._entries.get(key)
@@ -89,4 +106,4 @@ class Store:
     def _write(self, key: str, entry: Entry) -> None:
         if self._entries is not None:
             faults = {*entry.get("faults", []), *self._faults}
-            self._entries[key] = entry | {"faults": sorted(faults)}
+            self._entries[key] = entry | {"faults": sorted(faults), "era": self._era}

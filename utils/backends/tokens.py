@@ -1,7 +1,6 @@
-"""Count a prompt's tokens as the backend will."""
+"""Count a prompt's tokens with the model's own tokenizer, as the backend will."""
 
-import unicodedata
-from collections.abc import Callable, Sequence, Sized
+from collections.abc import Callable, Iterator, Sequence, Sized
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,63 +12,46 @@ from ..records.tokenizer import (
     gives_offsets,
     is_of_transformers,
 )
+from .counting import PromptCounter, Tokens
 
 _TOKENS_PER_MESSAGE = 8  # allowed for a message's role and marks when the template is unknown
 _OPENING = 64  # characters, enough to hold any BOS string
-# Margins on top of one token for each byte: for tokens that mark a word's start, and special ones.
-_MOST_TOKENS_PER_BYTE = 1.25
-_MOST_SPECIAL_TOKENS = 16
 
 
-@dataclass(frozen=True)
-class Tokens:
-    """A prompt as the model reads it."""
-
-    text: str  # with any chat template applied
-    count: int  # with any special tokens
-    encoding: Encoding | None  # of `text` alone; None if the tokenizer gives no offsets
-
-
-@dataclass(frozen=True)
-class TokenCounter:
+@dataclass
+class TokenCounter(PromptCounter):
     """Counts with the model's tokenizer, and adds the special tokens that the backend would."""
 
     tokenizer: Tokenizer
     backend_encode: Callable[[str], Sized] | None = None  # None if a server does the encoding
 
+    def text_of(self, prompt: Prompt) -> str:
+        if isinstance(prompt, str) or not chat_template_of(self.tokenizer):
+            return plain_text(prompt)
+        return self.tokenizer.apply_chat_template(
+            messages_of(prompt), tokenize=False, add_generation_prompt=True
+        )
+
     def encode(self, prompt: Prompt) -> Tokens:
-        if isinstance(prompt, str):
-            return self._encode_text(prompt)
-        messages = messages_of(prompt)
-        if chat_template_of(self.tokenizer):
-            text = self.tokenizer.apply_chat_template(
-                messages, tokenize=False, add_generation_prompt=True
-            )
-            return self._encode_text(text)
-        # One more message stands for the marks that open the reply.
-        return self._encode_text(plain_text(prompt), _TOKENS_PER_MESSAGE * (len(messages) + 1))
-
-    def surely_fits(self, prompt: Prompt, room: int) -> bool:
-        """Whether the prompt is so short that it fits into `room` tokens with any tokenizer.
-
-        A token covers at least one byte, so 1,000 bytes fit into 2,000 tokens uncounted. Some
-        tokenizers first normalise the text, which can make it longer.
-        """
-        if not isinstance(prompt, str) or len(prompt) > room:
-            return False
-        normalised = unicodedata.normalize("NFKD", prompt)
-        size = max(len(prompt.encode()), len(normalised.encode()))
-        return size * _MOST_TOKENS_PER_BYTE + _MOST_SPECIAL_TOKENS <= room
-
-    def _encode_text(self, text: str, allowance: int = 0) -> Tokens:
-        """`allowance` is a number of tokens to add for what cannot be known of the prompt."""
+        text = self.text_of(prompt)
+        allowance = self._allowance_for_template(prompt)
         if not gives_offsets(self.tokenizer):
-            return Tokens(text, self._backends_count(text) + allowance, encoding=None)
+            return Tokens(text, self._backends_count(text) + allowance, starts=None)
         # The backend gives no offsets, so it is asked only how many special tokens it adds.
         opening = text[:_OPENING]
         special_tokens = self._backends_count(opening) - len(self._without_special_tokens(opening))
         encoding = self._without_special_tokens(text)
-        return Tokens(text, len(encoding) + special_tokens + allowance, encoding)
+        return Tokens(text, len(encoding) + special_tokens + allowance, _Starts(encoding))
+
+    def surely_fits(self, prompt: Prompt, room: int) -> bool:
+        return super().surely_fits(prompt, room - self._allowance_for_template(prompt))
+
+    def _allowance_for_template(self, prompt: Prompt) -> int:
+        """The tokens that a server's chat template may add, if the tokenizer has none."""
+        if isinstance(prompt, str) or chat_template_of(self.tokenizer):
+            return 0
+        # One more message stands for the marks that open the reply.
+        return _TOKENS_PER_MESSAGE * (len(messages_of(prompt)) + 1)
 
     def _backends_count(self, text: str) -> int:
         if self.backend_encode:
@@ -82,6 +64,16 @@ class TokenCounter:
         )
         encoding: Encoding = batch.encodings[0]
         return encoding
+
+
+@dataclass(frozen=True)
+class _Starts:
+    """Where an encoding's tokens start. Most prompts fit, so that is read only on demand."""
+
+    encoding: Encoding
+
+    def __iter__(self) -> Iterator[int]:
+        return (start for start, _ in self.encoding.offsets)
 
 
 def ids_with_one_bos(tokenizer: Tokenizer, text: str) -> list[int]:

@@ -29,10 +29,14 @@ def is_of_chat_model(tokenizer: Tokenizer, end_ids: Collection[int], name: str) 
     """
     if not chat_template_of(tokenizer):
         return False
-    if _NAME_OF_A_CHAT_MODEL.search(name):
+    if has_name_of_chat_model(name):
         return True
     closing_ids = _special_ids_after_reply(tokenizer)
     return not closing_ids or any(token in end_ids for token in closing_ids)
+
+
+def has_name_of_chat_model(name: str) -> bool:
+    return bool(_NAME_OF_A_CHAT_MODEL.search(name))
 
 
 def _special_ids_after_reply(tokenizer: Tokenizer) -> list[int]:

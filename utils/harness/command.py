@@ -12,9 +12,11 @@ from lm_eval.api.registry import model_registry
 from ..adapter.command_line import CommandConfig, run_command_line
 from ..adapter.constructing import needing_extra
 from ..adapter.saving import folder_of
+from ..backends.model_args import ModelArgs
 from ..messages import SeekqaError, printable
 from ..records.credentials import Secrets
 from .loading import task_manager
+from .server_flags import is_address, server_flags
 from .short_command import Flags, checkpoints_in, with_step
 
 
@@ -36,6 +38,9 @@ def run(arguments: Sequence[str]) -> None:
 
 def _long_commands(name: str, given: Flags) -> Iterator[Flags]:
     """The flags of each run that a model's name stands for."""
+    if is_address(name):
+        yield server_flags(name, given)
+        return
     with needing_extra("hf"):
         from .local_flags import local_flags
     for checkpoint in checkpoints_in(name):
@@ -44,19 +49,39 @@ def _long_commands(name: str, given: Flags) -> Iterator[Flags]:
 
 def _configure(config: CommandConfig, given_flags: set[str]) -> None:
     # lm-eval logs the model args before any task is there to hide a key in them.
-    Secrets(config.model_args or {}).hide_in_logs()
+    Secrets(config.model_args or {}, config.gen_kwargs or {}).hide_in_logs()
     if config.model == "hf-fast" and "batch_size" not in given_flags:
         config.batch_size = "auto"
     config.log_samples = True  # Every other command needs them.
-    _require_writable(folder_of(Path(config.output_path)))
+    _require_writable(folder_of(Path(config.output_path)), "--output_path")
+    if config.use_cache:
+        _require_writable(Path(f"{config.use_cache}_rank0.db").parent, "--use_cache")
+    if config.model == "local-completions":
+        _settle_tokenizer(config)
 
 
-def _require_writable(folder: Path) -> None:
-    """A run is saved only at its end, which is too late to learn that it cannot be."""
+def _settle_tokenizer(config: CommandConfig) -> None:
+    """`local-completions` would fail on a served name that has no tokenizer on the Hub.
+
+    It gets the tokenizer that --metadata names, or else sends text, which the server then counts.
+    """
+    model_args = config.model_args
+    if "tokenizer" in model_args or "tokenizer_backend" in model_args:
+        return
+    if ModelArgs(model_args).tokenizer().tokenizer is not None:
+        return
+    if config.metadata.get("tokenizer"):
+        model_args["tokenizer"] = config.metadata["tokenizer"]
+    else:
+        model_args["tokenizer_backend"] = None
+
+
+def _require_writable(folder: Path, flag: str) -> None:
+    """Find out now, and not when the replies are to be written."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         TemporaryFile(dir=folder).close()
     except OSError as error:
         raise SeekqaError(
-            f"Cannot write into {folder} ({error.strerror}). Give another --output_path."
+            f"Cannot write into {folder} ({error.strerror}). Give another {flag}."
         ) from None

@@ -38,7 +38,7 @@ class CallState:
     def note_finished_run(self) -> None:
         """After the last run, see to it that the kept replies go once the results are saved."""
         if self.evaluation.progress.is_complete:
-            self._call.after_saving(self.evaluation.delete_journal)
+            self._call.after_saving(self.evaluation.close)
 
 
 # By the id of the call's frame. Each state holds its frame, so no other can get that id meanwhile.

@@ -28,6 +28,7 @@ class Flags:
     # True, False, or the name of one of several templates.
     apply_chat_template: bool | str | None = None
     metadata: dict[str, Any] = field(default_factory=dict)
+    gen_kwargs: dict[str, Any] = field(default_factory=dict)  # which is read only to hide its keys
     others: Sequence[str] = ()  # all other words of the command, as they were typed
 
     @classmethod
@@ -38,6 +39,7 @@ class Flags:
         parser.add_argument("--device")
         parser.add_argument("--apply_chat_template", nargs="?", const=True)
         parser.add_argument("--metadata", nargs="+", action=MergePairs, default={})
+        parser.add_argument("--gen_kwargs", nargs="+", action=MergePairs, default={})
         known, others = parser.parse_known_args(words)
         if str(known.apply_chat_template).lower() in _NO:
             known.apply_chat_template = False
@@ -54,12 +56,14 @@ class Flags:
             words.append(self.apply_chat_template)
         if self.metadata:
             words += ["--metadata", _as_pairs(self.metadata)]
+        if self.gen_kwargs:
+            words += ["--gen_kwargs", _as_pairs(self.gen_kwargs)]
         return [*words, *self.others]
 
     def command(self) -> str:
         """The long command on one line, for a shell. Any key in it is hidden."""
         line = shlex.join(["seekqa", "run", *self.words()])
-        return Secrets(self.model_args).hidden(line)
+        return Secrets(self.model_args, self.gen_kwargs).hidden(line)
 
 
 def _as_pairs(values: dict[str, Any]) -> str:

@@ -84,16 +84,18 @@ class SignedTask(AdaptedTask):
             generation=self.generation(call.gen_kwargs, backend.given.get("max_gen_toks")),
         )
         run = Run(self, backend, run_options, state.evaluation)
+        with state.evaluation.closing_on_error():
+            plan = run.plan_and_try()
         if call.writes_out:
-            self.write_out(run.plan.first_requests)
-        run.try_setup()
+            self.write_out(plan.first_requests)
         self._started = run, state
 
     def finish_run(self) -> Outcome:
         assert self._started is not None, "the adapter starts a run before it finishes one"
         run, state = self._started
         self._started = None  # Or the task would keep the model in memory.
-        outcome = run.execute()
+        with state.evaluation.closing_on_error():
+            outcome = run.execute()
         state.note_finished_run()
         return outcome
 

@@ -166,6 +166,7 @@ class SeekqaTask(SignedTask):
         shots = prompter.shots
         # A doc whose turn was drawn with `stop_seed` has that seed as a field.
         has_drawn_turns = "stop_seed" in self.features or (shots and shots.depends_on_stop_seed)
+        fitter = prompter.limit.fitter
         budget_counter = prompter.counter if self.setup.budget else None
         return replace(
             self.setup_with_shots(options, shots.count if shots else 0),
@@ -174,6 +175,7 @@ class SeekqaTask(SignedTask):
             shot_seed=self.shot_seed if shots and shots.is_seeded else None,
             window=prompter.limit.size,
             backend_cuts=prompter.limit.backend_cuts,
+            counted=fitter.counter.method if fitter else None,
             budget_tokenizer=budget_counter.identity if budget_counter else None,
         )
 

@@ -36,7 +36,8 @@ def evaluate(
     """
     task_names = tasks.split(",") if isinstance(tasks, str) else list(tasks)
     settings = _take_settings(options)
-    options["model_args"] = deepcopy(options.get("model_args"))  # Saving hides the keys in them.
+    for name in ("model_args", "gen_kwargs"):  # Saving hides the keys in them.
+        options[name] = deepcopy(options.get(name))
     saver = Saver(output_path=str(output_path))
 
     network = getattr(model, "_model", model)  # lm-eval's `hf` wraps one.

@@ -114,6 +114,12 @@ def reasoning_end(reply: str) -> str | None:
     return None
 
 
+def announced_reasoning_end(reply: str) -> str | None:
+    """The same, but only for a reply that opens with a tag or with gpt-oss's first channel."""
+    start = reply.lstrip()
+    return reasoning_end(reply) if TAG.match(start) or start.startswith("analysis") else None
+
+
 def opens_reasoning(reply: str) -> bool:
     """Whether the reply starts a block of reasoning and does not close it."""
     return has_unclosed_thought(reply) or (reasoning_end(reply) or "") not in reply

@@ -27,7 +27,7 @@ Row = dict[str, Any]
 
 # An API's names for the generation arguments, with lm-eval's.
 _NAMES = {"stop": "until"} | dict.fromkeys(LENGTH_ALIASES, "max_gen_toks")
-# OpenAI's models that refuse `stop` and `temperature`. Unlike a run, a batch cannot ask first.
+# OpenAI's models that refuse `temperature`. Unlike a run, a batch cannot ask first.
 _REASONS = re.compile(r"(ft:)?(o\d|gpt-5(?!.*chat))")
 
 
@@ -78,7 +78,11 @@ def _rows(
             "answers, which do not exist yet. Export quac_all_turns, or run the task against a "
             "server with `seekqa run`."
         )
-    refused = {"temperature": None, "until": None} if _REASONS.match(openai_batch or "") else {}
+    refused: dict[str, None] = {}
+    if openai_batch:  # Ever more models refuse `stop`, and scoring applies it anyway.
+        refused["until"] = None
+    if _REASONS.match(openai_batch or ""):
+        refused["temperature"] = None
     generation = task.generation({}, task.yaml["metadata"].get("max_gen_toks")) | refused
     generation |= {_NAMES.get(key, key): gen_kwargs[key] for key in gen_kwargs}
     if generation["max_gen_toks"] is not None:

@@ -30,6 +30,7 @@ class ReplyRow(NamedTuple):
     is_whole_answer: bool = False
     is_sample: bool = False  # whether the row is a line of an lm-eval samples file
     is_authors: bool = False  # whether it is in the format of the data set authors' script
+    is_from_batch: bool = False  # whether it is a batch API's output, made without stop strings
 
 
 def batch_id(identifier: str) -> str:
@@ -128,9 +129,8 @@ def _replies(row: Record, keys: Sequence[str], is_named: bool) -> Iterator[Reply
         reply = logged_record(row.child("doc"), logged_reply(row))
         yield ReplyRow(reply, row, row.child("doc").text("id"), is_sample=True)
     elif fields.keys() & _BATCH_IDS and fields.keys() & _BATCH_RESULTS and not found:
-        yield ReplyRow(
-            _from_batch(row), row, row.identify("custom_id" if "custom_id" in fields else "key")
-        )
+        identifier = row.identify("custom_id" if "custom_id" in fields else "key")
+        yield ReplyRow(_from_batch(row), row, identifier, is_from_batch=True)
     elif len(found) > 1:
         row.fail(
             f"either of {' and '.join(found)} could be the reply", "Name one with --reply_key."
@@ -139,10 +139,10 @@ def _replies(row: Record, keys: Sequence[str], is_named: bool) -> Iterator[Reply
         columns = {key: row.get(key, list, "a list") for key in ("qid", "best_span_str")}
         for turn in row.zipped("turn", columns):
             yield from _replies(turn, keys, is_named)
-    elif (found or is_authors) and (identifier := row_id(row)):
+    elif (found or is_authors) and (own_id := row_id(row)):
         is_span = bool(found) and found[0] in _SPAN_KEYS
         text = _text(row, found[0]) if found else ""
-        yield ReplyRow(Reply(text), row, identifier, is_whole_answer=is_span, is_authors=is_authors)
+        yield ReplyRow(Reply(text), row, own_id, is_whole_answer=is_span, is_authors=is_authors)
     elif "idx" in fields and (is_named or "prediction" in fields) and found:
         if others := [
             key for key in fields if key.lower().endswith(("_id", "uid")) or key.lower() == "id"

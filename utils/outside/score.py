@@ -21,6 +21,7 @@ from ..metrics.answer import reasoning_end
 from ..protocols.qasper import passages_by_id
 from ..protocols.scoring import Doc, Scores
 from ..records.findings import count_states, warnings_of
+from ..records.generation import stops_of
 from ..records.hashing import digest
 from ..records.question import Question
 from ..records.reply import tokens_text
@@ -204,6 +205,8 @@ def _checked_context(
 
 def _question(task: SeekqaTask, number: int, doc: Doc, reply: ReplyRow, shown: Scores) -> Question:
     scoring, fields = task.scoring, reply.row.fields
+    if reply.is_from_batch:
+        reply = reply._replace(reply=reply.reply.until(stops_of(task.protocol_generation)))
     doc = with_last_turns(doc, task.setup.history_turns)
     if reply.is_sample:  # its run may have chosen the context or the history
         doc = doc | {key: fields["doc"][key] for key in _AS_ASKED if key in fields["doc"]}

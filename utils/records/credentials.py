@@ -48,6 +48,10 @@ class Secrets:
             if shown != written:
                 args[key] = shown
 
+    def without(self, args: Mapping[str, Any]) -> dict[str, Any]:
+        """A copy of the arguments without those that hold a secret."""
+        return {key: value for key, value in args.items() if self.hidden(str(value)) == str(value)}
+
     def hide_in_logs(self) -> None:
         """Hide the secrets in all that any logger of this process writes from now on."""
         if not self._secrets:

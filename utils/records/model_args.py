@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from .hashing import digest
@@ -11,8 +12,8 @@ from .urls import safe_url, without_credentials
 
 # The arguments under which backends take a model. An adapter comes first, as it is what differs.
 _MODEL_KEYS = ("peft", "delta", "pretrained", "model", "path", "engine")
-# A date or an alias that a provider adds to a name: -2026-01-31, @20260131, -0613, :latest.
-_VERSION_SUFFIX = re.compile(r"([-@_]\d{4}(-?\d\d-?\d\d)?)?([-:]latest)?$")
+_IDLE_SUFFIX = re.compile(r"([-:]latest|@main|:free|\.gguf)$")
+_DATE_SUFFIX = re.compile(r"[-@_]\d{4}(-?\d\d-?\d\d)?$")  # as in -2026-01-31, @20260131 or -0613
 _USUAL_ROUTE = re.compile(r"(/v1)?((/chat)?/completions|/messages|/generate)?/?$")
 
 # A trait is a model arg that may make it another model, as `quantization` does. These are none:
@@ -58,13 +59,34 @@ def model_in(args: Mapping[str, object]) -> str | None:
 
 
 def is_another_name(answered: str | None, asked: str | None) -> bool:
-    """Whether the model that a response names is not the one that was asked for.
+    """Whether the model that a response names is not the one that was asked for, or named before.
 
-    `gpt-4o-2024-08-06` is no other name than `gpt-4o`.
+    `gpt-4o`, `openai/GPT-4o` and `gpt-4o-2024-08-06` are spellings of one model. With two different
+    dates, they are two.
     """
     if not answered:
         return False
-    return _VERSION_SUFFIX.sub("", answered) != _VERSION_SUFFIX.sub("", asked or "")
+    first = _Spelling.of(answered)
+    second = _Spelling.of(asked or "")
+    if first.date and second.date and first.date != second.date:
+        return True
+    shared = min(len(first.path), len(second.path))
+    return shared == 0 or first.path[-shared:] != second.path[-shared:]
+
+
+class _Spelling(NamedTuple):
+    """A model's name, without what servers add to it or leave out."""
+
+    path: list[str]  # the parts between its slashes, each without its hyphens and the like
+    date: str
+
+    @classmethod
+    def of(cls, name: str) -> "_Spelling":
+        plain = _IDLE_SUFFIX.sub("", name.lower())
+        dated = _DATE_SUFFIX.search(plain)
+        date = re.sub(r"\D", "", dated[0]) if dated else ""
+        parts = _DATE_SUFFIX.sub("", plain).split("/")
+        return cls([re.sub(r"[-_: ]", "", part) for part in parts if part], date)
 
 
 def server_in(args: Mapping[str, object]) -> str | None:

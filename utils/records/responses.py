@@ -43,6 +43,8 @@ def _replies(body: Any) -> list[Reply] | None:
                 return [_anthropic_message(body)]
             case {"candidates": [_, *_]} | {"promptFeedback": _} | {"prompt_feedback": _}:
                 return [_gemini_response(body)]
+            case {"done": True, "message": dict()} | {"done": True, "response": str()}:
+                return [_ollama_response(body)]
             case {"text": str(), "meta_info": _}:
                 return [_sglang_output(body)]
             case [{"meta_info": _}, *_]:
@@ -175,6 +177,13 @@ def _gemini_response(body: Body) -> Reply:
     written = (get(usage, "candidates_token_count") or 0) + thought_tokens
     reasoning = reasoning or ("" if thought_tokens else None)
     return _reply(text, reasoning, reason, get(usage, "prompt_token_count"), written)
+
+
+def _ollama_response(body: Body) -> Reply:
+    """Ollama's own routes, for a chat or for a plain prompt."""
+    message = body.get("message") or {"content": body["response"], "thinking": body.get("thinking")}
+    counts = body.get("prompt_eval_count"), body.get("eval_count")
+    return _reply(message.get("content"), message.get("thinking"), body.get("done_reason"), *counts)
 
 
 def _sglang_output(body: Body) -> Reply:

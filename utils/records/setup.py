@@ -132,6 +132,7 @@ class Setup:
         Role.FACT, "ask only N papers or dialogues", positive, is_given=True
     )
     corrected: str | None = _setting(Role.FACT, "what the pack changed to keep to the protocol")
+    counted: str | None = _setting(Role.FACT, "how tokens were counted without a tokenizer")
     faults: str | None = _setting(Role.FACT, "the faults that the run went on despite")
     prompts: str | None = _setting(Role.FACT, "a hash of the prompts that were sent")
     seekqa: str | None = _setting(Role.FACT, "the version of seekqa that made the run")

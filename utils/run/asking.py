@@ -1,6 +1,7 @@
 """Get a result for each request: from the store if it has one, and else from the backend."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from ..backends.base import Backend
 from ..backends.jobs import Job
@@ -24,6 +25,15 @@ class Asker:
         """Ask these requests, and none that follow from them. Call `count_question` for each."""
         receiver = _Receiver(self._store, self._watch, lambda request: [], count_question)
         self._backend.ask(receiver.open_jobs(requests), receiver, filler=requests[0])
+
+    def ask_anew(self, requests: list[Request]) -> list[Result]:
+        """The backend's own result for each request, whatever is kept. The requests stay open."""
+        copies = [replace(request, repeats=1, results={}) for request in requests]
+        jobs = [Job(copy, self._store.key(copy, 0)) for copy in copies]
+        if jobs:
+            receiver = _Receiver(self._store, self._watch, lambda request: [], lambda: None)
+            self._backend.ask(jobs, receiver, filler=copies[0])
+        return [self._store.fresh(job.key) or Reply() for job in jobs]
 
     def ask_all(self, task_name: str, plan: Plan, count_question: Callable[[], object]) -> None:
         """Ask all that is planned, and call `count_question` for each request."""

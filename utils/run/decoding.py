@@ -46,6 +46,14 @@ class Decoding:
         sampling = self._sampling(self.sent)
         return sampling is None or sampling.seed_is_sent
 
+    @property
+    def is_sampled(self) -> bool:
+        return self._sampling(self.sent) is not None
+
+    def forced(self, replies: list[Reply]) -> Generation:
+        """The arguments that the backend has overridden in giving these replies."""
+        return self._backend.forced(self.meant, replies) if self.generates_text else {}
+
     def bos_tokens(self) -> BosTokens | None:
         """How many BOS tokens open each prompt. None if that is not known."""
         prompt = self._example_prompt()
@@ -53,7 +61,7 @@ class Decoding:
 
     def signed(self, setup: Setup, replies: list[Reply]) -> Setup:
         """The setup with its fields for how the model was asked for these replies."""
-        forced = self._backend.forced(self.meant, replies) if self.generates_text else {}
+        forced = self.forced(replies)
         forced_words = [f"{key}={as_word(forced[key])}" for key in sorted(forced)]
         sampling = self._sampling(self.sent | forced)
         in_force = self._in_force(forced, is_sampled=sampling is not None)
@@ -81,7 +89,7 @@ class Decoding:
     def _in_force(self, forced: Generation, is_sampled: bool) -> Generation:
         """The arguments that shape the replies, and that no other field of the signature has."""
         in_force = {}
-        for key, value in self.meant.items():
+        for key, value in self._backend.secrets.without(self.meant).items():
             changes_nothing = key in PLAIN_DECODING and value == PLAIN_DECODING[key]
             is_sampling_seed = key == "seed" and is_sampled
             if not (key in forced or changes_nothing or is_sampling_seed):

@@ -1,6 +1,7 @@
 """What the runs of one command have in common."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
 from ..backends.base import Backend
 from ..backends.journal import Journal
@@ -29,6 +30,8 @@ class Evaluation:
         # What the runs have learnt of the model.
         self.first_model: str | None = None  # the name in the first reply that had one
         self.has_probed_for_reasoning = False
+        self.found_by_probe: str | None = None  # the words for a fault that the probe has shown
+        self.has_failed_requests = False
 
     def open_store(self, task_name: str, backend: Backend, is_repeatable: bool) -> Store:
         """The store for one run.
@@ -36,7 +39,7 @@ class Evaluation:
         `is_repeatable` says that a request always gives the same reply.
         """
         model = [backend.identity()]
-        if self._cache is not None and is_repeatable and backend.is_identified():
+        if self._cache is not None and is_repeatable:
             return Store(self._cache, [*model, backend.weights()])
         if self._needs_journal:
             self._needs_journal = False
@@ -46,10 +49,26 @@ class Evaluation:
         # Two tasks may share a prompt. Unbroken, each would draw its own reply to it.
         return Store(self._journal, [*model, backend.weights(), task_name])
 
-    def delete_journal(self) -> None:
-        """Call it once the results are saved."""
-        if self._journal is not None:
+    def close(self, is_saved: bool) -> None:
+        """Delete the journal if its replies are saved.
+
+        If any failed, a repeat will need the rest.
+        """
+        if self._journal is None:
+            return
+        if is_saved and not self.has_failed_requests:
             self._journal.delete()
+        else:
+            self._journal.close()
+
+    @contextmanager
+    def closing_on_error(self) -> Iterator[None]:
+        """An error in the block ends the evaluation. A repeat may come from this same process."""
+        try:
+            yield
+        except BaseException:
+            self.close(is_saved=False)
+            raise
 
     def _open_journal(self, backend: Backend) -> Journal | None:
         """The journal of this command.

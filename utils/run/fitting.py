@@ -5,11 +5,12 @@ from collections.abc import Callable
 from os.path import commonprefix
 from typing import NamedTuple
 
-from ..backends.tokens import TokenCounter, Tokens
+from ..backends.counting import PromptCounter, Tokens
 from ..records.prompt import Prompt
 from .budget import CHARACTERS_PER_TOKEN, SEAM_TOKENS
 
 Render = Callable[[int, str], Prompt]  # from a number of examples and a context to the prompt
+_MOST_REFITS = 4  # of one prompt, for a counter that estimates
 
 
 class Fit(NamedTuple):
@@ -24,10 +25,10 @@ class Fit(NamedTuple):
 class PromptFitter:
     """Fits the prompts of one run.
 
-    Estimates only choose what to try. Every prompt that could overflow is counted whole.
+    Its own guesses only choose what to try. Every prompt that could overflow is counted whole.
     """
 
-    def __init__(self, counter: TokenCounter, room: int, trim: str) -> None:
+    def __init__(self, counter: PromptCounter, room: int, trim: str) -> None:
         """`room` is the most tokens of a prompt, and `trim` the setting of that name."""
         self.counter = counter
         self._room = room
@@ -45,7 +46,18 @@ class PromptFitter:
             return Fit(whole, len(shot_ids), context)
         if self._trim == "none":
             return Fit(whole, len(shot_ids), context, excess=max(0, self._excess(whole)))
+        fit = self._fit_by_present_counts(render, shot_ids, context)
+        for _ in range(_MOST_REFITS):
+            is_whole = fit.prompt == whole and not fit.excess
+            if is_whole or not self.counter.learn_more(fit.prompt, whole, self._room):
+                break
+            self._shot_costs.clear()
+            fit = self._fit_by_present_counts(render, shot_ids, context)
+        return fit
 
+    def _fit_by_present_counts(
+        self, render: Render, shot_ids: tuple[int, ...], context: str
+    ) -> Fit:
         # Most of a long paper may be lost anyway. So count only a part that probably overflows, and
         # double it until it does or until it is the whole context.
         length = max(1, self._room) * CHARACTERS_PER_TOKEN
@@ -87,16 +99,13 @@ class PromptFitter:
 
     def _trimmed(self, render: Render, context: str, tokens: Tokens) -> Fit:
         """The prompt with as much of the context as fits. With all of it, it has these `tokens`."""
-        without_context = render(0, "")
-        frame = self.counter.encode(without_context)
-        if frame.count > self._room:
-            return Fit(without_context, 0, "", excess=frame.count - self._room)
-        if tokens.encoding is None:
+        if tokens.starts is None:
             return self._trimmed_by_search(render, context)
 
         # The context begins where the prompts with and without it first differ.
-        context_start = len(commonprefix([frame.text, tokens.text]))  # noqa: RUF071 (no paths)
-        token_starts = [start - context_start for start, _ in tokens.encoding.offsets]
+        frame = self.counter.text_of(render(0, ""))
+        context_start = len(commonprefix([frame, tokens.text]))  # noqa: RUF071 (no paths)
+        token_starts = [start - context_start for start in tokens.starts]
         inner_edges = [start for start in token_starts if 0 < start < len(context)]
         edges = [0, *inner_edges, len(context)]  # The context's token i lies between i and i + 1.
         context_tokens = len(edges) - 1
@@ -111,7 +120,11 @@ class PromptFitter:
             if excess <= 0:
                 return Fit(prompt, 0, kept)
             dropped += excess
-        return Fit(without_context, 0, "")
+        return self._without_context(render)
+
+    def _without_context(self, render: Render) -> Fit:
+        prompt = render(0, "")
+        return Fit(prompt, 0, "", excess=max(0, self._excess(prompt)))
 
     def _trimmed_by_search(self, render: Render, context: str) -> Fit:
         """For a tokenizer that gives no offsets: find by bisection how many characters fit."""
@@ -121,6 +134,8 @@ class PromptFitter:
 
         # The lengths start at 1, so the place of the first that overflows is the last that fits.
         longest = bisect_left(range(1, len(context)), True, key=overflows)
+        if longest == 0:
+            return self._without_context(render)
         kept = self._keep_characters(context, longest)
         return Fit(render(0, kept), 0, kept)
 

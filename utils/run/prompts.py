@@ -122,7 +122,7 @@ def keeps_system_text(template: ChatTemplate, limit: Limit) -> bool:
         prompt = template([{"role": "system", "content": marker}, {"role": "user", "content": "?"}])
         if limit.fitter and not isinstance(prompt, str):
             # A chat server applies the template itself, so try that of the model's tokenizer.
-            prompt = limit.fitter.counter.encode(prompt).text
+            prompt = limit.fitter.counter.text_of(prompt)
     except TemplateError:
         return False
     return marker in str(prompt)

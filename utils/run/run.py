@@ -1,9 +1,8 @@
 """One model on one task: plan, try, ask, score, sign."""
 
 from dataclasses import replace
-from functools import cached_property
 
-from ..backends.base import Backend
+from ..backends.base import Backend, WindowLearned
 from ..messages import log
 from ..records.hashing import short_hash
 from ..records.options import RunOptions
@@ -15,6 +14,7 @@ from .asking import Asker
 from .decoding import Decoding
 from .evaluation import Evaluation
 from .faults.fault import Circumstances
+from .kept import drop_replies_of_other_weights
 from .plan import Plan
 from .reasoning import ReasoningEnd
 from .signing import signed_result
@@ -34,48 +34,58 @@ class Run:
         self._options = options
         self._evaluation = evaluation
         self._decoding = Decoding(backend, options, task.protocol_generation)
-        self._reasoning = ReasoningEnd(backend.think_end_token)
-        store = evaluation.open_store(task.task_name, backend, self._decoding.is_repeatable)
+        is_thinking_off = backend.template_arguments().get("enable_thinking") is False
+        self._reasoning = ReasoningEnd(backend.think_end_token, is_thinking_off)
+        self._store = evaluation.open_store(task.task_name, backend, self._decoding.is_repeatable)
         circumstances = Circumstances(task, backend, options.prompting, self._reasoning, evaluation)
-        self._watch = Watch(circumstances, store)
-        self._asker = Asker(backend, store, self._watch)
-        self._is_tried = False
+        self._watch = Watch(circumstances, self._store)
+        self._asker = Asker(backend, self._store, self._watch)
+        self._tried_plan: Plan | None = None
 
     def execute(self) -> Outcome:
-        """Do the whole run.
-
-        The first two steps find nearly all that can be wrong, and each is done only once. So a
-        caller with several runs should take all through `try_setup` before it executes any.
-        """
-        plan = self.plan
-        self.try_setup()
+        """Do the whole run."""
+        plan = self.plan_and_try()
         requests = self._ask(plan)
         questions = self._score(plan, requests)
         signed = self._sign(plan, requests, questions)
         return Outcome(requests, questions, signed)
 
-    @cached_property
-    def plan(self) -> Plan:
+    def plan_and_try(self) -> Plan:
+        """Do the first two steps, unless they are done.
+
+        They find nearly all that can be wrong. So a caller with several runs should call this for
+        all of them before it executes any.
+        """
+        if self._tried_plan is None:
+            try:
+                plan = self._plan()
+                self._try(plan)
+            except WindowLearned:  # A server that states no window has named it in a refusal.
+                plan = self._plan()
+                self._try(plan)
+            self._evaluation.progress.expect(plan.size)
+            self._tried_plan = plan
+        return self._tried_plan
+
+    def _plan(self) -> Plan:
         """The requests to ask, with their prompts fitted to the model's window."""
         as_sent = replace(
             self._options, prompting=self._decoding.prompting, generation=self._decoding.sent
         )
-        plan = self._task.plan(self._backend, as_sent, self._reasoning)
-        self._evaluation.progress.expect(plan.size)
-        return plan
+        return self._task.plan(self._backend, as_sent, self._reasoning)
 
-    def try_setup(self) -> None:
+    def _try(self, plan: Plan) -> None:
         """Ask a few of the planned questions, and stop if they show a fault of the setup."""
-        if self._is_tried:
-            return
-        self._is_tried = True
-        requests = self.plan.first_requests
-        self._watch.before_asking(self.plan)
+        requests = plan.first_requests
+        self._watch.before_asking(plan)
+        drop_replies_of_other_weights(
+            requests, self._backend, self._decoding, self._store, self._asker
+        )
         if not self._decoding.generates_text:  # Likelihoods show none of the faults.
             return
         exchanges = ask_trial_questions(requests, self._asker, self._watch.circumstances)
         self._watch.after_trial(exchanges)
-        setup = self._decoding.signed(self.plan.setup, [exchange.reply for exchange in exchanges])
+        setup = self._decoding.signed(plan.setup, [exchange.reply for exchange in exchanges])
         log.info(f"{self._task.task_name}: {trial_summary(setup, self._watch.circumstances)}")
 
     def _ask(self, plan: Plan) -> list[Request]:
@@ -86,11 +96,13 @@ class Run:
 
     def _score(self, plan: Plan, requests: list[Request]) -> list[Question]:
         """A scored question for each request. Likelihoods are left for lm-eval to score."""
+        if self._decoding.generates_text:
+            self._watch.at_end(requests)
+        for request in requests:  # lm-eval saves these with the samples.
+            request.generation = self._backend.secrets.without(request.generation)
         self._task.filter_responses(requests)
         if not self._decoding.generates_text:
             return []
-        for request in requests:
-            request.results[0] = self._watch.marked(request.reply)
         return [
             self._task.score(request, measured)
             for request, measured in zip(requests, plan.measure(), strict=True)
@@ -108,8 +120,12 @@ class Run:
             return None
 
         replies = [question.received for question in questions]
+        if any(
+            question.received.error or question.doc.get("failed_turns") for question in questions
+        ):
+            self._evaluation.has_failed_requests = True
         setup = replace(
-            self._decoding.signed(plan.setup, replies),
+            self._watch.signed(self._decoding.signed(plan.setup, replies)),
             think_end_token=self._reasoning.signed(),
             faults=joined_names(faults),
             prompts=short_hash(sorted(prompt_hashes), 12),

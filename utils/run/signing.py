@@ -12,6 +12,8 @@ from ..records.states import review
 from .decoding import Decoding
 from .task import Task
 
+_IDS_LISTED = 5
+
 
 def signed_result(
     task: Task, backend: Backend, decoding: Decoding, setup: Setup, questions: list[Question]
@@ -30,10 +32,11 @@ def signed_result(
     metadata["bos_tokens"] = bos.sent if bos else None
 
     _log(task, setup, findings, metadata)
+    _log_failed(task, questions)
     return SignedResult(
         alias=_alias(task, setup, findings, metadata),
         shots=setup.shots,
-        generation=decoding.meant,
+        generation=backend.secrets.without(decoding.meant),
         metadata=metadata,
     )
 
@@ -46,6 +49,18 @@ def _log(task: Task, setup: Setup, findings: list[Finding], metadata: Metadata) 
     if metadata["tokens"]["questions"]:
         log.info(f"{task.task_name}: {tokens_text(metadata['tokens'])}.")
     log.info(f"Signature: {metadata['signature']}")
+
+
+def _log_failed(task: Task, questions: list[Question]) -> None:
+    failed = [
+        str(question.id or question.number) for question in questions if question.received.error
+    ]
+    if failed:
+        more = ", ..." if len(failed) > _IDS_LISTED else ""
+        log.warning(
+            f"{task.task_name}: no reply to {printable(', '.join(failed[:_IDS_LISTED]))}{more}. "
+            "Repeat the command to ask only those again."
+        )
 
 
 def _alias(task: Task, setup: Setup, findings: list[Finding], metadata: Metadata) -> str:

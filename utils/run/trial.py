@@ -45,7 +45,7 @@ def ask_trial_questions(
         asker.ask_only(copies, progress.update)
 
     exchanges = [Exchange(copy, copy.reply) for copy in copies[: len(chosen)]]
-    circumstances.reasoning.learn_from_replies([exchange.reply for exchange in exchanges])
+    circumstances.reasoning.learn_unknown_tags([exchange.reply for exchange in exchanges])
     return exchanges
 
 

@@ -9,6 +9,8 @@ from ..backends.jobs import Job
 from ..backends.store import Kept, Store
 from ..messages import SeekqaError
 from ..records.reply import Reply
+from ..records.request import Request
+from ..records.setup import Setup
 from .faults import FAULTS
 from .faults.fault import Circumstances, Exchange, Fault
 from .plan import Plan
@@ -66,14 +68,24 @@ class Watch:
         self.ignored_faults |= names
         return True
 
-    def marked(self, reply: Reply) -> Reply:
-        """The reply with what the whole run has shown of it."""
+    def at_end(self, requests: list[Request]) -> None:
+        """Apply to each reply what the whole run has shown."""
+        self.circumstances.reasoning.learn_from_replies([request.reply for request in requests])
+        for request in requests:
+            for repeat, reply in request.results.items():
+                assert isinstance(reply, Reply)
+                for fault in self._faults:
+                    reply = fault.at_end(request, reply)
+                request.results[repeat] = reply
+
+    def signed(self, setup: Setup) -> Setup:
         for fault in self._faults:
-            reply = fault.marked(reply)
-        return reply
+            setup = fault.signed(setup)
+        return setup
 
     def _look_at_first_replies(self) -> None:
         exchanges = list(self._first.values())
+        self.circumstances.reasoning.learn_from_replies([reply for _, reply in exchanges])
         for fault in self._faults:
             self._act_on(fault, fault.in_first_replies(exchanges), spoiled_keys=self._first)
 

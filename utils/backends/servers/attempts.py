@@ -7,14 +7,15 @@ from http import HTTPStatus
 from ...adapter.model_types import ApiModel
 from ...messages import SeekqaError
 from ...records.credentials import Secrets
+from ...records.generation import Generation
 from ...records.reply import Reply
 from ...records.request import Request
 from ...records.responses import error_words, replies_in
 from ..lm_eval_backend import reply_of
-from .bodies import Body, BodyMaker
+from .bodies import BodyMaker
 from .client import Connection, Json
 from .failures import Failure
-from .kinds import KINDS
+from .kinds.kind import Body, ServerKind
 from .sending import Sender
 
 # If a server refuses one of these two names for the reply length, it gets the other.
@@ -22,7 +23,9 @@ _OTHER_NAME = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "
 # The fields that a request can do without. The run then applies the stop strings itself, and its
 # signature says if the server chose the temperature.
 _DISPENSABLE = {"stop", "stop_sequences", "temperature", "seed", *_OTHER_NAME}
-_DISPENSABLE |= {kind.penalty_field for kind in KINDS if kind.penalty_field}
+_DISPENSABLE |= {"repetition_penalty", "repeat_penalty"}
+_TOKEN_IDS = "token ids"  # It stands among the refused fields, if the server takes only text.
+_OF_A_WRONG_SHAPE = (400, 422, 500)
 
 
 @dataclass(frozen=True)
@@ -30,27 +33,44 @@ class Attempter:
     """Sends batches over one open connection."""
 
     api: ApiModel
+    kind: ServerKind
     bodies: BodyMaker
-    connection: Connection
+    connection: Connection | None  # None if the API backend has its own way to post
     secrets: Secrets
     sender: Sender  # which remembers the fields that the server has refused
-    # A user's subclass of the API backend may have its own way to post, or to read a response.
-    has_own_call: bool
-    has_own_parser: bool
+    has_own_parser: bool  # whether a user's subclass has its own way to read a response
+    client_arguments: Generation  # for each call of a backend that has its own way to post
 
     async def send(self, batch: list[Request]) -> list[Reply]:
-        """A reply for each request, or a `Failure`. A field that the server refuses is left out."""
-        whole_body = self.bodies.body([request.prompt for request in batch], batch[0].generation)
+        """A reply for each request, or a `Failure`. A server that refuses token ids gets text."""
+        if not self.bodies.sends_token_ids:
+            return await self._send_with(self.bodies, batch)
+        if _TOKEN_IDS not in self.sender.refused_fields:
+            try:
+                return await self._send_with(self.bodies, batch)
+            except Failure as failure:
+                # Servers have no common words for it. But they refuse ids from the first request
+                # on.
+                may_be_for_ids = failure.status in _OF_A_WRONG_SHAPE and not failure.is_too_long
+                if self.sender.has_had_answer or not may_be_for_ids:
+                    raise
+        replies = await self._send_with(replace(self.bodies, sends_token_ids=False), batch)
+        self.sender.refused_fields.add(_TOKEN_IDS)
+        return [reply.corrected(f"no {_TOKEN_IDS}") for reply in replies]
+
+    async def _send_with(self, bodies: BodyMaker, batch: list[Request]) -> list[Reply]:
+        """If the server refuses a field by name, the batch is sent again without it."""
+        whole_body = bodies.body([request.prompt for request in batch], batch[0].generation)
         left_out = sorted(self.sender.refused_fields & whole_body.keys())
         body = _without_fields(whole_body, left_out)
         try:
-            response = await self._post(body, batch)
+            response = await self._post(bodies, body, batch)
         except Failure as failure:
             field = self._field_at_fault(failure, body, left_out)
             if field is None:
                 raise
             self.sender.refused_fields.add(field)
-            return await self.send(batch)
+            return await self._send_with(bodies, batch)
         corrections = [f"no {field}" for field in left_out]
         return [reply.corrected(*corrections) for reply in self._replies_in(response, batch)]
 
@@ -65,14 +85,16 @@ class Attempter:
             return None
         return field
 
-    async def _post(self, body: Body, batch: list[Request]) -> Json:
+    async def _post(self, bodies: BodyMaker, body: Body, batch: list[Request]) -> Json:
         try:
-            if not self.has_own_call:
-                return await self.connection.post(body)
+            if self.connection is not None:
+                posting = self.kind.posting(body)
+                return await self.connection.post(posting.body, posting.path)
             generation = batch[0].generation
-            inputs = self.bodies.inputs([request.prompt for request in batch], generation)
+            inputs = bodies.inputs([request.prompt for request in batch], generation)
+            arguments = self.client_arguments | generation
             return await asyncio.to_thread(
-                self.api.model_call, messages=inputs, generate=True, gen_kwargs=dict(generation)
+                self.api.model_call, messages=inputs, generate=True, gen_kwargs=arguments
             )
         except (Failure, SeekqaError, AssertionError):
             raise
@@ -88,6 +110,9 @@ class Attempter:
             if reply.error:
                 failure = Failure(HTTPStatus.OK, reply.error, ending=reply.ending)
                 raise without_secrets(failure, self.secrets)
+        if not self.has_own_parser and all(_shows_no_work(reply) for reply in replies):
+            words = "an empty reply, with no count of tokens"
+            raise Failure(HTTPStatus.OK, words, empty_reply=replies[0])
         return replies[: len(batch)]
 
     def _parse(self, response: Json, batch: list[Request]) -> list[Reply]:
@@ -97,6 +122,12 @@ class Attempter:
             return [reply_of(text) for text in texts]
         replies = replies_in(response)
         return replies or [Reply(error=f"a response of an unknown shape: {error_words(response)}")]
+
+
+def _shows_no_work(reply: Reply) -> bool:
+    """Whether nothing in it shows that a model has run. A proxy whose provider fails sends such."""
+    has_spent_tokens = reply.prompt_tokens or reply.reply_tokens or reply.ending == "length"
+    return not reply.text and reply.reasoning is None and not has_spent_tokens
 
 
 def without_secrets(failure: Failure, secrets: Secrets) -> Failure:

@@ -11,8 +11,7 @@ from ...records.prompt import Prompt
 from ...records.request import Request
 from ...records.tokenizer import is_of_transformers
 from ..tokens import ids_with_one_bos
-
-Body = dict[str, Any]
+from .kinds.kind import Body
 
 _BRIEF_REPLY = {"max_gen_toks": 16, "until": [IDLE_STOP]}
 _MOST_STOPS = 4  # in OpenAI's API
@@ -35,6 +34,7 @@ class BodyMaker:
     is_chat: bool
     seed: int
     adds_bos: bool  # false only if the user has turned it off
+    sends_token_ids: bool  # If false, prompts go as text or as messages.
     window: int | None = None  # to which token ids are cut
 
     @property
@@ -46,7 +46,10 @@ class BodyMaker:
         return Request(prompt, _BRIEF_REPLY)
 
     def body(self, prompts: list[Prompt], generation: Generation) -> Body:
-        messages = self.api.create_message(self.inputs(prompts, generation))
+        inputs = self.inputs(prompts, generation)
+        messages = self.api.create_message(inputs)
+        if self._sends_text_for_ids and len(inputs) == 1:  # Not every server takes a list.
+            messages = inputs[0]
         body = request_body(self.api, generation, messages, self.seed)
         # lm-eval takes any name with a 5 in it, such as Qwen2.5, for a model of OpenAI's that
         # accepts neither of these fields. If a server really refuses one, it says so.
@@ -59,7 +62,14 @@ class BodyMaker:
         """The prompts as the API backend takes them: as they are, or as lists of token ids."""
         if self.is_chat and isinstance(prompts[0], str):
             raise SeekqaError("A chat API takes messages. Add --apply_chat_template.")
-        if not self.api.tokenized_requests:
+        if not self.is_chat and not self.sends_token_ids and not isinstance(prompts[0], str):
+            raise SeekqaError(
+                "This route takes text, and there is no tokenizer to apply a chat template. Use "
+                "local-chat-completions on the chat route, or add tokenizer=NAME to --model_args."
+            )
+        if self._sends_text_for_ids:
+            return [self._without_bos(str(prompt)) for prompt in prompts]
+        if not self.sends_token_ids:
             return prompts
         encoded = [self.encode(prompt) for prompt in prompts]
         if self.window is None:
@@ -75,3 +85,17 @@ class BodyMaker:
         if tokenizer is not None and is_of_transformers(tokenizer) and self.adds_bos:
             return ids_with_one_bos(tokenizer, prompt)
         return list(self.api.tok_encode(prompt))
+
+    @property
+    def _sends_text_for_ids(self) -> bool:
+        """Whether lm-eval's class would send token ids, which this server does not take."""
+        return bool(self.api.tokenized_requests) and not self.sends_token_ids
+
+    def _without_bos(self, text: str) -> str:
+        """The text less a chat template's BOS token, if the server's tokenizer will add one."""
+        tokenizer = self.api.tokenizer
+        bos = getattr(tokenizer, "bos_token", None)
+        if tokenizer is None or not bos:
+            return text
+        adds_bos = tokenizer.decode(tokenizer.encode("")).startswith(bos)
+        return text.removeprefix(bos) if adds_bos else text

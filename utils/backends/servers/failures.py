@@ -11,10 +11,10 @@ from urllib3.exceptions import InvalidHeader
 from urllib3.util import Retry
 
 from ...messages import SeekqaError
-from ...records.reply import Ending
+from ...records.reply import Ending, Reply
 from ...records.responses import error_words
 
-FIT_PROMPTS = "add max_length=N,tokenizer=NAME to --metadata, where N is the server's context size"
+FIT_PROMPTS = "add max_length=N to --metadata, where N is the server's context size"
 OVERLOADS = (429, 503, 529)  # the statuses of a server that has too much to do
 _TIMED_OUT = "timed out"
 _BAD_REQUESTS = (400, 413, 422)
@@ -31,8 +31,15 @@ _TOO_LONG = re.compile(
     r"|maximum (?:\w+ ){0,2}(?:length|tokens)|max_new_tokens` must be|less than \d+ tokens",
     re.IGNORECASE,
 )
+# The window in such words: "context size (512 tokens)", "700 tokens > 600 maximum".
+_WINDOW = re.compile(
+    r"(?:context[ _](?:length|size|window)|max_model_len|n_ctx|allowed|less than|must be <=)"
+    r"\W*(?:is|of)?\W*(\d{2,})|> (\d+) maximum",
+    re.IGNORECASE,
+)
 # Words for a field that is known but has a wrong value, as in "max_tokens is too large".
 _OUT_OF_RANGE = re.compile("too large|exceed|greater|at most|less than|between", re.IGNORECASE)
+_UNKNOWN_MODEL = re.compile("invalid model|unknown model|model name|is pinned to", re.IGNORECASE)
 _REMEDIES = {
     None: "Check base_url, that the server is up, and `timeout` in --model_args",
     200: "Check base_url, and any proxy or login in between",
@@ -54,6 +61,9 @@ class Failure(Exception):
     words: str  # the server's own, or the error's
     retry_after: float = 0.0  # the seconds that the server asked us to wait
     ending: Ending | None = None  # for a response that says why it has no reply
+    # An empty reply with no count of tokens. If the server never counts, the model may have given
+    # it.
+    empty_reply: Reply | None = None
 
     @classmethod
     def of_response(cls, status: int, text: str, headers: Mapping[str, str]) -> "Failure":
@@ -84,6 +94,12 @@ class Failure(Exception):
         return self.may_be_refusal and bool(_TOO_LONG.search(self.words))
 
     @property
+    def window(self) -> int | None:
+        """The window that the server names, if it says that the prompt is too long."""
+        named = _WINDOW.search(self.words) if self.is_too_long else None
+        return int(named[1] or named[2]) if named else None
+
+    @property
     def may_be_refusal(self) -> bool:
         """Whether the cause may lie in this one prompt, as when a content filter turns it down."""
         return self.status in _POSSIBLE_REFUSALS
@@ -93,7 +109,9 @@ class Failure(Exception):
         """Whether the same request may work after a pause."""
         if self.is_too_long or "insufficient_quota" in self.words:
             return False
-        return self.status in _PASSING or (self.status or 0) >= HTTPStatus.INTERNAL_SERVER_ERROR
+        if self.retry_after or self.status in _PASSING:
+            return True
+        return (self.status or 0) >= HTTPStatus.INTERNAL_SERVER_ERROR
 
     @property
     def is_server_error(self) -> bool:
@@ -126,17 +144,33 @@ class Failure(Exception):
                 return name
         return None
 
-    def as_error(self) -> SeekqaError:
-        """The error that ends a run, with the server's words and the remedy."""
+    @property
+    def remedy(self) -> str:
+        if _UNKNOWN_MODEL.search(self.words):  # Some servers give status 400 for it.
+            return _REMEDIES[404]
+        return _REMEDIES.get(self.status, "Check the server's log")
+
+    def as_error(self, remedy: str | None = None) -> SeekqaError:
+        """The error that ends a run, with the server's words and this remedy or the usual one."""
         if self.is_too_long:
             return SeekqaError(
                 f"A prompt is too long for the server ({self.words}). To fit them, {FIT_PROMPTS}."
             )
-        remedy = _REMEDIES.get(self.status, "Check the server's log")
         return SeekqaError(
-            f"The server does not answer ({self.words}). {remedy}. "
+            f"The server does not answer ({self.words}). {remedy or self.remedy}. "
             "Then repeat the command to go on."
         )
+
+
+def status_inside(body: object) -> int | None:
+    """The status of an error that comes inside a response with status 200.
+
+    A proxy such as OpenRouter has already sent that status when its provider fails.
+    """
+    match body:
+        case {"error": {"code": code}} | {"choices": [{"error": {"code": code}}]}:
+            return int(code) if re.fullmatch(r"[45]\d\d", str(code)) else None
+    return None
 
 
 def _seconds_to_wait(headers: Mapping[str, str]) -> float:

@@ -8,6 +8,8 @@ from .failures import Failure
 _FIRST_PAUSE = 0.5  # seconds; each further one is twice as long
 _LONGEST_PAUSE = 20
 _FEW_ATTEMPTS = 3
+_PAUSES_FOR_A_SERVER = (4, 8, 16)
+_PAUSES_FOR_A_REFUSAL = (1,)
 _JITTER = SystemRandom()  # which leaves the seeded generator alone
 
 
@@ -39,6 +41,20 @@ class Patience:
         if failure.is_timeout or is_unreachable:
             return attempts >= min(self.attempts, _FEW_ATTEMPTS)
         return attempts >= self.attempts
+
+
+def pause_before_round(failure: Failure, rounds: int) -> float | None:
+    """The seconds to wait before a question that has failed is asked again, at the end of a call.
+
+    `rounds` is how often that has been done. None says to give up. A server that ran out of memory
+    may recover, and gets half a minute. A filter will refuse again, and a timeout is too long a
+    wait.
+    """
+    if failure.is_timeout:
+        return None
+    is_of_server = failure.is_server_error or (failure.status == 200 and failure.ending is None)
+    pauses = _PAUSES_FOR_A_SERVER if is_of_server else _PAUSES_FOR_A_REFUSAL
+    return min(pauses[rounds], _LONGEST_PAUSE) if rounds < len(pauses) else None
 
 
 def pause_after(attempts: int) -> float:

@@ -33,6 +33,7 @@ class Retrier:
         # A request that shows whether the server works: the shortest that has been answered.
         self._control = greeting
         self._control_length = math.inf
+        self._gives_counts = False  # whether any reply has come with a count of tokens
         # These three are times of `time.monotonic`.
         self._last_answer = 0.0
         self._paused_until = 0.0  # as the server asked, for all requests
@@ -42,28 +43,41 @@ class Retrier:
     def has_had_answer(self) -> bool:
         return self._last_answer > 0
 
-    async def replies(self, send: Send, batch: list[Request]) -> list[Reply]:
-        """A reply for each request. A `Failure` is raised only if the run cannot go on.
+    async def outcomes(self, send: Send, batch: list[Request]) -> list[Reply | Failure]:
+        """For each request its reply, or the failure that is its own. Any other failure is raised.
 
-        A request that the server refuses gets a reply with an error, and scores as empty. But a
-        server that is out of credit gives the same status as a content filter does. So a failure
-        counts as a refusal only if it repeats, while the control request works each time between.
+        A server that is out of credit gives the same status as a content filter does. So a failure
+        is a request's own only if it repeats, while the control request works each time between.
         """
         failures = 0
         while True:
             try:
                 attempts_at_500 = 1 if failures else 2
-                return await self.with_retries(send, batch, attempts_at_500)
+                return list(await self.with_retries(send, batch, attempts_at_500))
             except Failure as failure:
-                if failure.is_too_long or not failure.may_be_refusal:
+                if not self._may_be_its_own(failure):
                     raise
                 if len(batch) > 1:
                     return await self._one_by_one(send, batch)
                 failures += 1
                 if failures >= _failures_needed(failure):
-                    return [Reply(ending=failure.ending, error=failure.words)]
+                    return [self._verdict(failure)]
+                latest = failure
             if not await self._control_works_at_once(send):
                 failures = 0  # They were the server's, which has recovered since.
+            elif latest.is_timeout:  # It has had several attempts, and each was a long wait.
+                return [latest]
+
+    def _may_be_its_own(self, failure: Failure) -> bool:
+        if failure.is_timeout:
+            return self.has_had_answer
+        return failure.may_be_refusal and not failure.is_too_long
+
+    def _verdict(self, failure: Failure) -> Reply | Failure:
+        """An empty reply that keeps coming is the model's, if this server never gives counts."""
+        if failure.empty_reply is not None and not self._gives_counts:
+            return failure.empty_reply
+        return failure
 
     async def with_retries(
         self, send: Send, batch: list[Request], attempts_at_500: float = math.inf
@@ -87,12 +101,12 @@ class Retrier:
                     raise
                 await self._pause(failure, attempts)
 
-    async def _one_by_one(self, send: Send, batch: list[Request]) -> list[Reply]:
+    async def _one_by_one(self, send: Send, batch: list[Request]) -> list[Reply | Failure]:
         """One refused prompt must not cost the others of its batch."""
-        replies = []
+        outcomes = []
         for request in batch:
-            replies += await self.replies(send, [request])
-        return replies
+            outcomes += await self.outcomes(send, [request])
+        return outcomes
 
     async def _control_works_at_once(self, send: Send) -> bool:
         """False if it works only after a wait. If it does not work even then, this raises."""
@@ -117,7 +131,8 @@ class Retrier:
         self._last_answer = time.monotonic()
         self._pace.note_reply(epoch)
         length = len(str(batch[0].prompt))
-        if length < self._control_length:
+        self._gives_counts = self._gives_counts or replies[0].prompt_tokens is not None
+        if length < self._control_length and replies[0].text:
             self._control = batch[0]
             self._control_length = length
         return replies

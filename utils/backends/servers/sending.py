@@ -4,14 +4,18 @@ import asyncio
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager
-from typing import TypeVar
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeVar
 
+from tqdm import tqdm
+
+from ...messages import log
 from ...records.reply import Reply
 from ...records.request import Request
 from ..jobs import Job, Receiver
 from .failures import OVERLOADS, Failure
 from .pace import Pace
-from .patience import Patience
+from .patience import Patience, pause_before_round
 from .queue import Batch, JobQueue
 from .retrying import Retrier, Send
 
@@ -42,14 +46,14 @@ class Sender:
         return self._retrier.has_had_answer
 
     def ask(self, connect: Connect, jobs: list[Job], receiver: Receiver) -> None:
-        """Hand `receiver` the reply to each job, and to each job that follows from those."""
-        try:
-            _run_to_end(self._ask(connect, jobs, receiver))
-        except Failure as failure:
-            raise failure.as_error() from None
+        """Hand `receiver` the reply to each job, and to each job that follows from those.
 
-    def probe(self, connect: Connect, request: Request) -> Reply:
-        """The reply to a request that only tests the server. If it fails, the reply has an error.
+        It raises the `Failure` with which the run cannot go on.
+        """
+        _run_to_end(self._ask(connect, jobs, receiver))
+
+    def probe(self, connect: Connect, request: Request) -> Reply | Failure:
+        """The reply to a request that only tests the server, or its failure.
 
         Only a server that stays overloaded ends the run, as it would fail the questions too.
         """
@@ -58,12 +62,12 @@ class Sender:
         except Failure as failure:
             if failure.status in OVERLOADS:
                 raise failure.as_error() from None
-            return Reply(error=failure.words)
+            return failure.empty_reply or failure
 
     def greet(self, connect: Connect) -> Reply:
         """The reply to the greeting, which is sent only once."""
         if self._reply_to_greeting is None:
-            self._reply_to_greeting = self.probe(connect, self._greeting)
+            self._reply_to_greeting = as_reply(self.probe(connect, self._greeting))
         return self._reply_to_greeting
 
     async def _probe(self, connect: Connect, request: Request) -> Reply:
@@ -72,34 +76,87 @@ class Sender:
         return reply
 
     async def _ask(self, connect: Connect, jobs: list[Job], receiver: Receiver) -> None:
-        queue = JobQueue(jobs)
+        call = _Call(JobQueue(jobs), receiver)
         batch_size = self._batch_size if len(jobs) > _TOO_FEW_TO_BATCH else 1
-        running: set[asyncio.Task[None]] = set()
         self._pace.start_epoch()
         async with connect() as send:
-            try:
-                while queue or running:
-                    while queue and len(running) < self._most_in_flight():
-                        work = self._ask_batch(send, queue.next_batch(batch_size), queue, receiver)
-                        running.add(asyncio.create_task(work))
-                    done, running = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
-                    _raise_any_error(done)
-            finally:
-                for task in running:
-                    task.cancel()
-                await asyncio.gather(*running, return_exceptions=True)
+            while call.queue or call.failed:
+                await self._empty_queue(send, call, batch_size)
+                await self._ask_failed_again(send, call)
 
-    async def _ask_batch(
-        self, send: Send, batch: Batch, queue: JobQueue, receiver: Receiver
-    ) -> None:
-        replies = await self._retrier.replies(send, [job.request for job in batch.jobs])
-        for job, reply in zip(batch.jobs, replies, strict=True):
-            queue.release(receiver.accept(job, reply))
-        queue.release(batch.held_back)
+    async def _empty_queue(self, send: Send, call: "_Call", batch_size: int) -> None:
+        running: set[asyncio.Task[None]] = set()
+        try:
+            while call.queue or running:
+                while call.queue and len(running) < self._most_in_flight():
+                    work = self._ask_batch(send, call.queue.next_batch(batch_size), call)
+                    running.add(asyncio.create_task(work))
+                done, running = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
+                _raise_any_error(done)
+        finally:
+            for task in running:
+                task.cancel()
+            await asyncio.gather(*running, return_exceptions=True)
+
+    async def _ask_batch(self, send: Send, batch: Batch, call: "_Call") -> None:
+        outcomes = await self._retrier.outcomes(send, [job.request for job in batch.jobs])
+        for job, outcome in zip(batch.jobs, outcomes, strict=True):
+            call.note(job, outcome, rounds=0)
+        call.queue.release(batch.held_back)
+
+    async def _ask_failed_again(self, send: Send, call: "_Call") -> None:
+        """After a pause, ask each failed job once more. They go one by one, to spare the server."""
+        failed = call.failed
+        call.failed = []
+        if not failed:
+            return
+        seconds = max(one.pause for one in failed)
+        with tqdm.external_write_mode():
+            log.warning(f"Waiting {seconds:.0f} s to ask {len(failed)} failed questions again.")
+        await asyncio.sleep(seconds)
+        for job, rounds, _ in failed:
+            outcome: Reply | Failure
+            try:
+                [outcome] = await self._retrier.with_retries(send, [job.request], attempts_at_500=1)
+            except Failure as failure:
+                outcome = failure
+            call.note(job, outcome, rounds + 1)
 
     def _most_in_flight(self) -> int:
         """One, until a request has worked: a wrong key or address should fail only once."""
         return self._pace.limit if self.has_had_answer else 1
+
+
+class _FailedJob(NamedTuple):
+    """A job that is to be asked again, once all others have been."""
+
+    job: Job
+    rounds: int  # how often that has been done
+    pause: float  # in seconds
+
+
+@dataclass
+class _Call:
+    """The jobs of one call of `Sender.ask` that have no final reply yet."""
+
+    queue: JobQueue
+    receiver: Receiver
+    failed: list[_FailedJob] = field(default_factory=list)
+
+    def note(self, job: Job, outcome: Reply | Failure, rounds: int) -> None:
+        """Hand on a job's outcome, unless it is a failure that may yet pass."""
+        pause = pause_before_round(outcome, rounds) if isinstance(outcome, Failure) else None
+        if pause is None:
+            self.queue.release(self.receiver.accept(job, as_reply(outcome)))
+        else:
+            self.failed.append(_FailedJob(job, rounds, pause))
+
+
+def as_reply(outcome: Reply | Failure) -> Reply:
+    """A failure becomes a reply with an error, which scores as empty and marks the score."""
+    if isinstance(outcome, Failure):
+        return Reply(ending=outcome.ending, error=outcome.words)
+    return outcome
 
 
 def _raise_any_error(done: set[asyncio.Task[None]]) -> None:

@@ -12,7 +12,7 @@ from lm_eval.defaults import DEFAULT_MAX_LENGTH, DEFAULT_OTHER_SEED
 from lm_eval.models.utils import resolve_max_length
 
 from ...adapter.model_types import ApiModel
-from ...adapter.models import api_options, is_stock
+from ...adapter.models import api_options, is_stock, use_key
 from ...messages import SeekqaError
 from ...records.credentials import Secrets
 from ...records.generation import IDLE_STOP, Generation, stops_of
@@ -21,21 +21,24 @@ from ...records.prompt import ChatTemplate, Message, Prompt
 from ...records.reply import Reply
 from ...records.request import Request
 from ...records.signature import joined_seeds
-from ...records.tokenizer import chat_template_of
-from ..base import Sampling, Window
+from ...records.tokenizer import Tokenizer, chat_template_of
+from ..base import Sampling, Window, WindowLearned
+from ..counting import PromptCounter
+from ..estimates import EstimatingCounter, TooLong
 from ..jobs import Job, Receiver
 from ..lm_eval_backend import LmEvalBackend
 from ..model_args import NO_TOKENIZER_NAMED, FoundTokenizer
 from ..tokens import BosTokens, TokenCounter, count_bos
 from .attempts import Attempter, without_secrets
 from .bodies import BodyMaker, takes_messages
-from .client import connect
+from .client import Connection, Endpoint, connect
 from .failures import Failure
 from .inquiry import ServerInquiry
-from .kinds import Stated
+from .kinds import UNKNOWN_KIND
+from .kinds.kind import Stated
 from .patience import Patience
 from .retrying import Send
-from .sending import Sender
+from .sending import Sender, as_reply
 
 _LM_EVALS_MAX_RETRIES = 3
 
@@ -54,18 +57,27 @@ class Server(LmEvalBackend):
 
     @cached_property
     def secrets(self) -> Secrets:
+        key = self.call.model_args.get("api_key")
+        if key:  # lm-eval takes this argument, and then sends the key of the environment.
+            use_key(self.api, str(key))
         try:
-            return Secrets(self.call.model_args, self.api.header)
+            return Secrets(self.call.model_args, self.call.gen_kwargs, self.api.header)
         except ValueError as error:  # lm-eval's words for a key that is not set
             raise SeekqaError(str(error)) from None
+
+    def check_model(self) -> None:
+        _ = self.secrets  # No request may go out before the right key is in place.
 
     @property
     def stated(self) -> Stated:
         """What the server says of itself. It is asked only once."""
         if self.shared.stated is None:
-            inquiry = ServerInquiry(self.api, greet=self.answering_model)
-            self.shared.stated = inquiry.stated(self.model_name())
+            self.shared.stated = self._inquiry.stated(self.model_name())
         return self.shared.stated
+
+    @cached_property
+    def _inquiry(self) -> ServerInquiry:
+        return ServerInquiry(Endpoint.of(self.api), greet=self.answering_model)
 
     # Which model it is
 
@@ -78,12 +90,9 @@ class Server(LmEvalBackend):
     def weights(self) -> list[object]:
         return [*super().weights(), self.stated.weights]
 
-    def is_identified(self) -> bool:
-        return bool(self.model_name() or self.stated.weights)
-
     def answering_model(self) -> str | None:
         # The window is not asked for here, as some servers state it only after a first reply.
-        return self._sender.greet(partial(self._connect, self._uncut_bodies)).model
+        return self._sender.greet(partial(self._connect, self._plain_bodies)).model
 
     def address(self) -> str | None:
         return server_in({"base_url": self.lm.base_url})
@@ -97,49 +106,100 @@ class Server(LmEvalBackend):
         size = self._window_size
         if size is None and not is_capped:  # There is nothing to fit the prompts to.
             return None
-        tokenizer = self.tokenizer_for_window()
-        if tokenizer is None:
-            return None
-        encode = self._uncut_bodies.encode if self._sends_token_ids else None
         return Window(
-            TokenCounter(tokenizer, encode),
+            self._counter,
             size,
-            with_reply=None if size is None else size - 1,  # lm-eval's class spares one token.
+            # lm-eval's class spares one token, so a prompt that it encodes must too.
+            with_reply=size - 1 if size and self._sends_token_ids else size,
             cuts=self._sends_token_ids,
         )
 
+    def states_its_window(self) -> bool:
+        own = self.stated.window
+        return own is not None and (self._window_size or own) <= own
+
     @cached_property
+    def _counter(self) -> PromptCounter:
+        """The best way to count: a tokenizer, the server's routes, or the counts in its replies."""
+        named = self.tokenizer(may_fetch=False)
+        if named.tokenizer is None and self.given.get("tokenizer"):
+            raise SeekqaError(f"No tokenizer {named.why_none}. Correct it, or leave it out.")
+        tokenizer = named.tokenizer or self._tokenizer_of_source()
+        if tokenizer is None:
+            fields = {"model": self.api.model, "chat_template_kwargs": self.template_arguments()}
+            of_server = self.stated.kind.counter(self._inquiry, fields)
+            if of_server is not None:
+                return of_server
+            tokenizer = self.tokenizer(may_fetch=True).tokenizer
+        if tokenizer is None:
+            return EstimatingCounter(self._count_by_usage, method="usage", is_count_cheap=False)
+        return TokenCounter(tokenizer, self._plain_bodies.encode if self._sends_token_ids else None)
+
+    def _count_by_usage(self, prompt: Prompt) -> int | None:
+        """Ask for a reply of a few tokens, only for the server's count of the prompt."""
+        generation = self.to_send(self._plain_bodies.greeting.generation)
+        outcome = self._sender.probe(
+            partial(self._connect, self._bodies), Request(prompt, generation)
+        )
+        if isinstance(outcome, Reply):
+            return outcome.prompt_tokens
+        self._learn_any_window(outcome)
+        if outcome.is_too_long:
+            raise TooLong
+        return None
+
+    @property
     def _window_size(self) -> int | None:
         """The user's window, or else the server's, or else that in the model's config."""
+        of_server = self.shared.learned_window or self.stated.window
+        return self._given_window or of_server or self._window_in_config
+
+    @property
+    def _given_window(self) -> int | None:
         # A model object does not tell what its user gave. But lm-eval's default says nothing of the
         # model, so only another value counts. Its class has taken one token off that value.
         of_object = int(self.api.max_length) + 1
-        given_to_object = of_object if of_object != DEFAULT_MAX_LENGTH else None
-        size = self.given.window() or given_to_object or self.stated.window
-        return size or self._window_in_config()
+        return self.given.window() or (of_object if of_object != DEFAULT_MAX_LENGTH else None)
 
+    @cached_property
     def _window_in_config(self) -> int | None:
+        source = None
+        if self.stated.kind.has_window_of_config:
+            source = self.stated.source
         # If the tokenizer has another name, the served name is probably none on the Hub.
-        tokenizer_name = getattr(self.api.tokenizer, "name_or_path", None)
-        if not self._sends_token_ids or tokenizer_name != self.api.model:
-            return None
-        config = self.given.config(self.api.model)
+        elif (
+            self._sends_token_ids
+            and getattr(self.api.tokenizer, "name_or_path", "") == self.api.model
+        ):
+            source = self.api.model
+        config = self.given.config(source)
         return int(resolve_max_length(config, self.api.tokenizer)) if config else None
+
+    def _learn_any_window(self, failure: Failure) -> None:
+        """Raise `WindowLearned`, if the failure names a smaller window than was known."""
+        known = self._window_size
+        if failure.window and self._given_window is None and (not known or failure.window < known):
+            self.shared.learned_window = failure.window
+            raise WindowLearned(str(failure.as_error())) from None
 
     def tokenizer(self, may_fetch: bool) -> FoundTokenizer:
         if hasattr(self.api.tokenizer, "encode"):
             return FoundTokenizer(self.api.tokenizer)
-        if not (may_fetch or self.given.get("tokenizer")):
+        if self.given.get("tokenizer"):
+            return self.given.tokenizer()
+        if not may_fetch:
             return NO_TOKENIZER_NAMED
-        if self.stated.tokenizer_source:
-            behind_served_name = self.given.tokenizer(self.stated.tokenizer_source)
-            if behind_served_name.tokenizer is not None:
-                return behind_served_name
-        return self.given.tokenizer(self.model_name())
+        of_source = self._tokenizer_of_source()
+        return FoundTokenizer(of_source) if of_source else self.given.tokenizer(self.model_name())
+
+    def _tokenizer_of_source(self) -> Tokenizer | None:
+        """The tokenizer of the folder or Hub name that the server says it has loaded."""
+        source = self.stated.source
+        return self.given.tokenizer(source).tokenizer if source else None
 
     def template_source(self) -> object:
         """A chat server applies its own template, which the pack never sees."""
-        return chat_template_of(self.api.tokenizer) if self._sends_token_ids else None
+        return chat_template_of(self.api.tokenizer) if self.api.tokenized_requests else None
 
     def has_chat_template(self) -> bool | None:
         return True if self.template_source() else None
@@ -166,16 +226,16 @@ class Server(LmEvalBackend):
         """A server that is sent text adds its own, which the pack never sees."""
         if not self._sends_token_ids or self.api.tokenizer is None:
             return None
-        return count_bos(self.api.tokenizer, self._uncut_bodies.encode(prompt), prompt)
+        return count_bos(self.api.tokenizer, self._plain_bodies.encode(prompt), prompt)
 
     def corrects_bos(self, prompt: str) -> bool:
         if not self._sends_token_ids:
             return False
-        return self._uncut_bodies.encode(prompt) != self.api.tok_encode(prompt)
+        return self._plain_bodies.encode(prompt) != self.api.tok_encode(prompt)
 
     @property
     def _sends_token_ids(self) -> bool:
-        return bool(self.api.tokenized_requests)
+        return bool(self.api.tokenized_requests) and self.stated.kind.takes_token_ids
 
     # How it writes a reply
 
@@ -186,7 +246,7 @@ class Server(LmEvalBackend):
             stops.append(IDLE_STOP)
         sent: Generation = self._penalty_turned_off(generation) | generation | {"until": stops}
         arguments = self.template_arguments()
-        if arguments and self._uncut_bodies.is_chat:
+        if arguments and self._plain_bodies.is_chat:
             sent["chat_template_kwargs"] = arguments | sent.get("chat_template_kwargs", {})
         return sent
 
@@ -195,7 +255,7 @@ class Server(LmEvalBackend):
 
     def _penalty_turned_off(self, generation: Generation) -> Generation:
         """The argument that undoes the server's repetition penalty, unless the user gave one."""
-        field = self.stated.kind.penalty_field
+        field = self.stated.penalty_field
         if field is None or field in generation:
             return {}
         return {field: 1.0}
@@ -204,14 +264,14 @@ class Server(LmEvalBackend):
         """An API that takes no temperature samples at 1."""
         was_refused = any("no temperature" in reply.corrections for reply in replies)
         if was_refused and generation.get("temperature") != 1:
-            return {"temperature": 1}
-        return {}
+            return self.stated.forced | {"temperature": 1}
+        return self.stated.forced
 
     def sampling(self, sent: Generation) -> Sampling | None:
         """Servers ignore `do_sample`, so the temperature decides. Not all APIs take a seed."""
         if not sent.get("temperature"):
             return None
-        bodies = self._uncut_bodies
+        bodies = self._plain_bodies
         seed = bodies.body([bodies.greeting.prompt], sent).get("seed")
         return Sampling(seed=joined_seeds([seed]), seed_is_sent=seed is not None)
 
@@ -235,15 +295,19 @@ class Server(LmEvalBackend):
     # How it is asked
 
     def ask(self, jobs: list[Job], receiver: Receiver, filler: Request) -> None:
-        if filler.choice or self._overrides("generate_until"):
-            self._ask_through_lm_eval(jobs, receiver, filler)
-        elif jobs:
-            self._sender.ask(partial(self._connect, self._bodies), jobs, receiver)
+        try:
+            if filler.choice or self._overrides("generate_until"):
+                self._ask_through_lm_eval(jobs, receiver, filler)
+            elif jobs:
+                self._sender.ask(partial(self._connect, self._bodies), jobs, receiver)
+        except Failure as failure:
+            self._learn_any_window(failure)
+            raise failure.as_error(self._remedy_for_route(failure)) from None
 
     def probe(self, request: Request | None, filler: Request) -> Reply:
         if request is None or self._overrides("generate_until"):
             return super().probe(request, filler)
-        return self._sender.probe(partial(self._connect, self._bodies), request)
+        return as_reply(self._sender.probe(partial(self._connect, self._bodies), request))
 
     def _ask_through_lm_eval(self, jobs: list[Job], receiver: Receiver, filler: Request) -> None:
         """Let lm-eval's class send the requests. Any failure then ends the run."""
@@ -254,7 +318,20 @@ class Server(LmEvalBackend):
         except (OSError, aiohttp.ClientError, asyncio.TimeoutError) as error:
             # This closes lm-eval's progress bar, which would otherwise print after our message.
             traceback.clear_frames(error.__traceback__)
-            raise without_secrets(Failure.of_error(error), self.secrets).as_error() from None
+            raise without_secrets(Failure.of_error(error), self.secrets) from None
+
+    def _remedy_for_route(self, failure: Failure) -> str | None:
+        """The remedy, if the server has never answered and the route is of another API."""
+        route = str(self.api.base_url).partition("?")[0].rstrip("/")
+        may_be_of_shape = failure.status in (400, 404, 422, 500) and not self._sender.has_had_answer
+        if not may_be_of_shape or not route.endswith("/completions"):
+            return None
+        if route.endswith("/chat/completions") == self._plain_bodies.is_chat:
+            return None
+        return (
+            "The backend and the route do not match: local-chat-completions takes "
+            "/v1/chat/completions, and local-completions /v1/completions"
+        )
 
     @property
     def _sender(self) -> Sender:
@@ -263,7 +340,7 @@ class Server(LmEvalBackend):
             # A model object does not tell which values its user gave, so it keeps its concurrency.
             finds_own_pace = self.call.is_named and not self.call.model_args.get("num_concurrent")
             self.shared.sender = Sender(
-                greeting=self._uncut_bodies.greeting,
+                greeting=self._plain_bodies.greeting,
                 patience=self._patience(),
                 batch_size=options.batch_size,
                 concurrency=None if finds_own_pace else options.concurrency,
@@ -276,30 +353,52 @@ class Server(LmEvalBackend):
         return Patience.of_user(max_retries) if is_given and max_retries else Patience()
 
     @cached_property
-    def _uncut_bodies(self) -> BodyMaker:
-        adds_bos = self.given.get("add_bos_token") is not False
-        return BodyMaker(self.api, takes_messages(self.api), self._seed, adds_bos)
+    def _plain_bodies(self) -> BodyMaker:
+        """Those for which nothing need be known of the server."""
+        return BodyMaker(
+            self.api,
+            is_chat=takes_messages(self.api),
+            seed=self._seed,
+            adds_bos=self.given.get("add_bos_token") is not False,
+            sends_token_ids=bool(self.api.tokenized_requests),
+        )
 
-    @cached_property
+    @property
     def _bodies(self) -> BodyMaker:
-        window = self._window_size if self._sends_token_ids else None
-        return replace(self._uncut_bodies, window=window)
+        return replace(
+            self._plain_bodies, sends_token_ids=self._sends_token_ids, window=self._window_size
+        )
 
     @asynccontextmanager
     async def _connect(self, bodies: BodyMaker) -> AsyncIterator[Send]:
-        # Some of lm-eval's own classes post through their API's client library, too.
-        posts_plainly = type(self.api).model_call.__qualname__ == "TemplateAPI.model_call"
-        async with connect(self.api, self.secrets) as connection:
+        # The greeting may be sent while the server is still being asked what it is.
+        kind = self.shared.stated.kind if self.shared.stated else UNKNOWN_KIND
+        has_own_parser = self._overrides("parse_generations")
+        async with self.open_connection() as connection:
             attempter = Attempter(
                 self.api,
+                UNKNOWN_KIND if has_own_parser else kind,  # which reads only the usual responses
                 bodies,
                 connection,
                 self.secrets,
                 self._sender,
-                has_own_call=not posts_plainly,
-                has_own_parser=self._overrides("parse_generations"),
+                has_own_parser,
+                self.client_arguments(),
             )
             yield attempter.send
+
+    def client_arguments(self) -> Generation:
+        """What to add to each call of a class that posts through a client library."""
+        return {}
+
+    @asynccontextmanager
+    async def open_connection(self) -> AsyncIterator[Connection | None]:
+        """None for a class that posts in its own way, as through its API's client library."""
+        if type(self.api).model_call.__qualname__ != "TemplateAPI.model_call":
+            yield None
+            return
+        async with connect(Endpoint.of(self.api), self.secrets) as connection:
+            yield connection
 
     def _overrides(self, method_name: str) -> bool:
         """Whether a user's subclass has its own version of this method, which then stands."""

@@ -7,6 +7,7 @@ from .fault import Fault
 from .reasoning import ReasoningInText, ReasoningWithoutAnswer, UnfinishedReasoning
 from .shots import NoShotFits
 from .text import GarbledReplies, TextAfterEnd
+from .uncounted_cut import UncountedCut
 from .weights import UnloadedWeights
 
 # They are looked for in this order. Reasoning is set apart first, since it may hold a stop string.
@@ -20,6 +21,7 @@ FAULTS: list[type[Fault]] = [
     RefusedLongPrompts,
     GarbledReplies,
     CutPrompts,
+    UncountedCut,
     ReasoningWithoutAnswer,
     UnfinishedReasoning,
 ]

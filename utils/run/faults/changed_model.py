@@ -1,5 +1,6 @@
 """The fault of a server at which more than one model answers."""
 
+from ...records.model_args import is_another_name
 from ...records.reply import Reply
 from .fault import Exchange, Fault
 
@@ -14,7 +15,7 @@ class ChangedModel(Fault):
         model = exchange.reply.model
         if evaluation.first_model is None:
             evaluation.first_model = model
-        if model is None or model == evaluation.first_model:
+        if not is_another_name(model, evaluation.first_model):
             return None
         return (
             f"The model changed from {evaluation.first_model} to {model}. Repeat the command once "
@@ -25,4 +26,4 @@ class ChangedModel(Fault):
         """True if the reply came from another model than answers now."""
         if kept.model is None:
             return False
-        return self.run.backend.answering_model() not in (None, kept.model)
+        return is_another_name(self.run.backend.answering_model(), kept.model)

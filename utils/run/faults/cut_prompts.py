@@ -5,6 +5,9 @@ from dataclasses import dataclass, replace
 from ...backends.servers.failures import FIT_PROMPTS
 from ...records.prompt import count_words
 from ...records.reply import Reply
+from ...records.request import Request
+from ...records.setting import UNKNOWN
+from ...records.setup import Setup
 from .fault import Circumstances, Exchange, Fault
 from .probes import probe, without_start
 
@@ -12,6 +15,7 @@ _SMALLEST_WINDOW = 32  # tokens. A lower count is from a server that leaves out 
 _FEWEST_REMOVED_WORDS = 16
 _FEWEST_TOKENS_PER_WORD = 0.25  # far below any tokenizer's, which is about 1.3 for English
 _PROBE_REPLY_LENGTH = 16
+_MORE_TRIES = 3
 # A later prompt is suspect if it has under this share of the tokens that its words should give,
 _SUSPECT_SHARE = 0.75
 # or if it has this many times the words of the prompt with the highest count, and no higher count.
@@ -59,6 +63,7 @@ class CutPrompts(Fault):
     def __init__(self, run: Circumstances) -> None:
         super().__init__(run)
         self._whole: _WholePrompts | None = None  # while later counts are being watched
+        self._has_read_longest = False
         self._cut_to: int | None = None  # the count of a prompt that was cut
 
     def in_trial(self, exchanges: list[Exchange]) -> str | None:
@@ -78,13 +83,21 @@ class CutPrompts(Fault):
             self._whole.words_at_highest = words
         return None
 
-    def marked(self, reply: Reply) -> Reply:
+    def at_end(self, request: Request, reply: Reply) -> Reply:
         """A prompt was cut if it has the same count as the one that the test showed to be cut."""
         if self._cut_to is None or reply.prompt_tokens is None:
             return reply
         if abs(reply.prompt_tokens - self._cut_to) > _COUNT_TOLERANCE * self._cut_to:
             return reply
         return replace(reply, is_prompt_cut=True)
+
+    def signed(self, setup: Setup) -> Setup:
+        """A server is signed as cutting nothing only if its counts or its own window show that."""
+        backend = self.run.backend
+        is_shown = self._has_read_longest or (backend.states_its_window() and setup.trim != "none")
+        if not backend.is_server or setup.backend_cuts != "no" or is_shown:
+            return setup
+        return replace(setup, backend_cuts="unverified" if setup.window else UNKNOWN)
 
     def _test(self, exchange: Exchange) -> str | None:
         """Send the prompt again without its first eighth, and compare the server's counts.
@@ -101,12 +114,17 @@ class CutPrompts(Fault):
         if not shortened_count:
             return None
 
-        least_count_if_whole = shortened_count + removed * _FEWEST_TOKENS_PER_WORD
-        if count >= least_count_if_whole:
+        least_fall = removed * _FEWEST_TOKENS_PER_WORD
+        if count - shortened_count >= least_fall:
             lowest_rate = min(1, _SUSPECT_SHARE * count / words)
             self._whole = _WholePrompts(lowest_rate, count, words)
+            self._has_read_longest = True
             return None
-        if not self._counts_are_real(exchange, least_count_if_whole):
+        # A server that gives one number for all prompts gives it for a single word too.
+        if self._count_without(exchange, words) in (count, shortened_count):
+            return None
+        if self._falls_on_more_tries(exchange, removed, shortened_count, least_fall):
+            self._has_read_longest = True
             return None
 
         self._cut_to = count
@@ -118,18 +136,25 @@ class CutPrompts(Fault):
             f"OLLAMA_CONTEXT_LENGTH), or {FIT_PROMPTS}"
         )
 
-    def _counts_are_real(self, exchange: Exchange, least_count_if_whole: float) -> bool:
-        """Rule out the two other reasons why a count may not fall when the prompt gets shorter.
+    def _falls_on_more_tries(
+        self, exchange: Exchange, removed: int, shortened_count: int, least_fall: float
+    ) -> bool:
+        """Count both prompts a few more times, and see whether any pair of counts shows the fall.
 
-        A server may leave out the tokens that it had cached. Then the whole prompt, sent so that no
-        cache has it, gets a higher count. Or it may give one number for all prompts. Then a prompt
-        of one word gets that number too.
+        One pair can mislead. A server may have left out the tokens that it had cached. And of
+        several providers behind one name, one may add 70 tokens of its own. Each try starts a word
+        later, so that no cache has it.
         """
-        uncached_count = self._count_without(exchange, first_words=0)
-        if not 0 < uncached_count < least_count_if_whole:
-            return False
-        all_words = count_words(exchange.request.prompt)
-        return self._count_without(exchange, all_words) < (exchange.reply.prompt_tokens or 0)
+        highest_whole = exchange.reply.prompt_tokens or 0
+        lowest_shortened = shortened_count
+        for skipped in range(_MORE_TRIES):
+            highest_whole = max(highest_whole, self._count_without(exchange, skipped))
+            if highest_whole - lowest_shortened >= least_fall:
+                return True
+        for skipped in range(1, _MORE_TRIES):
+            again = self._count_without(exchange, removed + skipped) or lowest_shortened
+            lowest_shortened = min(lowest_shortened, again)
+        return highest_whole - lowest_shortened >= least_fall
 
     def _count_without(self, exchange: Exchange, first_words: int) -> int:
         """The server's count for the prompt less its first words. 0 if it gives none."""

@@ -7,6 +7,7 @@ from ...backends.base import Backend
 from ...records.prompt import Prompting
 from ...records.reply import Reply
 from ...records.request import Request
+from ...records.setup import Setup
 from ..evaluation import Evaluation
 from ..plan import Plan
 from ..reasoning import ReasoningEnd
@@ -73,6 +74,10 @@ class Fault:
         """Whether it would bring this fault into the run to reuse a reply of an earlier one."""
         return False
 
-    def marked(self, reply: Reply) -> Reply:
-        """At the end of the run, the reply with a note that this fault has touched it."""
+    def at_end(self, request: Request, reply: Reply) -> Reply:
+        """The reply with any correction or note that only the whole run has made possible."""
         return reply
+
+    def signed(self, setup: Setup) -> Setup:
+        """The setup with what the search for this fault has shown, or has left open."""
+        return setup

@@ -28,12 +28,17 @@ def probe(backend: Backend, like: Request, prompt: Prompt, reply_length: int) ->
 
 
 def without_start(prompt: Prompt, words: int) -> Prompt:
-    """The prompt less its first words. A chat loses those of its longest message."""
+    """The prompt less its first words. Each of a chat's messages keeps at least one."""
     if isinstance(prompt, str):
         return _without_first_words(prompt, words)
     messages = messages_of(prompt)
-    longest = max(messages, key=lambda message: len(message["content"]))
-    longest["content"] = _without_first_words(longest["content"], words)
+    for message in messages:
+        before = len(message["content"].split())
+        if before:
+            message["content"] = _without_first_words(message["content"], words)
+            words -= before - len(message["content"].split())
+        if words == 0:
+            break
     return with_messages(prompt, messages)
 
 

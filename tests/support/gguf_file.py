@@ -1,15 +1,9 @@
-"""A real inference server: llama.cpp, with a Llama-architecture model from the Hub."""
+"""Convert a Llama-architecture model from the Hub to the file that llama.cpp and Ollama load."""
 
 import json
-import os
-import subprocess
-from contextlib import contextmanager
 
 import gguf
-import requests
 from transformers import AutoModelForCausalLM, AutoTokenizer
-
-from .servers import wait_until
 
 
 def write_gguf(name, path):
@@ -36,6 +30,7 @@ def write_gguf(name, path):
     writer.add_bos_token_id(tokenizer.bos_token_id)
     writer.add_eos_token_id(tokenizer.eos_token_id)
     writer.add_add_bos_token(False)
+    writer.add_chat_template(tokenizer.chat_template)
 
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config.num_hidden_layers)
     for key, parameter in model.named_parameters():
@@ -48,47 +43,3 @@ def write_gguf(name, path):
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
     writer.close()
-
-
-@contextmanager
-def llama_server(model, port, context=8192, slots=2):
-    options = (
-        f"--host 127.0.0.1 --port {port} -c {context} -np {slots} -t 2 -ctk f32 -ctv f32 -fa off"
-    )
-    with subprocess.Popen(
-        ["llama-server", "-m", str(model), *options.split()],
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-    ) as server:
-
-        def is_ready():
-            assert server.poll() is None, "llama-server exited"
-            try:
-                return requests.get(f"http://127.0.0.1:{port}/health", timeout=5).ok
-            except requests.ConnectionError:
-                return False
-
-        try:
-            wait_until(is_ready)
-            yield server
-        finally:
-            server.kill()
-
-
-@contextmanager
-def ollama_server(model, port, context):
-    """It serves the model as "smol"."""
-    own = {"HOME": str(model.parent), "OLLAMA_HOST": f"127.0.0.1:{port}", "OLLAMA_NO_CLOUD": "1"}
-    options = {"env": os.environ | own, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    template = "<|im_start|>user\n{{ .Prompt }}<|im_end|>\n<|im_start|>assistant\n"
-    (recipe := model.parent / "Modelfile").write_text(
-        f'FROM {model}\nTEMPLATE """{template}"""\nPARAMETER stop <|im_end|>\n'
-        f"PARAMETER num_ctx {context}\nPARAMETER num_thread 1\n"
-    )
-    with subprocess.Popen(["ollama", "serve"], **options) as server:
-        try:
-            wait_until(lambda: not subprocess.run(["ollama", "list"], **options).returncode)
-            subprocess.run(["ollama", "create", "smol", "-f", recipe], check=True, **options)
-            yield server
-        finally:
-            server.terminate()
