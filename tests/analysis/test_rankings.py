@@ -39,6 +39,7 @@ FORMS = {
     "BEIR": json.dumps(
         {q: {d: -ids.index(d) / 2 for d in sorted(ids)} for q, ids in RANKED.items()}
     ),
+    "BEIR, with a line for each hit": lines('{{"{q}": {{"{d}": {s}}}}}'),
     "shards with marks": "".join(f"\ufeff{line}" for line in TREC.splitlines(keepends=True)),
 }
 
@@ -52,6 +53,12 @@ def test_each_form_gives_the_same_ranking(tmp_path, form):
 def test_distances_are_refused_with_both_readings(tmp_path, form):
     with pytest.raises(SeekqaError, match=r"ahead by its rank, but .* by its score"):
         shown(tmp_path, lines(form))
+
+
+@pytest.mark.parametrize("second_line", ['{"q": {"p": 2}}', '{"r": 3}', "[1]"])
+def test_nested_json_with_a_repeated_or_odd_line_is_refused(tmp_path, second_line):
+    with pytest.raises(SeekqaError):
+        shown(tmp_path, '{"q": {"p": 1}}\n' + second_line)
 
 
 def test_questions_without_hits_and_unknown_ones_are_counted(tmp_path, logged):

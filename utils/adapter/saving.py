@@ -39,14 +39,14 @@ class Saver(EvaluationTracker):
         _hide_secrets(results, samples or {})
         _drop_errors_of_errors(results)
         self._shorten_folder_name()
-        is_saved = False
+        are_results_saved = False
         try:
             if self.output_path:
                 self._save_whole(Path(self.output_path), results, samples or {})
-            is_saved = True
+            are_results_saved = True
         finally:
             if self.after_saving:
-                self.after_saving(is_saved)
+                self.after_saving(are_results_saved)
 
     def save_results_samples(self, task_name: str, samples: object) -> None:
         """Do nothing: they were saved with the results."""

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 from ..messages import SeekqaError
 from ..records.credentials import Secrets
 from ..records.generation import Generation
-from ..records.model_args import model_in
+from ..records.model_args import model_name_in
 from ..records.prompt import ChatTemplate
 from ..records.reply import Reply
 from ..records.request import Request
@@ -74,7 +74,7 @@ class Backend(ABC):
     # Which model it is
 
     def model_name(self) -> str | None:
-        return model_in(self.given.args)
+        return model_name_in(self.given.args)
 
     @abstractmethod
     def identity(self) -> list[object]:

@@ -44,22 +44,25 @@ class ChunkedAsker:
                 size = min(2 * size, _LARGEST_CHUNK)
 
     def _accept(self, jobs: list[Job], results: list[Result], receiver: Receiver) -> list[Job]:
-        """Hand the results to `receiver`, and return the jobs that follow from them."""
+        """Hand the results to `receiver`, and return the jobs that follow from them.
+
+        A job that has failed is first tried once more.
+        """
         following = []
         failed_jobs = []
-        failures = []
+        latest_results = []  # of the failed jobs
         for job, result in zip(jobs, results, strict=True):
             if _has_failed(result):
                 failed_jobs.append(job)
-                failures.append(result)
+                latest_results.append(result)
             else:
                 self._control = job.request
                 following += receiver.accept(job, result)
 
         # Other ranks would not join a second call.
         if failed_jobs and self._control and self._lm.world_size == 1:
-            failures = self._ask_again(failed_jobs, self._control, receiver)
-        for job, result in zip(failed_jobs, failures, strict=True):
+            latest_results = self._ask_again(failed_jobs, self._control, receiver)
+        for job, result in zip(failed_jobs, latest_results, strict=True):
             following += receiver.accept(job, result)
         return following
 

@@ -19,6 +19,9 @@ _TOKENS_OF_TEMPLATE = 40  # allowed for a system text of its own, until there is
 # The tokens to a piece in unknown text may be this many times those in the counted prompt, or fewer
 # by the same factor.
 _MARGIN = 1.25
+# No margin in proportion covers a few new pieces, which may all be rare names. So this many of them
+# are allowed one more token each.
+_RARE_PIECES = 16
 # A count below this share of the pieces is not the prompt's. The server has left out the tokens
 # that it had cached, or has cut the prompt.
 _LOWEST_REAL_RATE = 0.5
@@ -105,6 +108,8 @@ class EstimatingCounter(PromptCounter):
         added = _size(pieces - self._counted.pieces)
         removed = _size(self._counted.pieces - pieces)
         by_difference = self._counted.count + rate * (added * margin - removed / margin)
+        if margin > 1:
+            by_difference += min(added, _RARE_PIECES)
         # For another text altogether, the margins on all that was removed and added would add up.
         afresh = _size(pieces) * rate * margin + _TOKENS_OF_TEMPLATE
         return round(min(by_difference, afresh))

@@ -83,7 +83,9 @@ class ModelArgs:
         if not source:
             return NO_TOKENIZER_NAMED
         loaded = self._load("AutoTokenizer", str(source))
-        return FoundTokenizer(loaded.value, f"could be loaded for {source!r} ({loaded.failure})")
+        if loaded.value is not None:
+            return FoundTokenizer(loaded.value)
+        return FoundTokenizer(None, why_none=f"could be loaded for {source!r} ({loaded.failure})")
 
     def config(self, source: object) -> object:
         """The transformers config of a name or of a model object. None if it has none."""

@@ -147,25 +147,35 @@ def _best_first(hits: Iterable[_Hit], name: str) -> list[str]:
 
 
 def _rows_of_nested_json(values: list[Json], name: str) -> list[Record] | None:
-    """Return the rows of {question id: {passage id: score}}, or None if a score is no number.
+    """Return the rows of {question id: {passage id: score}}, or None for any other JSON.
 
-    The questions may be spread over several such objects, one to a line.
+    The passages may be spread over several such objects, one to a line.
     """
-    scores_by_question = {}
+    if not all(_is_scores_by_question(value) for value in values):
+        return None
+    scores_by_question: dict[str, dict[str, float]] = defaultdict(dict)
     for value in values:
         for question, scores in value.items():
-            scores_by_question[question] = scores
-    if not all(_holds_only_scores(scores) for scores in scores_by_question.values()):
-        return None
+            repeated = scores.keys() & scores_by_question[question].keys()
+            if repeated:
+                raise SeekqaError(
+                    f"{name}: question {question!r} ranks {min(repeated)!r} twice. Keep one."
+                )
+            scores_by_question[question] |= scores
 
     rows = []
     for question, scores in scores_by_question.items():
-        passage_ids = sorted(scores, key=scores.get, reverse=True)
+        passage_ids = sorted(scores, key=scores.__getitem__, reverse=True)
         rows.append(Record({"id": question, RANKED_IDS: passage_ids}, name))
     return rows
 
 
-def _holds_only_scores(value: Json) -> bool:
-    """Whether the value is a number or an object of numbers. NaN, true and false do not count."""
-    scores = value.values() if isinstance(value, dict) else [value]
-    return all(type(score) in (int, float) and not is_nan(score) for score in scores)
+def _is_scores_by_question(value: Json) -> bool:
+    return isinstance(value, dict) and all(map(_is_score_by_passage, value.values()))
+
+
+def _is_score_by_passage(value: Json) -> bool:
+    """Whether the value is an object of numbers. NaN, true and false do not count."""
+    if not isinstance(value, dict):
+        return False
+    return all(type(score) in (int, float) and not is_nan(score) for score in value.values())

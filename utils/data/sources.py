@@ -73,7 +73,7 @@ def load(corpus: Corpus, split: str, data: str | None, evaluated: str | None = N
 
 
 def read_split(corpus: Corpus, split: str, data: str | None) -> Loaded:
-    """Read one split, without the checks and the warning of `load`."""
+    """Read one split, downloading it if need be, without the checks and the warning of `load`."""
     official = corpus.file(split)
     paths = locate(corpus, split, data)
     versions = tuple(_version_of(path) for path in paths)

@@ -125,7 +125,11 @@ class Decoder:
 
 
 def _start_replies(lanes: list[Lane]) -> list[Feed]:
-    """Empty each row's reply, and return a feed of its prompt's last token, which has been read."""
+    """Empty each row's reply, and return a feed of one token for each row.
+
+    These feeds are never run. They pair each row with the logits from `_read_prompts`, so that a
+    reply's first token is handled like any later one.
+    """
     feeds = []
     for lane in lanes:
         for row_number, row in enumerate(lane.rows):

@@ -62,7 +62,7 @@ class LaneProbe:
         """
         return logits_differ(self._with_late_cache.logits, self._in_lane.logits, torch.float32)
 
-    def hides_its_windows(self) -> bool:
+    def has_sliding_window_only_in_mask(self) -> bool:
         """Whether the sliding windows of the model's own cache are not those it told attention."""
         own_layers = self._alone.past_key_values.layers
         own_windows = {getattr(layer, "sliding_window", None) for layer in own_layers}

@@ -67,7 +67,7 @@ def examine(wrapped: object, is_causal: bool) -> Support:
 
 
 def _support_by_probe(model: PreTrainedModel) -> Support:
-    """Allow lanes only if a short run in one gives the model's own logits."""
+    """Choose lanes, padded batches or one row at a time, by trying tiny prompts in a lane."""
     if not _caches_only_keys_and_values(model):
         return _padded(
             model, "a cache that holds more than keys and values, as a recurrent model's does"
@@ -77,13 +77,14 @@ def _support_by_probe(model: PreTrainedModel) -> Support:
         return _one_row_at_a_time(
             "attention that depends on a token's place in the batch, and so on padding"
         )
-    if probe.hides_its_windows():
+    if probe.has_sliding_window_only_in_mask():
         return _padded(model, "a window that is applied through the attention mask")
     if probe.gives_other_logits():
         return _padded(model, "other results when rows are packed together")
     if probe.expands_cache():
+        # It gets padded batches. Its own cache is compressed, and a lane's would be far larger.
         token_bytes = probe.own_token_bytes() + _ACTIVATION_VECTORS * _vector_bytes(model)
-        return Support(token_bytes, "a latent cache, which sharing would expand")
+        return Support(token_bytes, sharing_obstacle="a latent cache, which sharing would expand")
     return Support(probe.lane_token_bytes())
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from .model_args import model_in
+from .model_args import model_name_in
 from .urls import HIDDEN, safe_url
 
 _NAMES_A_SECRET = re.compile(
@@ -26,7 +26,7 @@ class Secrets:
         harmless = "Bearer"
         for holder in holders:
             candidates.update(_possible_secrets(holder))
-            harmless += f" {model_in(holder)}"  # A URL's path may repeat the model's name.
+            harmless += f" {model_name_in(holder)}"  # A URL's path may repeat the model's name.
         secrets = [
             word for word in candidates if len(word) >= _SHORTEST_SECRET and word not in harmless
         ]

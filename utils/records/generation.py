@@ -12,7 +12,7 @@ LENGTH_ALIASES = ("max_new_tokens", "max_tokens", "max_completion_tokens")
 _LM_EVALS_LENGTH = 256  # tokens, for a YAML that gives no length
 # A stop string for a request that should have none. APIs refuse an empty list of stops, and
 # lm-eval's OpenAI backend has this one as its default.
-IDLE_STOP = "<|endoftext|>"
+PLACEHOLDER_STOP = "<|endoftext|>"
 # What a checkpoint's generation_config can bring in unasked, with the value that turns it off.
 PLAIN_DECODING = {
     "repetition_penalty": 1.0,

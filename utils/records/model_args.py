@@ -45,8 +45,8 @@ _SHORT_NUMBER = re.compile(r"-?\d{1,6}(\.\d+)?")  # too short to be a key
 _ABOUT_TOKENS = {"tokenizer", "tokenizer_backend", "tokenizer_revision", "think_end_token"}
 
 
-def model_in(args: Mapping[str, object]) -> str | None:
-    """The name of the model that the arguments name or hold as an object, with any revision."""
+def model_name_in(args: Mapping[str, object]) -> str | None:
+    """The first model's name in the arguments, with any revision. An adapter comes first."""
     for key in _MODEL_KEYS:
         value = args.get(key)
         name = value if isinstance(value, str | Path) else getattr(value, "name_or_path", None)

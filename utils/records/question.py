@@ -29,16 +29,25 @@ def trimmed_range(context: str, prompt: str, trim: str | None) -> tuple[int, int
     """Where the part of the context that was trimmed from the prompt starts and ends.
 
     A sample has the whole context and the prompt as sent. The part that was lost lies between the
-    longest start and the longest end of the context that the prompt holds.
+    longest start and the longest end of the context that the prompt holds. `trim` is the part that
+    was removed: "start", "end", or else the middle.
     """
-    places = range(len(context))
-    start = 0
-    end = len(context)
-    if trim != "start":
-        start = bisect_left(places, True, key=lambda place: context[: place + 1] not in prompt)
-    if trim != "end":
-        end = bisect_left(places, True, key=lambda place: context[place:] in prompt)
-    # By chance, the text after the cut may begin as the trimmed text did.
+    start = 0 if trim == "start" else _length_of_kept_start(context, prompt)
+    end = len(context) if trim == "end" else _place_of_kept_end(context, prompt)
+    # The kept start may run on into the trimmed text by chance. So shorten it until the two kept
+    # parts, joined, are in the prompt.
     while start and context[:start] + context[end:] not in prompt:
         start -= 1
     return start, max(start, end)
+
+
+def _length_of_kept_start(context: str, prompt: str) -> int:
+    """Bisect for the first character with which the context's start is no longer in the prompt."""
+    places = range(len(context))
+    return bisect_left(places, True, key=lambda place: context[: place + 1] not in prompt)
+
+
+def _place_of_kept_end(context: str, prompt: str) -> int:
+    """Bisect for the first character from which all the rest of the context is in the prompt."""
+    places = range(len(context))
+    return bisect_left(places, True, key=lambda place: context[place:] in prompt)

@@ -150,13 +150,19 @@ def _openai_response(body: Body) -> Reply:
 
 
 def _anthropic_message(body: Body) -> Reply:
-    content, usage = body["content"] or [], body.get("usage") or {}
-    inputs = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
-    reasoning = _joined(content, "thinking", "thinking")
+    content = body["content"] or []
+    text = _joined(content, "text")
+    reasoning = _joined(content, kind="thinking", key="thinking")
     is_redacted = any(part.get("type") == "redacted_thinking" for part in content)
-    reasoning = "" if is_redacted and reasoning is None else reasoning
-    counts = sum(usage.get(key) or 0 for key in inputs), usage.get("output_tokens")
-    return _reply(_joined(content, "text"), reasoning, body.get("stop_reason"), *counts)
+    if is_redacted and reasoning is None:
+        reasoning = ""  # It has reasoned, but that text is withheld.
+
+    usage = body.get("usage") or {}
+    # `input_tokens` leaves out the cached ones.
+    inputs = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+    prompt_tokens = sum(usage.get(key) or 0 for key in inputs)
+    reply_tokens = usage.get("output_tokens")
+    return _reply(text, reasoning, body.get("stop_reason"), prompt_tokens, reply_tokens)
 
 
 def _gemini_response(body: Body) -> Reply:

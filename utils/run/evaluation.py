@@ -49,14 +49,14 @@ class Evaluation:
         # Two tasks may share a prompt. Unbroken, each would draw its own reply to it.
         return Store(self._journal, [*model, backend.weights(), task_name])
 
-    def close(self, is_saved: bool) -> None:
-        """Delete the journal if its replies are saved.
+    def close(self, are_results_saved: bool) -> None:
+        """Delete the journal once lm-eval has saved the results.
 
-        If any failed, a repeat will need the rest.
+        It stays if a request has failed, so that a repeat of the command asks only for that one.
         """
         if self._journal is None:
             return
-        if is_saved and not self.has_failed_requests:
+        if are_results_saved and not self.has_failed_requests:
             self._journal.delete()
         else:
             self._journal.close()
@@ -67,7 +67,7 @@ class Evaluation:
         try:
             yield
         except BaseException:
-            self.close(is_saved=False)
+            self.close(are_results_saved=False)
             raise
 
     def _open_journal(self, backend: Backend) -> Journal | None:

@@ -64,7 +64,7 @@ class FittedPlan(Plan):
     def shows_any_shot(self) -> bool:
         return any(self._prompter.fit_of(request.doc).shots for request in self.scored_requests)
 
-    def measure(self) -> list[Scores]:
+    def run_metrics(self) -> list[Scores]:
         requests = self.scored_requests
         # Neither a server nor lm-eval says which part of a prompt it cut.
         is_shown_known = not any(self._is_cut_by_backend(request) for request in requests)

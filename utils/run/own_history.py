@@ -62,9 +62,9 @@ class OwnHistoryPlan(Plan):
     def shows_any_shot(self) -> bool:
         return self._with_gold_history.shows_any_shot()
 
-    def measure(self) -> list[Scores]:
-        """The two plans share their list of scored requests, and their prompter."""
-        return self._with_gold_history.measure()
+    def run_metrics(self) -> list[Scores]:
+        """As with the gold history, since the two plans share their list of scored requests."""
+        return self._with_gold_history.run_metrics()
 
     def _next_turn(self, conversation: Conversation, changes: Doc) -> Request:
         """The request for a conversation's next turn, with these fields of its doc changed."""

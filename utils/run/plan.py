@@ -22,6 +22,6 @@ class Plan:
         """Whether any prompt has kept a few-shot example, given that the run is to have some."""
         return True
 
-    def measure(self) -> list[Scores]:
+    def run_metrics(self) -> list[Scores]:
         """For each scored request, the metrics that only the run can know, such as `trimmed`."""
         return [{} for _ in self.scored_requests]

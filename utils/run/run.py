@@ -97,16 +97,20 @@ class Run:
     def _score(self, plan: Plan, requests: list[Request]) -> list[Question]:
         """A scored question for each request. Likelihoods are left for lm-eval to score."""
         if self._decoding.generates_text:
-            self._watch.at_end(requests)
-        for request in requests:  # lm-eval saves these with the samples.
-            request.generation = self._backend.secrets.without(request.generation)
+            self._watch.correct_replies(requests)
+        self._remove_secrets(requests)
         self._task.filter_responses(requests)
         if not self._decoding.generates_text:
             return []
         return [
-            self._task.score(request, measured)
-            for request, measured in zip(requests, plan.measure(), strict=True)
+            self._task.score(request, run_metrics)
+            for request, run_metrics in zip(requests, plan.run_metrics(), strict=True)
         ]
+
+    def _remove_secrets(self, requests: list[Request]) -> None:
+        """lm-eval saves each request's generation arguments with the samples."""
+        for request in requests:
+            request.generation = self._backend.secrets.without(request.generation)
 
     def _sign(
         self, plan: Plan, requests: list[Request], questions: list[Question]

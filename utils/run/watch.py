@@ -68,14 +68,14 @@ class Watch:
         self.ignored_faults |= names
         return True
 
-    def at_end(self, requests: list[Request]) -> None:
-        """Apply to each reply what the whole run has shown."""
+    def correct_replies(self, requests: list[Request]) -> None:
+        """Rewrite each reply by what the whole run has shown, such as a marker of reasoning."""
         self.circumstances.reasoning.learn_from_replies([request.reply for request in requests])
         for request in requests:
             for repeat, reply in request.results.items():
                 assert isinstance(reply, Reply)
                 for fault in self._faults:
-                    reply = fault.at_end(request, reply)
+                    reply = fault.corrected_at_end(request, reply)
                 request.results[repeat] = reply
 
     def signed(self, setup: Setup) -> Setup:

@@ -11,7 +11,7 @@ from ..data.corpora import CORPORA
 from ..messages import LeftOut, SeekqaError
 from ..records.description import Description
 from ..records.findings import Finding
-from ..records.model_args import is_another_name, model_in, server_in, traits_in
+from ..records.model_args import is_another_name, model_name_in, server_in, traits_in
 from ..records.question import Question
 from ..records.setting import UNKNOWN, Content
 from ..records.setup import Setup
@@ -175,8 +175,10 @@ def _model(results: Saved, metadata: Saved) -> Model:
     backend = str(flags.get("model") or results.get("model_source") or "unknown")
     # Given an `hf` model object, lm-eval records the model's name in place of the backend's.
     is_hf_object = "model_sha" in flags and flags.get("model_args") is None
-    loaded = model_in(args | {"peft": None, "delta": None, "revision": None})
-    weights = metadata.get("backend_model") or model_in(args) or (backend if is_hf_object else None)
+    loaded = model_name_in(args | {"peft": None, "delta": None, "revision": None})
+    weights = (
+        metadata.get("backend_model") or model_name_in(args) or (backend if is_hf_object else None)
+    )
     name, answered, asked_as = metadata.get("model") or weights, metadata.get("answered_by"), None
     if is_another_name(answered, weights):
         asked_as, name = weights, metadata.get("model_name") or answered

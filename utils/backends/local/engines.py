@@ -12,7 +12,7 @@ from ...adapter import models
 from ...adapter.model_types import EngineModel, TensorRTModel
 from ...metrics.answer import mentions_reasoning
 from ...records.generation import Generation, stops_of
-from ...records.model_args import model_in
+from ...records.model_args import model_name_in
 from ...records.reply import Reply
 from ...records.request import Request
 from ...records.responses import ending_of, replies_in
@@ -34,9 +34,10 @@ class Engine(LmEvalBackend):
     is_local = True
 
     def model_name(self) -> str | None:
+        """The LoRA adapter's path if there is one, or else the model's name."""
         engine_args = self._engine_args
         adapter = getattr(self.lm, "lora_request", None)
-        return model_in(
+        return model_name_in(
             {
                 "peft": getattr(adapter, "lora_path", None),
                 "model": engine_args.get("model") or engine_args.get("model_path") or self.lm.model,

@@ -13,7 +13,7 @@ from lm_eval.models.utils import normalize_gen_kwargs, postprocess_generated_tex
 from ...adapter import models
 from ...adapter.model_types import HuggingFaceModel
 from ...records.generation import PLAIN_DECODING, Generation, stops_of
-from ...records.model_args import model_in
+from ...records.model_args import model_name_in
 from ...records.reply import Ending, Reply
 from ..base import Window
 from ..tokens import BosTokens, TokenCounter, count_bos
@@ -42,7 +42,7 @@ class HuggingFace(Engine):
 
     def model_name(self) -> str | None:
         keys = ("peft", "delta", "pretrained", "revision")
-        return model_in({key: getattr(self.lm, key, None) for key in keys})
+        return model_name_in({key: getattr(self.lm, key, None) for key in keys})
 
     def weights(self) -> list[object]:
         """A model in memory may have been changed in any way, so the model itself must tell.

@@ -6,21 +6,21 @@ from typing import Any
 from ...adapter.model_types import ApiModel
 from ...adapter.models import api_options, request_body
 from ...messages import SeekqaError
-from ...records.generation import IDLE_STOP, Generation, stops_of
+from ...records.generation import PLACEHOLDER_STOP, Generation, stops_of
 from ...records.prompt import Prompt
 from ...records.request import Request
 from ...records.tokenizer import is_of_transformers
 from ..tokens import ids_with_one_bos
 from .kinds.kind import Body
 
-_BRIEF_REPLY = {"max_gen_toks": 16, "until": [IDLE_STOP]}
+BRIEF_REPLY = {"max_gen_toks": 16, "until": [PLACEHOLDER_STOP]}
 _MOST_STOPS = 4  # in OpenAI's API
 
 
 def takes_messages(api: ApiModel) -> bool:
     """Whether it is a chat API. Its class does not say, but the body of a request shows it."""
     try:
-        body = request_body(api, _BRIEF_REPLY, [{"role": "", "content": ""}], seed=0)
+        body = request_body(api, BRIEF_REPLY, [{"role": "", "content": ""}], seed=0)
     except (TypeError, LookupError, AttributeError):  # A subclass may want other input.
         return False
     return "messages" in body
@@ -43,7 +43,7 @@ class BodyMaker:
         prompt: Prompt = "Hello"
         if self.is_chat:
             prompt = self.api.apply_chat_template([{"role": "user", "content": "Hello"}])
-        return Request(prompt, _BRIEF_REPLY)
+        return Request(prompt, BRIEF_REPLY)
 
     def body(self, prompts: list[Prompt], generation: Generation) -> Body:
         inputs = self.inputs(prompts, generation)

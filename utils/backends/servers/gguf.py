@@ -3,8 +3,8 @@
 from functools import cached_property
 
 from ...adapter.model_types import ApiModel
-from ...records.generation import IDLE_STOP
-from ...records.model_args import model_in
+from ...records.generation import PLACEHOLDER_STOP
+from ...records.model_args import model_name_in
 from .server import Server
 
 _OPTIONS_OF_A_SERVER = ("num_concurrent", "max_retries", "timeout")
@@ -22,11 +22,11 @@ class Gguf(Server):
             base_url=f"{self.lm.base_url.rstrip('/')}/v1/completions",
             tokenizer_backend=None,
             max_length=int(self.lm.max_length),
-            eos_string=IDLE_STOP,
+            eos_string=PLACEHOLDER_STOP,
             header={"Accept": "application/json"},  # Without one, it would send OpenAI's key.
             **{key: given[key] for key in _OPTIONS_OF_A_SERVER if key in given},
         )
         return stand_in
 
     def model_name(self) -> str | None:
-        return model_in(self.given.args)
+        return model_name_in(self.given.args)

@@ -15,8 +15,8 @@ from ...adapter.model_types import ApiModel
 from ...adapter.models import api_options, is_stock, use_key
 from ...messages import SeekqaError
 from ...records.credentials import Secrets
-from ...records.generation import IDLE_STOP, Generation, stops_of
-from ...records.model_args import model_in, server_in
+from ...records.generation import PLACEHOLDER_STOP, Generation, stops_of
+from ...records.model_args import model_name_in, server_in
 from ...records.prompt import ChatTemplate, Message, Prompt
 from ...records.reply import Reply
 from ...records.request import Request
@@ -30,7 +30,7 @@ from ..lm_eval_backend import LmEvalBackend
 from ..model_args import NO_TOKENIZER_NAMED, FoundTokenizer
 from ..tokens import BosTokens, TokenCounter, count_bos
 from .attempts import Attempter, without_secrets
-from .bodies import BodyMaker, takes_messages
+from .bodies import BRIEF_REPLY, BodyMaker, takes_messages
 from .client import Connection, Endpoint, connect
 from .failures import Failure
 from .inquiry import ServerInquiry
@@ -44,7 +44,10 @@ _LM_EVALS_MAX_RETRIES = 3
 
 
 class Server(LmEvalBackend):
-    """The pack sends the requests itself. lm-eval's class gives their address and shape."""
+    """The pack sends the requests itself. lm-eval's class gives their address and shape.
+
+    The *greeting* is a tiny request, which shows that the server works and which model answers.
+    """
 
     lm: ApiModel
     is_server = True
@@ -82,7 +85,7 @@ class Server(LmEvalBackend):
     # Which model it is
 
     def model_name(self) -> str | None:
-        return model_in({"model": self.lm.model})
+        return model_name_in({"model": self.lm.model})
 
     def identity(self) -> list[object]:
         return [*super().identity(), self._seed]
@@ -136,14 +139,18 @@ class Server(LmEvalBackend):
         return TokenCounter(tokenizer, self._plain_bodies.encode if self._sends_token_ids else None)
 
     def _count_by_usage(self, prompt: Prompt) -> int | None:
-        """Ask for a reply of a few tokens, only for the server's count of the prompt."""
-        generation = self.to_send(self._plain_bodies.greeting.generation)
+        """Ask for a reply of a few tokens, only for the server's count of the prompt.
+
+        None if it gives no count. If it refuses the prompt's length, this raises `WindowLearned` or
+        else `TooLong`.
+        """
+        generation = self.to_send(BRIEF_REPLY)
         outcome = self._sender.probe(
             partial(self._connect, self._bodies), Request(prompt, generation)
         )
         if isinstance(outcome, Reply):
             return outcome.prompt_tokens
-        self._learn_any_window(outcome)
+        self._raise_if_window_learned(outcome)
         if outcome.is_too_long:
             raise TooLong
         return None
@@ -175,7 +182,7 @@ class Server(LmEvalBackend):
         config = self.given.config(source)
         return int(resolve_max_length(config, self.api.tokenizer)) if config else None
 
-    def _learn_any_window(self, failure: Failure) -> None:
+    def _raise_if_window_learned(self, failure: Failure) -> None:
         """Raise `WindowLearned`, if the failure names a smaller window than was known."""
         known = self._window_size
         if failure.window and self._given_window is None and (not known or failure.window < known):
@@ -243,7 +250,7 @@ class Server(LmEvalBackend):
         stops = stops_of(generation)
         # APIs refuse an empty list, and Anthropic also one of nothing but white space.
         if not "".join(stops).strip():
-            stops.append(IDLE_STOP)
+            stops.append(PLACEHOLDER_STOP)
         sent: Generation = self._penalty_turned_off(generation) | generation | {"until": stops}
         arguments = self.template_arguments()
         if arguments and self._plain_bodies.is_chat:
@@ -268,9 +275,10 @@ class Server(LmEvalBackend):
         return self.stated.forced
 
     def sampling(self, sent: Generation) -> Sampling | None:
-        """Servers ignore `do_sample`, so the temperature decides. Not all APIs take a seed."""
+        """How the server samples, or None if it decodes greedily. It ignores `do_sample`."""
         if not sent.get("temperature"):
             return None
+        # Not all APIs take a seed. The body of a request, which is never sent, shows it.
         bodies = self._plain_bodies
         seed = bodies.body([bodies.greeting.prompt], sent).get("seed")
         return Sampling(seed=joined_seeds([seed]), seed_is_sent=seed is not None)
@@ -301,7 +309,7 @@ class Server(LmEvalBackend):
             elif jobs:
                 self._sender.ask(partial(self._connect, self._bodies), jobs, receiver)
         except Failure as failure:
-            self._learn_any_window(failure)
+            self._raise_if_window_learned(failure)
             raise failure.as_error(self._remedy_for_route(failure)) from None
 
     def probe(self, request: Request | None, filler: Request) -> Reply:
@@ -354,7 +362,7 @@ class Server(LmEvalBackend):
 
     @cached_property
     def _plain_bodies(self) -> BodyMaker:
-        """Those for which nothing need be known of the server."""
+        """Makes bodies without asking the server anything, as for the very first request."""
         return BodyMaker(
             self.api,
             is_chat=takes_messages(self.api),
@@ -365,6 +373,7 @@ class Server(LmEvalBackend):
 
     @property
     def _bodies(self) -> BodyMaker:
+        """Makes the bodies of questions, for which the server's window and kind must be known."""
         return replace(
             self._plain_bodies, sends_token_ids=self._sends_token_ids, window=self._window_size
         )

@@ -83,7 +83,7 @@ class CutPrompts(Fault):
             self._whole.words_at_highest = words
         return None
 
-    def at_end(self, request: Request, reply: Reply) -> Reply:
+    def corrected_at_end(self, request: Request, reply: Reply) -> Reply:
         """A prompt was cut if it has the same count as the one that the test showed to be cut."""
         if self._cut_to is None or reply.prompt_tokens is None:
             return reply

@@ -74,7 +74,7 @@ class Fault:
         """Whether it would bring this fault into the run to reuse a reply of an earlier one."""
         return False
 
-    def at_end(self, request: Request, reply: Reply) -> Reply:
+    def corrected_at_end(self, request: Request, reply: Reply) -> Reply:
         """The reply with any correction or note that only the whole run has made possible."""
         return reply
 

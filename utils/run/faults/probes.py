@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from ...backends.base import Backend
-from ...records.generation import IDLE_STOP
+from ...records.generation import PLACEHOLDER_STOP
 from ...records.prompt import Prompt, messages_of, with_messages
 from ...records.reply import Reply
 from ...records.request import Request
@@ -12,7 +12,7 @@ from ...records.request import Request
 
 def probe(backend: Backend, like: Request, prompt: Prompt, reply_length: int) -> Reply:
     """The reply to a request like this one, with another prompt and length, and no stop string."""
-    generation = like.generation | {"max_gen_toks": reply_length, "until": [IDLE_STOP]}
+    generation = like.generation | {"max_gen_toks": reply_length, "until": [PLACEHOLDER_STOP]}
     if "max_length" in generation:  # which holds an encoder-decoder to its reply length
         generation["max_length"] = reply_length + 1
     changed = replace(

@@ -31,7 +31,7 @@ class ReasoningInText(Fault):
     def corrected(self, request: Request, reply: Reply) -> Reply:
         return self.run.reasoning.set_apart(reply, stops_of(request.generation))
 
-    def at_end(self, request: Request, reply: Reply) -> Reply:
+    def corrected_at_end(self, request: Request, reply: Reply) -> Reply:
         """The run may have learnt the marker only after this reply had arrived."""
         return self.corrected(request, reply)
 
