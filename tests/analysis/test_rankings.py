@@ -15,8 +15,9 @@ RANKED = {row["id"]: [*row["passage_ids"][1:], row["passage_ids"][0]] for row in
 HITS = [(key, docid, rank) for key, ids in RANKED.items() for rank, docid in enumerate(ids, 1)]
 
 
-def lines(form):
-    return "".join(f"{form.format(q=q, d=d, r=r, s=100 - r)}\n" for q, d, r in HITS[::-1])
+def lines(form, step=-1):
+    """By default the worst passage comes first, so that the file's order gives nothing away."""
+    return "".join(f"{form.format(q=q, d=d, r=r, s=100 - r)}\n" for q, d, r in HITS[::step])
 
 
 def shown(tmp_path, text):
@@ -33,9 +34,13 @@ FORMS = {
     "ties": lines("{q} Q0 {d} {r} 1.0 tag"),
     "no ranks": lines("{q} Q0 {d} 0 {s} tag"),
     "comments and more fields": "# a run\n" + lines("{q} Q0 {d} {r} {s} tag 2026 x") + "# end\n",
-    "ColBERT": lines("{q}\t{d}\t{r}"),
+    "ColBERT": lines("{q}\t{d}\t{r}", step=1),
     "ColBERT with scores": lines("{q}\t{d}\t{r}\t{s}.5"),
-    "ColBERT through a spreadsheet": lines('"{q}"\t"{d}"\t"{r}.0"'),
+    "ColBERT through a spreadsheet": lines('"{q}"\t"{d}"\t"{r}.0"', step=1),
+    "PyTerrier's CSV": ",qid,docno,rank,score\n" + lines("7,{q},{d},{r},{s}.5"),
+    "PyTerrier's JSON Lines": lines('{{"qid": "{q}", "docno": "{d}", "rank": {r}, "score": {s}}}'),
+    "a header and only ranks": "qid\tdocno\trank\n" + lines("{q}\t{d}\t{r}"),
+    "a header and only scores": "qid\tdocno\tscore\n" + lines("{q}\t{d}\t{s}"),
     "BEIR": json.dumps(
         {q: {d: -ids.index(d) / 2 for d in sorted(ids)} for q, ids in RANKED.items()}
     ),
@@ -49,10 +54,26 @@ def test_each_form_gives_the_same_ranking(tmp_path, form):
     assert shown(tmp_path, FORMS[form]) == RANKED
 
 
-@pytest.mark.parametrize("form", ["{q} Q0 {d} {r} {r}.5 tag", "{q}\t{d}\t{r}\t{r}.5"])
+@pytest.mark.parametrize(
+    "form", ["{q} Q0 {d} {r} {r}.5 tag", "{q} Q0 {d} {r}.0 {r}.5 tag", "{q}\t{d}\t{r}\t{r}.5"]
+)
 def test_distances_are_refused_with_both_readings(tmp_path, form):
     with pytest.raises(SeekqaError, match=r"ahead by its rank, but .* by its score"):
         shown(tmp_path, lines(form))
+
+
+def test_three_columns_whose_last_falls_are_refused(tmp_path):
+    with pytest.raises(SeekqaError, match="may be a rank or a score"):
+        shown(tmp_path, lines("{q}\t{d}\t{s}", step=1))
+
+
+def test_a_pipelines_context_is_its_evidence():
+    pipeline = [
+        {"id": key, "reply": "In 3 ways", "context": ids[:2]} for key, ids in RANKED.items()
+    ]
+    authors = [{"question_id": key, "predicted_evidence": ids[:2]} for key, ids in RANKED.items()]
+    ours, theirs = (seekqa.score(rows, "qasper_evidence", "sample") for rows in (pipeline, authors))
+    assert ours["scores"] == theirs["scores"] and ours["scores"]["evidence_f1"] > 0
 
 
 @pytest.mark.parametrize("second_line", ['{"q": {"p": 2}}', '{"r": 3}', "[1]"])

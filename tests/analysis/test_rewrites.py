@@ -15,6 +15,7 @@ from support.running import (
     evaluate,
     fields,
     gold,
+    load_task,
     mixed,
     output_of,
     prompts,
@@ -65,6 +66,23 @@ def test_only_the_asked_question_is_rewritten(tmp_path, logged, task, name):
         and scores(results, task)["f1"] == 1
     )
     assert fields(results, task)["docs"] == "9/19" and logged.having("rewrites 9 of the 19")
+
+
+def test_a_file_that_changes_no_question_is_refused(tmp_path):
+    rows = [{"id": doc["id"], "question": doc["question"], "new": "In full?"} for doc in LATER]
+    (tmp_path / "rows.json").write_text(json.dumps(rows))
+    with pytest.raises(SeekqaError, match=r"changes no question.*`rewrite`"):
+        evaluate(TASK, settings={"questions": tmp_path / "rows.json"})
+
+
+def test_rewrites_do_not_change_which_dialogues_are_drawn(tmp_path):
+    def dialogues(**settings):
+        return set(load_task(TASK, clusters=2, **settings).eval_docs["dialogue_id"])
+
+    left_out, kept = sorted(dialogues())
+    rows = [{"id": doc["id"], "rewrite": "So?"} for doc in DOCS if doc["dialogue_id"] != left_out]
+    (tmp_path / "rows.json").write_text(json.dumps(rows))
+    assert dialogues(questions=tmp_path / "rows.json") == {kept}
 
 
 def test_a_file_of_other_questions_is_refused(tmp_path):

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .fields import Record, is_list_of_objects, require_unique
-from .retrieval_runs import RANKED_IDS, ranked_rows
+from .retrieval_runs import RANKED_IDS, ranked_rows, ranked_table
 from .rows import ID_KEYS, KEYED_VALUE, read_rows, row_id
 from .tables import WRITTEN_LIST, TableRow
 
@@ -42,6 +42,9 @@ class ContextFile(NamedTuple):
 def read_contexts(path: Path, passages: Mapping[str, str]) -> ContextFile:
     """Read a file in which every row has a question's id and its context."""
     rows, sha256 = read_rows(path, _FILE_KEYS, own_form=ranked_rows)
+    has_contexts = any(row.first_key(_FILE_KEYS) for row in rows)
+    if not has_contexts:
+        rows = ranked_table(rows, str(path)) or rows
     question_ids = [_id_of_context_row(row) for row in rows]
     require_unique(question_ids, "question", str(path))
 

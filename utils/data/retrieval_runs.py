@@ -1,4 +1,4 @@
-"""Read a retriever's output: a TREC run, ColBERT's ranking, or the nested JSON of BEIR and ranx.
+"""Read a retriever's output: TREC's or ColBERT's lines, BEIR's nested JSON, or PyTerrier's table.
 
 Each becomes one row for each question, with the ids of its passages from best to worst.
 """
@@ -13,6 +13,7 @@ from typing import NamedTuple
 from ..messages import SeekqaError
 from .fields import Json, Record, is_nan
 from .files import json_values
+from .rows import row_id
 
 RANKED_IDS = "(run)"  # the column that holds a row's passage ids
 
@@ -47,6 +48,10 @@ _COLBERT = _LineFormat(
 _NESTED_JSON_START = re.compile(r'\s*\{\s*"[^"]*"\s*:\s*\{')
 
 
+_WHOLE_NUMBER = re.compile(r"\d+(\.0*)?")  # pandas may write 1 as 1.0
+_PASSAGE_COLUMNS = ("docno", "docid", "doc_id", "passage_id")
+
+
 class _Line(NamedTuple):
     """A line of the file, and its number for errors."""
 
@@ -60,7 +65,7 @@ class _Hit(NamedTuple):
     question: str
     passage: str
     rank: float  # lower is better; 0 if the file gives none
-    score: float  # higher is better; 0 if the file gives none
+    score: float | None  # higher is better
 
 
 def ranked_rows(text: str, name: str) -> list[Record] | None:
@@ -91,17 +96,82 @@ def _content_lines(text: str) -> list[_Line]:
 
 def _rows_of_lines(lines: list[_Line], line_format: _LineFormat, name: str) -> list[Record]:
     """Return a row for each question, from lines that must all have the format."""
-    hits_by_question: dict[str, dict[str, _Hit]] = defaultdict(dict)
+    hits = []
     for line in lines:
         hit = _parse_hit(line.text, line_format)
         if hit is None:
             raise SeekqaError(
                 f"{name}: line {line.number} is not `{line_format.fields}`, as the first is."
             )
+        hits.append(hit)
+    if all(hit.score is None for hit in hits):
+        _refuse_scores_as_ranks(hits, name)
+    return _rows_of_hits(hits, name)
+
+
+def _refuse_scores_as_ranks(hits: list[_Hit], name: str) -> None:
+    """The last of three columns should be a rank. A score there would reverse the order.
+
+    Tools write the best passage first, so ranks rise down the file, and scores fall.
+    """
+    steps = [
+        later.rank - earlier.rank
+        for earlier, later in pairwise(hits)
+        if earlier.question == later.question
+    ]
+    rises = any(step > 0 for step in steps)
+    falls = any(step < 0 for step in steps)
+    if falls and not rises:
+        raise SeekqaError(
+            f"{name}: its third column falls down the file, so it may be a rank or a score. Say "
+            "which with a header of tab-separated names: qid, docno, and rank or score."
+        )
+
+
+def ranked_table(rows: list[Record], name: str) -> list[Record] | None:
+    """Return a row for each question, if these rows are one for each hit, as PyTerrier's are.
+
+    Such a row has a question's id, a passage's id, and a rank or a score or both.
+    """
+    passage_column = rows[0].first_key(_PASSAGE_COLUMNS) if rows else None
+    if passage_column is None or rows[0].first_key(["rank", "score"]) is None:
+        return None
+    hits = []
+    for row in rows:
+        question = row_id(row)
+        if question is None:
+            row.fail("it has no `qid`")
+        rank = _number_in(row, "rank") or 0.0
+        hits.append(_Hit(question, row.reply(passage_column), rank, _number_in(row, "score")))
+    return _rows_of_hits(hits, name)
+
+
+def _number_in(row: Record, column: str) -> float | None:
+    """Return the row's number in this column, or None if it has no such column."""
+    if column not in row.fields:
+        return None
+    number = _as_number(row.reply(column))
+    if number is None:
+        row.fail(f"its {column} is no number")
+    return number
+
+
+def _as_number(text: str) -> float | None:
+    try:
+        number = float(text)
+    except ValueError:
+        return None
+    return None if math.isnan(number) else number
+
+
+def _rows_of_hits(hits: list[_Hit], name: str) -> list[Record]:
+    """Return a row for each question, with the ids of its hits from best to worst."""
+    hits_by_question: dict[str, dict[str, _Hit]] = defaultdict(dict)
+    for hit in hits:
         hits_by_passage = hits_by_question[hit.question]
         if hit.passage in hits_by_passage:
             raise SeekqaError(
-                f"{name}: line {line.number} ranks {hit.passage!r} again. Remove the line."
+                f"{name} ranks {hit.passage!r} again for question {hit.question!r}. Keep one."
             )
         hits_by_passage[hit.passage] = hit
 
@@ -117,15 +187,12 @@ def _parse_hit(line: str, line_format: _LineFormat) -> _Hit | None:
     match = line_format.pattern.fullmatch(line)
     if match is None:
         return None
-    question, passage, rank_text, score_text = match.groups(default="0")
-    try:
-        score = float(score_text)
-    except ValueError:
-        return None
-    if math.isnan(score):
+    question, passage, rank_text, score_text = match.groups()
+    score = _as_number(score_text) if score_text else None
+    if score_text and score is None:
         return None
     # trec_eval ignores the rank, so some runs have a placeholder there.
-    rank = float(rank_text) if rank_text.isdecimal() else 0.0
+    rank = float(rank_text) if _WHOLE_NUMBER.fullmatch(rank_text) else 0.0
     return _Hit(question, passage, rank, score)
 
 
@@ -135,7 +202,7 @@ def _best_first(hits: Iterable[_Hit], name: str) -> list[str]:
     Ranks that contradict the scores are refused. The scores may then be distances, and would put
     the worst passage first.
     """
-    ordered = sorted(hits, key=lambda hit: (hit.score, -hit.rank, hit.passage), reverse=True)
+    ordered = sorted(hits, key=lambda hit: (hit.score or 0, -hit.rank, hit.passage), reverse=True)
     for better, worse in pairwise(ordered):
         if better.rank > worse.rank:
             raise SeekqaError(

@@ -8,6 +8,7 @@ from datasets import Dataset
 from ..data.files import full_path
 from ..data.rows import read_rewrites
 from ..messages import SeekqaError, log
+from ..protocols.scoring import Doc
 from ..records.hashing import short_hash
 from ..records.setting import Content
 from ..records.setup import OWN_NAMES, Setup
@@ -82,6 +83,11 @@ def with_rewrites(docs: Dataset, file: Content) -> tuple[Dataset, Content]:
             f"{file} has none of the {len(rows)} questions. Check `split`: CANARD's train and dev "
             "come from QuAC's train split, and its test from QuAC's validation."
         )
+    if not any(_is_reworded(row) for row in rows):
+        raise SeekqaError(
+            f"{file} changes no question: each has the data's own wording. Name the column with "
+            "the new wording `rewrite`."
+        )
     if rewritten < len(rows):
         log.warning(
             f"{file} rewrites {rewritten} of the {len(rows)} questions. Only those are asked."
@@ -89,17 +95,26 @@ def with_rewrites(docs: Dataset, file: Content) -> tuple[Dataset, Content]:
     return to_dataset(rows), Content.hashed(path.name, sha256)
 
 
+def _is_reworded(doc: Doc) -> bool:
+    original = doc["original_question"]
+    return original is not None and doc["question"].split() != original.split()
+
+
 def kept_rows(docs: Dataset, setup: Setup, cluster_field: str) -> list[int]:
     """The rows of the docs that the settings `questions` and `clusters` leave to be asked."""
     rows = list(range(len(docs)))
+    if setup.clusters:  # They are drawn first, so that `questions` does not change the draw.
+        cluster_of_row = list(docs[cluster_field])
+        # Their hashes shuffle them, and in the same way in every run.
+        shuffled = sorted(set(cluster_of_row), key=lambda cluster: short_hash([cluster]))
+        kept = set(shuffled[: setup.clusters])
+        rows = [row for row in rows if cluster_of_row[row] in kept]
     if setup.questions:
         originals = list(docs["original_question"])
         rows = [row for row in rows if originals[row] is not None]
-    if setup.clusters:
-        cluster_of_row = list(docs[cluster_field])
-        clusters = {cluster_of_row[row] for row in rows}
-        # Their hashes shuffle them, and in the same way in every run.
-        shuffled = sorted(clusters, key=lambda cluster: short_hash([cluster]))
-        kept = set(shuffled[: setup.clusters])
-        rows = [row for row in rows if cluster_of_row[row] in kept]
+        if not rows:
+            raise SeekqaError(
+                f"{setup.questions} rewrites no question that clusters={setup.clusters} leaves. "
+                "Raise that number."
+            )
     return rows

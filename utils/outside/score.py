@@ -72,6 +72,8 @@ def score(
     settings = own_history | settings | {"data": data, "stop_seed": stop_seed}
 
     loaded = load_task(task, settings, include_path)
+    if loaded.scoring.prediction_text:  # The task scores evidence.
+        rows = _with_contexts_as_evidence(rows, loaded)
     docs = loaded.eval_docs.to_list()
     by_id = replies_by_id(rows, docs, loaded.description.filter, where)
     answered = [
@@ -133,6 +135,23 @@ def score(
         metadata |= {"step": setup.step}
         result["saved"] = str(_save(loaded, metadata, figures, questions, full_path(output_path)))
     return result
+
+
+def _with_contexts_as_evidence(rows: list[ReplyRow], task: SeekqaTask) -> list[ReplyRow]:
+    """A pipeline's row has the passages that it chose as its context, and an answer as its reply.
+
+    That answer must not be read as the numbers of passages.
+    """
+    passages = passages_by_id(task.dataset.records(task.split))
+    contexts = contexts_in([reply.row for reply in rows], CONTEXT_KEYS, passages)
+    changed = []
+    for reply, context in zip(rows, contexts, strict=True):
+        if isinstance(context, list) and _EVIDENCE not in reply.row.fields:
+            reply.row.fields[_EVIDENCE] = context
+            changed.append(reply._replace(is_authors=True))
+        else:
+            changed.append(reply)
+    return changed
 
 
 def _known_settings(
