@@ -62,6 +62,12 @@ def test_distances_are_refused_with_both_readings(tmp_path, form):
         shown(tmp_path, lines(form))
 
 
+def test_questions_that_a_ranking_leaves_out_mark_its_recall(tmp_path):
+    (tmp_path / "half.trec").write_text("".join(TREC.splitlines(keepends=True)[: len(HITS) // 2]))
+    cautions = seekqa.recall("bm25", tmp_path / "half.trec", top_passages=2, data="sample").cautions
+    assert ["are not in the ranking" in text for text in cautions] == [False, True]
+
+
 def test_three_columns_whose_last_falls_are_refused(tmp_path):
     with pytest.raises(SeekqaError, match="may be a rank or a score"):
         shown(tmp_path, lines("{q}\t{d}\t{s}", step=1))

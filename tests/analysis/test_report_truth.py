@@ -147,10 +147,13 @@ def faulty(tmp_path_factory):
 def test_every_filters_count_is_the_finding_of_its_name(opened, faulty, tmp_path):
     model = Scripted(lambda doc: "<plan>So.</plan>granite" if doc["turn"] else "granite<|eot_id|>")
     trimmed = save_run(
-        tmp_path, TURNS, model, {"pretrained": DISTILGPT2, "window": 250} | LAX, num_fewshot=1
+        tmp_path / "a", TURNS, model, {"pretrained": DISTILGPT2, "window": 250} | LAX, num_fewshot=1
     )
+    [row] = seekqa.export("qasper_full", "sample", limit=1)
+    (tmp_path / "one.trec").write_text(f"{row['id']} Q0 {row['passage_ids'][0]} 1 1.0 tag\n")
+    unranked = save_run(tmp_path / "b", "qasper_full", settings={"context": f"{tmp_path}/one.trec"})
     seen = set()
-    for run in (faulty, trimmed):
+    for run in (faulty, trimmed, unranked):
         [config] = saved_results(run)["configs"].values()
         counts = {finding["kind"]: finding["count"] for finding in config["metadata"]["findings"]}
         seen |= counts.keys()

@@ -67,6 +67,8 @@ def spellings(factor: str, value: object) -> list[str]:
     """The ways to write a value, from the shortest to the fullest."""
     if value is None and factor in SETTINGS:
         return [SETTINGS[factor].unset, "none"]
+    if isinstance(value, bool):
+        return [as_word(value), str(value).lower(), str(value)]
     if isinstance(value, Content) and value.name.endswith(f"@{value.identity}"):
         name = value.name.rpartition("@")[0]
         return [PurePath(name).stem, name, f"{name}@{value.identity[:4]}", value.name]

@@ -26,6 +26,7 @@ class Contexts:
     # By question id. It is empty for the contexts that follow from the paper alone, such as
     # `title`.
     chosen: dict[str, Context]
+    unranked: frozenset[str] = frozenset()  # the ids of the questions that a ranking leaves out
 
     def ranking(self, doc: Doc, top_passages: int | None) -> list[str] | None:
         """The doc's best passages, in order. None if its context is one text, and no ranking."""
@@ -110,4 +111,4 @@ def _from_file(
 
     for question in missing:
         chosen[question] = []
-    return Contexts(Content.hashed(path.name, sha256), paper_of, chosen)
+    return Contexts(Content.hashed(path.name, sha256), paper_of, chosen, frozenset(missing))

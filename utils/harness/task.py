@@ -81,9 +81,11 @@ class SeekqaTask(SignedTask):
         top_passages = self.setup.top_passages
         if self.setup.context == PAPER and not top_passages:
             return docs
-        return to_dataset(
-            [row | {"context": self.contexts.text(row, top_passages)} for row in rows]
-        )
+        for row in rows:
+            row["context"] = self.contexts.text(row, top_passages)
+            if self.contexts.unranked:
+                row["is_unranked"] = row["id"] in self.contexts.unranked
+        return to_dataset(rows)
 
     # The plan
 

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any
 from ..analysis.table.cells import Table
 from ..analysis.table.compute import build_table
 from ..analysis.wording import listed
-from ..harness.contexts import choose_contexts
+from ..harness.contexts import Contexts, choose_contexts
 from ..harness.loading import load_task
 from ..harness.task import SeekqaTask
 from ..messages import SeekqaError
 from ..protocols.contexts import evidence_recall
 from ..protocols.scoring import Doc
+from ..records.findings import Finding
 from ..records.question import Question
 from ..records.reply import Reply
 from ..records.setup import SETTINGS, Setup
@@ -66,10 +67,18 @@ def recall_table(given: Sequence[str | Path], settings: dict[str, Any]) -> Table
                     budget=budget,
                     budget_tokenizer=counter.identity if counter and budget else None,
                 )
-                runs.append(_run(task, setup, docs, own, Source(name)))
+                run = _run(task, setup, docs, own, Source(name))
+                runs.append(replace(run, saved_findings=_findings(contexts, len(docs))))
     given_counts = (name for name in swept if any(swept[name]))
     by = max(given_counts, key=lambda name: len(swept[name]), default=None)
     return build_table(runs, [], None, _METRIC, by, "setup")
+
+
+def _findings(contexts: Contexts, questions: int) -> list[Finding]:
+    """A question that a ranking leaves out counts as 0, which must mark the score."""
+    if not contexts.unranked:
+        return []
+    return [Finding("unranked", len(contexts.unranked), questions, "")]
 
 
 def _counts(name: str, given: Counts) -> list[int | None]:

@@ -23,6 +23,7 @@ from ..protocols.scoring import Doc, Scores
 from ..records.findings import count_states, warnings_of
 from ..records.generation import stops_of
 from ..records.hashing import digest
+from ..records.own_settings import users_settings
 from ..records.question import Question
 from ..records.reply import tokens_text
 from ..records.setting import UNKNOWN, as_word
@@ -133,6 +134,7 @@ def score(
     }
     if output_path:
         metadata |= {"step": setup.step}
+        metadata |= users_settings(settings)
         result["saved"] = str(_save(loaded, metadata, figures, questions, full_path(output_path)))
     return result
 

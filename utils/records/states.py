@@ -68,6 +68,7 @@ STATES = {
         advice="One reads {!r}.",
     ),
     "trimmed": State(name="trimmed", words="contexts were trimmed", tolerated=0.01),
+    "unranked": State(name="not ranked", words="questions are not in the ranking", tolerated=0),
     "shots_dropped": State(
         name="examples dropped", words="prompts lost few-shot examples", tolerated=0.01
     ),
@@ -98,6 +99,8 @@ def review(questions: Sequence[Question], headline: str, shots: int | None) -> N
         shots_shown = question.values.get("shots_shown")
         if shots and shots_shown is not None and shots_shown < shots:
             question.states["shots_dropped"] = ""
+        if question.doc.get("is_unranked"):
+            question.states["unranked"] = ""
         if question.doc.get("failed_turns"):
             question.states["failed_history"] = ""
 

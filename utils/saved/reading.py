@@ -12,6 +12,7 @@ from ..messages import LeftOut, SeekqaError
 from ..records.description import Description
 from ..records.findings import Finding
 from ..records.model_args import is_another_name, model_name_in, server_in, traits_in
+from ..records.own_settings import users_settings
 from ..records.question import Question
 from ..records.setting import UNKNOWN, Content
 from ..records.setup import Setup
@@ -202,6 +203,8 @@ def _model(results: Saved, metadata: Saved) -> Model:
     return Model(
         name=without_credentials(str(name)) if name else None,
         backend=without_credentials(backend),
-        traits={key: value or UNKNOWN for key, value in recorded.items()} | traits_in(args),
+        traits={key: value or UNKNOWN for key, value in recorded.items()}
+        | traits_in(args)
+        | users_settings(metadata),
         asked_as=asked_as and without_credentials(asked_as),
     )

@@ -51,7 +51,7 @@ def build_table(
     baselines: bool = False,
     against: Names = None,
 ) -> Table:
-    if by not in (None, *layout.SWEEPABLE, *GROUPINGS):
+    if by not in (None, *layout.SWEEPABLE, *layout.users_factors(runs), *GROUPINGS):
         raise SeekqaError(
             f"by={by} is not valid. Use a setting ({', '.join(layout.SWEEPABLE)}) or a group of "
             f"questions ({', '.join(GROUPINGS)})."
@@ -60,7 +60,7 @@ def build_table(
         raise SeekqaError(f"rows={rows} is not valid. Use model or setup.")
     runs = _of_tasks(runs, tasks)
     runs = derived.on_shared_questions(runs) if shared else runs
-    controls = runs_where(runs, against) if against else []
+    controls = runs_where(runs, against, "--against") if against else []
     notes += (note for run in runs for note in doubts(run))
     runs += derived.baselines(runs, rows, by) if baselines else []
     wanted: Sequence[str | None] = list(dict.fromkeys(listed(metrics))) if metrics else [None]

@@ -15,6 +15,7 @@ from ...saved.comparing import ranking_keys, study_keys
 from ...saved.run import Model, SavedRun
 
 BASELINE, HUMANS = "baseline", "humans"  # a backend, and a model that is never ranked
+_FIRST_SENTENCE = "first sentence"
 _OF_THE_WINDOW = ("trimmed", "shots_shown")
 
 
@@ -74,12 +75,10 @@ def baselines(runs: list[SavedRun], rows: str, by: str | None) -> Iterator[Saved
         if word := scoring.abstention:
             replies[f"always {word}"] = partial(lambda word, _: word, word)
         if not scoring.prediction_text:  # whose answers are numbers
-            replies["first sentence"] = lambda question: first_sentence(question.context)
+            replies[_FIRST_SENTENCE] = lambda question: first_sentence(question.context)
         if scoring.metric and scoring.metric.human:
             replies[HUMANS] = None
-        of_no_model: Any = dict.fromkeys(
-            ["template", "budget_tokenizer", "step", "prompts", "forced"]
-        )
+        of_no_model: Any = dict.fromkeys(["template", "budget_tokenizer", "step", "prompts"])
         for name, reply in replies.items():
             derived = _rescored(run, partial(_answered, run, reply))
             yield replace(
@@ -98,6 +97,11 @@ def _answered(run: SavedRun, reply: Callable[[Question], str] | None) -> list[Qu
         values = scorer(item.doc, [text]) if reply else {metric.name: human}
         questions.append(replace(item, reply=text, values=values, received=Reply(), states={}))
     return questions
+
+
+def ignores_the_setup(run: SavedRun) -> bool:
+    """Whether it is a baseline that reads no context, so that no setting may label its row."""
+    return run.model.backend == BASELINE and run.model.name != _FIRST_SENTENCE
 
 
 def has_metric(baseline: SavedRun, name: str) -> bool:

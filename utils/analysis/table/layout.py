@@ -14,18 +14,25 @@ from ...saved import comparing
 from ...saved.comparing import NOTHING_TRIMMED, WINDOW, Values
 from ...saved.run import SavedRun, reading_order
 from ..wording import listed, natural_order, phrases, spellings
+from .derived import ignores_the_setup
 
 _FACTORS = ["model", "task", *SETTINGS]
 
 
-def runs_where(runs: list[SavedRun], conditions: str | Sequence[str] | None) -> list[SavedRun]:
-    """A condition is `factor=A,B` or `factor!=A,B`, and all must hold. A value may have a `*`."""
+def runs_where(
+    runs: list[SavedRun], conditions: str | Sequence[str] | None, flag: str = "--where"
+) -> list[SavedRun]:
+    """A condition is `factor=A,B` or `factor!=A,B`, and all must hold. A value may have a `*`.
+
+    `flag` is the option that gave the conditions, for errors.
+    """
     text = ",".join(listed(conditions or []))
     kept = runs
     for condition in re.split(r",(?=\w+!?=)", text) if text else []:
-        if not (found := re.fullmatch(r"(\w+)(!?)=(.+)", condition)) or found[1] not in _FACTORS:
+        found = re.fullmatch(r"(\w+)(!?)=(.+)", condition)
+        if not found or found[1] not in [*_FACTORS, *users_factors(runs)]:
             raise SeekqaError(
-                f"--where {condition} is not valid. Give FACTOR=A,B or FACTOR!=A,B, where FACTOR "
+                f"{flag} {condition} is not valid. Give FACTOR=A,B or FACTOR!=A,B, where FACTOR "
                 "is model, task or a setting such as context."
             )
         words = {run: spellings(found[1], _value(run, found[1])) for run in runs}
@@ -37,18 +44,27 @@ def runs_where(runs: list[SavedRun], conditions: str | Sequence[str] | None) -> 
             if not own:
                 held = ", ".join(dict.fromkeys(spelled[0] for spelled in words.values()))
                 raise SeekqaError(
-                    f"--where: no run has the {found[1]} {pattern}. They have: {held}."
+                    f"{flag}: no run has the {found[1]} {pattern}. They have: {held}."
                 )
             matching = dict.fromkeys(own, len(matching)) | matching
         kept = [run for run in kept if (run in matching) != bool(found[2])]
         kept.sort(key=lambda run: matching.get(run, 0))
     if not kept:
-        raise SeekqaError(f"--where {text} leaves no run. Give fewer conditions.")
+        raise SeekqaError(f"{flag} {text} leaves no run. Give fewer conditions.")
     return kept
 
 
 def _value(run: SavedRun, factor: str) -> object:
-    return {"model": run.model.name_or_backend, "task": run.task}.get(factor) or run.setup[factor]
+    if factor == "model":
+        return run.model.name_or_backend
+    if factor == "task":
+        return run.task
+    return run.setup[factor] if factor in SETTINGS else run.model.traits.get(factor)
+
+
+def users_factors(runs: Sequence[SavedRun]) -> list[str]:
+    """The names of the user's own settings that any of these runs has."""
+    return sorted({name for run in runs for name in run.model.traits if name.startswith("user_")})
 
 
 SWEEPABLE = names_of(Role.ASKED, Role.DRAW, Role.MEASURED, Role.MODEL)
@@ -104,6 +120,8 @@ def _setup_rows(
     setups = {run: {"variant": run.task} | setup | {"split": None} for run, setup in setups.items()}
     varied = comparing.factors(list(setups.values()), by)
     levels = {run: tuple((name, setups[run][name]) for name in varied) for run in runs}
+    for run in filter(ignores_the_setup, runs):
+        levels[run] = tuple((name, None) for name in varied)
 
     def row(run: SavedRun) -> Row:
         is_alone = all(levels[other] == levels[run] for other in runs if names[other] == names[run])
@@ -120,7 +138,7 @@ def _columns(
 ) -> list[Column]:
     groups: dict[tuple[tuple[str, Any], ...], dict[Row, list[SavedRun]]] = defaultdict(dict)
     for run, key in keys.items():
-        key = key | ({by: run.setup[by]} if by else {})
+        key = key | ({by: _value(run, by)} if by else {})
         groups[tuple(key.items())].setdefault(rows[run], []).append(run)
     shown = [*comparing.factors([dict(key) for key in groups], by), *filter(None, [by])]
     columns = [
