@@ -448,14 +448,18 @@ def test_a_run_that_is_killed_several_times_ends_as_an_unbroken_one(tmp_path, pr
         assert main(["run", *flags, "--output_path", str(tmp_path / "whole")]) == 0
         server.received = []
         kinds = signal.SIGKILL, signal.SIGTERM, signal.SIGKILL
-        for kind in kinds if program[0] == "seekqa" else kinds[:1]:  # lm_eval is slow to start
+        if program[0] == "lm_eval":  # which is slow to start
+            kinds = kinds[:1]
+        for kind in kinds:
             moment = len(server.received) + draw.randint(5, 14)
             with subprocess.Popen([*run, "broken"], cwd=tmp_path, stderr=subprocess.DEVNULL) as one:
                 wait_until(lambda: len(server.received) >= moment)  # noqa: B023
                 one.send_signal(kind)
             assert one.returncode
         subprocess.run([*run, "broken"], cwd=tmp_path, check=True, capture_output=True)
-    assert len(questions_asked(server)) <= 2 * 19 + 3 * 2 and not unfinished()
+    # Each repeat loses the two requests in flight, and asks some kept ones of each task again.
+    most_again = len(kinds) * (2 + 2 * ASKED_AGAIN)
+    assert len(questions_asked(server)) <= 2 * 19 + most_again and not unfinished()
     for task in tasks.split(","):
         whole, broken = (
             read_lines(samples_file(tmp_path / name, task)) for name in ("whole", "broken")

@@ -56,14 +56,14 @@ def test_the_address_alone_gives_the_local_runs_answers(tmp_path, served, progra
 
     local = run(SMOLLM2, "sample", tmp_path / "local")
     port = free_port()
-    with SERVERS[program](served, 640, port):
+    with SERVERS[program](served, 768, port):
         whole = run(f"127.0.0.1:{port}", "sample", tmp_path / "whole")
         fitted = run(f"127.0.0.1:{port}", long_data(tmp_path / "data", 40), tmp_path / "fitted")
     assert list(whole.answer) == list(local.answer) and not whole.trimmed.any()
     assert list(whole.prompt_tokens) == list(local.prompt_tokens)
-    assert fitted.prompt_tokens.between(550, 640 - 24).all() and fitted.trimmed.all()
+    assert fitted.prompt_tokens.between(680, 768 - 24).all() and fitted.trimmed.all()
     signed = fields(saved_results(tmp_path / "fitted"), "qasper_full")
-    assert (signed["window"], signed["backend_cuts"]) == ("640", "no")
+    assert (signed["window"], signed["backend_cuts"]) == ("768", "no")
 
 
 @pytest.mark.skipif(not shutil.which("llama-server"), reason="needs llama-server on PATH")

@@ -203,6 +203,10 @@ class Backend(ABC):
         With several ranks, all must call this, with None if they have nothing to test.
         """
 
+    def holds_on_any_rank(self, condition: bool) -> bool:
+        """Whether any of the ranks gives true. All of them must call this."""
+        return condition
+
     def of_all_ranks(self, items: list[Item]) -> list[Item]:
         """The items of all ranks together on the first rank, and nothing on the others."""
         return items

@@ -35,7 +35,7 @@ class ChunkedAsker:
         """
         waiting = deque(jobs)
         size = _FIRST_CHUNK if in_small_chunks else len(jobs) + 1
-        while call_length := self._most_on_any_rank(min(size, len(waiting))):
+        while call_length := most_on_any_rank(self._lm, min(size, len(waiting))):
             chunk = [waiting.popleft() for _ in range(min(call_length, len(waiting)))]
             padding = [Job(filler)] * (call_length - len(chunk))
             results = self._call_model(chunk + padding, receiver)
@@ -76,13 +76,15 @@ class ChunkedAsker:
             raise SeekqaError("The backend has stopped answering. Repeat the command to go on.")
         return results
 
-    def _most_on_any_rank(self, count: int) -> int:
-        if self._lm.world_size == 1:
-            return count
-        import torch
 
-        counts = self._lm.all_gather(torch.tensor(count, device=self._lm.device))
-        return int(counts.max())
+def most_on_any_rank(lm: LanguageModel, count: int) -> int:
+    """The largest of the counts that the ranks give. All ranks must call this."""
+    if lm.world_size == 1:
+        return count
+    import torch
+
+    counts = lm.all_gather(torch.tensor(count, device=lm.device))
+    return int(counts.max())
 
 
 def _has_failed(result: Result) -> bool:

@@ -20,7 +20,7 @@ from ..records.request import Likelihood, Request, Result
 from ..records.signature import joined_seeds
 from ..records.tokenizer import Tokenizer
 from .base import Backend, Item, Sampling, Window
-from .chunks import ChunkedAsker
+from .chunks import ChunkedAsker, most_on_any_rank
 from .jobs import Job, Receiver
 from .model_args import FoundTokenizer, ModelArgs
 from .shared import SharedByTasks
@@ -139,6 +139,9 @@ class LmEvalBackend(Backend):
         receiver = _OneReply()
         self.ask([Job(request)] if request else [], receiver, filler)
         return receiver.reply
+
+    def holds_on_any_rank(self, condition: bool) -> bool:
+        return bool(most_on_any_rank(self.lm, int(condition)))
 
     def of_all_ranks(self, items: list[Item]) -> list[Item]:
         if self.lm.world_size == 1:

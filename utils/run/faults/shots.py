@@ -11,7 +11,7 @@ class NoShotFits(Fault):
 
     def in_setup(self, plan: Plan) -> str | None:
         setup = plan.setup
-        if not setup.shots or plan.shows_any_shot():
+        if not setup.shots or self.run.backend.holds_on_any_rank(plan.shows_any_shot()):
             return None
         return (
             f"None of the {setup.shots} few-shot examples fits beside any question, in a window of "
