@@ -13,7 +13,7 @@ from support.records import TRAIN, VAL, data_folder, long_data, sample
 from support.running import fields, scores
 from support.servers import chat_body, recording_api
 
-PATIENT = {"max_retries": 7}
+PATIENT = {"max_retries": 7, "num_concurrent": 1}  # One at a time, failures fall alike in each run.
 
 
 def is_unmarked(results):
@@ -21,9 +21,9 @@ def is_unmarked(results):
 
 
 def failing_at_times(failure):
-    """Four sound replies, and then the failure twice."""
+    """Six sound replies, and then the failure five times."""
     numbers = count()
-    return lambda request: failure if next(numbers) % 6 > 3 else reader()(request)
+    return lambda request: failure if next(numbers) % 11 > 5 else reader()(request)
 
 
 @pytest.mark.parametrize(
@@ -77,7 +77,7 @@ def test_long_prompts_that_fail_for_a_while_are_asked_again_at_the_end(monkeypat
 def test_a_402_with_retry_after_is_waited_out():
     refusal = 402, {"error": "Too many requests in flight."}, ("Retry-After", "0.01")
     with recording_api(failing_at_times(refusal)) as server:
-        assert f1(ask(server)) == 1
+        assert f1(ask(server, num_concurrent=1)) == 1
 
 
 def title_reader(most_words):

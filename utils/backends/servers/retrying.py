@@ -4,6 +4,8 @@ import asyncio
 import math
 import time
 from collections.abc import Awaitable, Callable
+from http import HTTPStatus
+from itertools import count
 
 from tqdm import tqdm
 
@@ -113,9 +115,21 @@ class Retrier:
         try:
             await self.with_retries(send, [self._control], attempts_at_500=1)
         except Failure:
-            await self.with_retries(send, [self._control])
+            await self._wait_for_control(send)
             return False
         return True
+
+    async def _wait_for_control(self, send: Send) -> None:
+        """Status 200 with no reply is an outage too, if the server has answered before."""
+        for attempts in count(1):
+            try:
+                await self.with_retries(send, [self._control])
+                return
+            except Failure as failure:
+                may_pass = failure.status == HTTPStatus.OK and self.has_had_answer
+                if not may_pass or attempts >= self._patience.attempts:
+                    raise
+                await self._pause(failure, attempts)
 
     async def _attempt(self, send: Send, batch: list[Request]) -> list[Reply]:
         while time.monotonic() < self._paused_until:
