@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from .analysis.questions import questions
     from .analysis.table.compute import table
     from .harness.builtin import BuiltinTask
+    from .harness.evaluate import evaluate
     from .harness.family import Family
     from .harness.splits import (
         load_captioned_papers,
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
         over_dataset,
     )
     from .harness.task import SeekqaTask
-    from .harness.training import evaluate
     from .metrics.answer import first_line, line_has_ended
     from .metrics.statistics import heq_d, heq_d_stderr, mean
     from .outside.export import export
@@ -53,7 +53,7 @@ _NAMES_BY_MODULE = {
     "over_dataset",
     ".harness.family": "Family",
     ".harness.task": "SeekqaTask",
-    ".harness.training": "evaluate",
+    ".harness.evaluate": "evaluate",
     ".metrics.answer": "first_line line_has_ended",
     ".metrics.statistics": "heq_d heq_d_stderr mean",
     ".outside.export": "export",

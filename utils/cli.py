@@ -77,7 +77,7 @@ def _fetch(arguments: argparse.Namespace) -> str:
 
 
 def _table(arguments: argparse.Namespace) -> Iterator[str]:
-    from .analysis.table.compute import build_table
+    from .analysis.table.compute import TableChoices, build_table
     from .analysis.table.layout import runs_where
     from .saved.reading import read_all
 
@@ -85,13 +85,15 @@ def _table(arguments: argparse.Namespace) -> Iterator[str]:
     runs = runs_where(read_all(arguments.runs, notes), arguments.where)
     choices = arguments.tasks, arguments.metric, arguments.by, arguments.rows
     more = arguments.shared, arguments.baselines, arguments.against
-    return _table_output(build_table(runs, notes, *choices, *more), arguments)
+    return _table_output(build_table(runs, notes, TableChoices(*choices, *more)), arguments)
 
 
 def _recall(arguments: argparse.Namespace) -> Iterator[str]:
     from .outside.recall import recall_table
 
-    return _table_output(recall_table(arguments.contexts, _settings_of(arguments)), arguments)
+    return _table_output(
+        recall_table(arguments.contexts, _settings_of(arguments), arguments.metric), arguments
+    )
 
 
 def _table_output(table: Any, arguments: argparse.Namespace) -> Iterator[str]:
@@ -148,20 +150,25 @@ def _report(arguments: argparse.Namespace) -> str:
 
 
 def _export(arguments: argparse.Namespace) -> Iterable[str]:
-    from .outside.export import as_line, exported, write_rows
+    from .harness.loading import load_task
+    from .outside.export import Form, as_line, exported, write_rows
 
-    names = ("include_path", "openai_batch", "limit", "qrels", "targets")
+    names = ("apply_chat_template", "openai_batch", "limit", "qrels", "targets")
     options = {name: getattr(arguments, name) for name in names}
     given = _pairs("gen_kwargs", arguments.gen_kwargs)
     generation = {key: None if value == "none" else value for key, value in given.items()}
-    rows = exported(arguments.task, gen_kwargs=generation, **options | _settings_of(arguments))
+    rows = exported(
+        load_task(arguments.task, _settings_of(arguments), arguments.include_path),
+        Form(gen_kwargs=generation, **options),
+    )
     if arguments.output_path:
         write_rows(rows, arguments.output_path)
     return map(as_line, rows)
 
 
 def _score(arguments: argparse.Namespace) -> str:
-    from .outside.score import score, score_text
+    from .outside.score import score
+    from .outside.score_text import score_text
 
     names = ("include_path", "think_end_token", "reply_key", "output_path")
     options = {name: getattr(arguments, name) for name in names}
@@ -206,6 +213,7 @@ def _parser() -> argparse.ArgumentParser:
 
     recall = add("recall", _recall, "a table of retrievers' evidence recall, with no model")
     recall.add_argument("contexts", metavar="CONTEXT", nargs="+", help=_SETTING_FLAGS["context"])
+    recall.add_argument("--metric", metavar="M,N", help="evidence_recall or evidence_f1")
     for name in ("budget", "top_passages"):
         recall.add_argument(f"--{name}", metavar="N,M", help=_SETTING_FLAGS[name])
     for name in ("data", "split", "clusters", "questions", "tokenizer"):
@@ -243,6 +251,7 @@ def _parser() -> argparse.ArgumentParser:
     export.add_argument(
         "--gen_kwargs", metavar="K=V,...", help="other generation arguments; K=none leaves one out"
     )
+    export.add_argument("--apply_chat_template", action="store_true", help="prompts as messages")
     export.add_argument("--limit", metavar="N", type=int, help="the first N questions only")
     export.add_argument("--output_path", metavar="FILE", help="in place of standard output")
 

@@ -31,9 +31,14 @@ def error_line(error: BaseException) -> str:
     return f"seekqa: error: {printable(str(error))}"
 
 
+def tell(text: str) -> None:
+    """Tell the user something, outside the command's output."""
+    print(f"seekqa: {printable(text)}", file=sys.stderr)
+
+
 def note(text: str) -> None:
-    """Tell the user of a choice that a command has made, outside its output."""
-    print(f"seekqa: note: {printable(text)}", file=sys.stderr)
+    """Tell the user of a choice that a command has made."""
+    tell(f"note: {text}")
 
 
 def first_words_of(error: BaseException) -> str:

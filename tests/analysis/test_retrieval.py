@@ -164,7 +164,7 @@ def test_evidence_may_be_named_by_our_ids_but_by_no_others():
         evidence_f1(lambda row: ["doc3_p1"])
     rows = [{"question_id": row["id"], "predicted_evidence": ["intro"]} for row in ROWS]
     [warning] = seekqa.score(rows, "qasper_evidence", "sample")["warnings"]
-    assert warning.startswith("No predicted_evidence is a passage")
+    assert warning.startswith("No predicted_evidence or context is a passage")
 
 
 def test_a_csv_holds_a_ranking_as_ids_on_several_lines(tmp_path):
@@ -219,7 +219,7 @@ def test_a_context_in_some_rows_gives_no_recall_in_any_form(tmp_path):
     for source in (frame, tmp_path / "mine.csv"):
         result = seekqa.score(source, TASK, "sample")
         assert "evidence_recall" not in result["scores"]
-        assert result["warnings"][0].startswith("10 of 13 rows have no context")
+        assert result["warnings"][0].startswith("10 of 13 replies have no context")
 
 
 @pytest.mark.parametrize("title", ["Run 3, with BM25\n", "Replies;;\r\n;;\r\n", "sep=;\n"])

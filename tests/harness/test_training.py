@@ -7,10 +7,12 @@ import pytest
 import torch
 from datasets import load_dataset
 from transformers import AutoTokenizer
+from trl import SFTConfig, SFTTrainer
 
 import seekqa
+from seekqa.cli import main
 from support.models import tiny
-from support.running import DISTILGPT2, Scripted, evaluate, prompts
+from support.running import DISTILGPT2, SMOLLM2, Scripted, evaluate, prompts
 
 
 @pytest.mark.parametrize("task", ["quac", "quac_all_turns"])
@@ -62,3 +64,61 @@ def test_evaluations_change_no_loss_and_make_a_curve(tmp_path):
 
 def test_any_model_of_lm_evals_can_be_evaluated(tmp_path):
     assert seekqa.evaluate(Scripted(), data="sample", output_path=tmp_path)["quac"]["f1"] == 1
+
+
+def test_an_evaluation_outside_a_repository_is_quiet(tmp_path, monkeypatch, capfd, caplog):
+    monkeypatch.chdir(tmp_path)
+    model = tiny("llama", max_position_embeddings=512)
+    tokenizer = AutoTokenizer.from_pretrained(DISTILGPT2)
+    seekqa.evaluate(model, tokenizer, "quac", data="sample", limit=1)
+    assert "fatal" not in capfd.readouterr().err
+    assert not [record for record in caplog.records if "huggingface" in record.name]
+
+
+@pytest.mark.parametrize("task", ["qasper_full", "quac_all_turns"])
+@pytest.mark.parametrize("is_chat", [False, True])
+def test_trl_trains_on_the_tokens_that_a_run_with_that_window_sends(tmp_path, task, is_chat):
+    window, path = 320, tmp_path / "rows.jsonl"
+    form = {"targets": True, "apply_chat_template": is_chat, "output_path": path}
+    rows = seekqa.export(task, "sample", tokenizer=SMOLLM2, window=window, **form)
+    tokenizer = AutoTokenizer.from_pretrained(SMOLLM2)
+    model = tiny("llama", vocab_size=len(tokenizer), max_position_embeddings=2048)
+    trainer = SFTTrainer(
+        model,
+        SFTConfig(str(tmp_path), max_length=window, bf16=False, shuffle_dataset=False),
+        train_dataset=load_dataset("json", data_files=str(path), cache_dir=str(tmp_path))["train"],
+        processing_class=tokenizer,
+    )
+
+    class Reader(Scripted):
+        def apply_chat_template(self, messages, add_generation_prompt=True):
+            return tokenizer.apply_chat_template(
+                messages, tokenize=False, add_generation_prompt=True
+            )
+
+    settings = {"tokenizer": SMOLLM2, "max_length": 2048, "window": window}
+    run = evaluate(task, Reader(), settings, apply_chat_template=is_chat)
+    assert run["results"][task]["trimmed,none"] > 0
+    for row, trained in zip(rows, trainer.train_dataset, strict=True):
+        sent = tokenizer.encode(prompts(run, task)[row["id"]])
+        assert trained["input_ids"][: len(sent)] == sent
+        assert row["answers"][0] in tokenizer.decode(trained["input_ids"][len(sent) :])
+
+
+def test_the_export_counts_the_answers_that_the_window_hides(capsys):
+    settings = {"tokenizer": DISTILGPT2, "window": 300}
+    whole, fitted = (
+        evaluate("qasper_full", settings=own | {"max_length": 9000})["samples"]["qasper_full"]
+        for own in ({"tokenizer": DISTILGPT2}, settings)
+    )
+    lost = sum(
+        (before["answer_visible"], after["answer_visible"]) == (1, 0)
+        for before, after in zip(whole, fitted, strict=True)
+    )
+    seekqa.export("qasper_full", "sample", targets=True, **settings)
+    assert lost and f"In {lost} of them the answer is no longer" in capsys.readouterr().err
+
+
+def test_a_window_needs_a_tokenizer(capsys):
+    assert main(["export", "--task", "quac", "--data", "sample", "--window", "300"]) == 1
+    assert "--tokenizer" in capsys.readouterr().err

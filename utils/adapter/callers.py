@@ -56,7 +56,7 @@ class EvaluateCall:
     gen_kwargs: Generation  # the flag of that name
     command: Mapping[str, object]  # the tasks and flags, which tell a repeat of this call
     writes_out: bool
-    saver: Saver | None  # what will save the run, if lm-eval's command line started it
+    saver: Saver | None  # what will save the run, if a command or `seekqa.evaluate` started it
 
     def after_saving(self, act: Callable[[bool], None]) -> None:
         """Call `act` with whether the results are safe, once that is known.
@@ -96,8 +96,9 @@ def running_call() -> EvaluateCall:
     command = {name: outer.get(name) for name in _FLAGS}
     command["tasks"] = sorted(inner["task_dict"].get("tasks", []))
 
-    # From Python, saving is the caller's own business.
-    tracker = outer.get("evaluation_tracker") if _is_on_command_line() else None
+    tracker = outer.get("evaluation_tracker")
+    if not (isinstance(tracker, Saver) or _is_on_command_line()):
+        tracker = None  # Saving is the business of whoever called lm-eval from Python.
     return EvaluateCall(
         frame=frames["evaluate"],
         lm=lm,

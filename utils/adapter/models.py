@@ -108,7 +108,11 @@ def with_attribute(owner: object, name: str, value: object) -> AbstractContextMa
 
 
 def hf_silenced() -> AbstractContextManager[object]:
-    """`hf` warns of the `max_length` that holds an encoder-decoder to its reply length."""
+    """Within the block, `hf` gives no warnings.
+
+    It warns of any model that it is given as an object, and of the `max_length` that holds an
+    encoder-decoder to its reply length.
+    """
     return patch("lm_eval.models.huggingface.eval_logger.warning")
 
 

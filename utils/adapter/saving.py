@@ -4,12 +4,14 @@ lm-eval's own tracker saves the keys among the model args, and takes a failure f
 """
 
 import logging
+import subprocess
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, TemporaryFile
 from typing import Any, cast
+from unittest.mock import patch
 
 from lm_eval.loggers import EvaluationTracker
 from lm_eval.utils import sanitize_model_name, simple_parse_args_string
@@ -122,6 +124,30 @@ def take_over_saving(tracker: EvaluationTracker) -> Saver:
 def folder_of(output_path: Path) -> Path:
     """The folder that `--output_path` stands for, which may also name a results file."""
     return output_path.parent if output_path.suffix == ".json" else output_path
+
+
+def require_writable(folder: Path, flag: str) -> None:
+    """Find out now, and not when the replies are to be written."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise SeekqaError(
+            f"Cannot write into {folder} ({error.strerror}). Give another {flag}."
+        ) from None
+
+
+def git_silenced() -> AbstractContextManager[object]:
+    """lm-eval saves the working folder's commit, and lets git print an error if there is none."""
+    return patch("lm_eval.evaluator.get_git_commit_hash", _commit_of_working_folder)
+
+
+def _commit_of_working_folder() -> str | None:
+    try:
+        described = subprocess.run(["git", "describe", "--always"], capture_output=True, text=True)
+    except OSError:  # git is not installed.
+        return None
+    return described.stdout.strip() or None
 
 
 def _hide_secrets(results: Results, samples: Samples) -> None:

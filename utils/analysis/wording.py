@@ -14,6 +14,8 @@ from ..records.setup import SETTINGS
 from ..saved.comparing import differences, has_other_prompts, model_factors
 from ..saved.run import SavedRun
 
+Names = str | Sequence[str] | None  # one name or several, as a user may give them
+
 
 def model_names(
     runs: Sequence[SavedRun], notes: list[str], swept: str | None = None

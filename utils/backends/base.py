@@ -13,6 +13,7 @@ from ..records.prompt import ChatTemplate
 from ..records.reply import Reply
 from ..records.request import Request
 from ..records.setting import UNKNOWN
+from ..records.setup import Setup
 from .counting import PromptCounter
 from .jobs import Job, Receiver
 from .model_args import FoundTokenizer, ModelArgs
@@ -59,6 +60,7 @@ class Backend(ABC):
 
     knows_its_cuts = False  # whether the pack can tell if it cuts prompts
     is_server = False
+    takes_rows = False  # whether it is asked with a request's `row`, and not with its prompt
     is_local = False  # whether the model runs in this process, where the pack sees all its tokens
     rank = 0  # which of the processes that share the run this is
 
@@ -84,6 +86,10 @@ class Backend(ABC):
     def weights(self) -> list[object]:
         """What changes when other weights take the place of this model's."""
 
+    def trusts_kept_replies(self) -> bool:
+        """Whether a reply that an earlier run has kept under this identity may serve again."""
+        return True
+
     def answering_model(self) -> str | None:
         """The name under which a server answers at present."""
         return None
@@ -95,6 +101,10 @@ class Backend(ABC):
     def facts(self) -> dict[str, str | None]:
         """What else a run saves of it."""
         return {}
+
+    def signed(self, setup: Setup) -> Setup:
+        """The run's setup, without any claim that does not hold for this backend."""
+        return setup
 
     # How it reads a prompt
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from ..adapter.callers import EvaluateCall
 from ..adapter.models import class_names
+from .function import FunctionBackend
 from .lm_eval_backend import Dummy, LmEvalBackend
 from .local.engines import Engine, SGLang, TensorRT
 from .local.huggingface import HuggingFace
@@ -22,6 +23,7 @@ KNOWN: dict[str, type[LmEvalBackend]] = {
     "lm_eval.models.litellm_llms.LiteLLMChatCompletion": LiteLLMLibrary,
     "lm_eval.models.api_models.TemplateAPI": Server,
     "lm_eval.models.dummy.DummyLM": Dummy,
+    "seekqa.adapter.function.Function": FunctionBackend,
 }
 
 

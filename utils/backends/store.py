@@ -46,7 +46,8 @@ class Store:
 
     def key(self, request: Request, repeat: int) -> str:
         """lm-eval's own keys name no model, and its entries hold only text."""
-        return f"seekqa:{self._model_hash}:{short_hash([request.arguments, repeat], 32)}"
+        asked = request.row or request.arguments
+        return f"seekqa:{self._model_hash}:{short_hash([asked, repeat], 32)}"
 
     def fresh(self, key: str) -> Result | None:
         """The result that this run has received for the key, as in its trial."""

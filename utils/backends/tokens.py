@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence, Sized
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..records.prompt import Prompt, messages_of, plain_text
+from ..records.prompt import Message, Prompt, messages_of, plain_text
 from ..records.tokenizer import (
     Encoding,
     Tokenizer,
@@ -42,6 +42,15 @@ class TokenCounter(PromptCounter):
         special_tokens = self._backends_count(opening) - len(self._without_special_tokens(opening))
         encoding = self._without_special_tokens(text)
         return Tokens(text, len(encoding) + special_tokens + allowance, _Starts(encoding))
+
+    def count_whole_chat(self, messages: list[Message]) -> int:
+        """The tokens of a chat that ends with the model's own turn, as a trainer reads it."""
+        if not chat_template_of(self.tokenizer):
+            return self.encode(messages).count
+        text = self.tokenizer.apply_chat_template(
+            messages, tokenize=False, add_generation_prompt=False
+        )
+        return self._backends_count(text)
 
     def surely_fits(self, prompt: Prompt, room: int) -> bool:
         return super().surely_fits(prompt, room - self._allowance_for_template(prompt))

@@ -82,15 +82,15 @@ def contexts_in(
     """
     contexts = []
     for row in rows:
-        context = _given_context(row, keys)
+        context = given_context(row, keys)
         if isinstance(context, str):
             context = _split_if_ids(context, passages)
         contexts.append(context)
     _refuse_unknown_ids(rows, contexts, passages)
-    return [_with_texts_for_ids(context, passages) for context in contexts]
+    return [with_texts_for_ids(context, passages) for context in contexts]
 
 
-def _given_context(row: Record, keys: Sequence[str]) -> Context | None:
+def given_context(row: Record, keys: Sequence[str]) -> Context | None:
     """Return the row's context as the file has it, or None if it has none."""
     key = row.first_key(keys)
     if key is None or row.fields[key] is None:
@@ -164,7 +164,7 @@ def _items_of(context: Context | None) -> list[str]:
     return context
 
 
-def _with_texts_for_ids(context: Context | None, passages: Mapping[str, str]) -> Context | None:
+def with_texts_for_ids(context: Context | None, passages: Mapping[str, str]) -> Context | None:
     if isinstance(context, list):
         return [passages.get(item, item) for item in context]
     return context

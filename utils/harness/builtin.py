@@ -76,6 +76,11 @@ class BuiltinTask(SignedTask):
         }
 
     def plan(self, backend: Backend, options: RunOptions, reasoning: ReasoningEnd) -> Plan:
+        if backend.takes_rows:
+            raise SeekqaError(
+                f"{self.task_name} is lm-eval's task, and needs a language model. For a function, "
+                "use qasper_full."
+            )
         shots = self.config.num_fewshot or 0
         if shots:
             self._give_sampler_its_docs(shots)

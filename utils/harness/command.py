@@ -4,16 +4,15 @@ import gc
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from pathlib import Path
-from tempfile import TemporaryFile
 
 import lm_eval.models  # noqa: F401 (If it came after a registration, its backends would vanish.)
 from lm_eval.api.registry import model_registry
 
 from ..adapter.command_line import CommandConfig, run_command_line
 from ..adapter.constructing import needing_extra
-from ..adapter.saving import folder_of
+from ..adapter.saving import folder_of, require_writable
 from ..backends.model_args import ModelArgs
-from ..messages import SeekqaError, printable
+from ..messages import printable
 from ..records.credentials import Secrets
 from .loading import task_manager
 from .server_flags import is_address, server_flags
@@ -53,9 +52,9 @@ def _configure(config: CommandConfig, given_flags: set[str]) -> None:
     if config.model == "hf-fast" and "batch_size" not in given_flags:
         config.batch_size = "auto"
     config.log_samples = True  # Every other command needs them.
-    _require_writable(folder_of(Path(config.output_path)), "--output_path")
+    require_writable(folder_of(Path(config.output_path)), "--output_path")
     if config.use_cache:
-        _require_writable(Path(f"{config.use_cache}_rank0.db").parent, "--use_cache")
+        require_writable(Path(f"{config.use_cache}_rank0.db").parent, "--use_cache")
     if config.model == "local-completions":
         _settle_tokenizer(config)
 
@@ -74,14 +73,3 @@ def _settle_tokenizer(config: CommandConfig) -> None:
         model_args["tokenizer"] = config.metadata["tokenizer"]
     else:
         model_args["tokenizer_backend"] = None
-
-
-def _require_writable(folder: Path, flag: str) -> None:
-    """Find out now, and not when the replies are to be written."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        TemporaryFile(dir=folder).close()
-    except OSError as error:
-        raise SeekqaError(
-            f"Cannot write into {folder} ({error.strerror}). Give another {flag}."
-        ) from None

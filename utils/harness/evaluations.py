@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from weakref import WeakValueDictionary
 
 from ..adapter.callers import EvaluateCall
+from ..adapter.function import Function
 from ..backends.lm_eval_backend import LmEvalBackend
 from ..backends.registry import find_backend
 from ..backends.shared import SharedByTasks
@@ -21,8 +22,9 @@ class CallState:
         self._shared_by_backends = SharedByTasks()
         self._is_model_checked = False
         # A model object has no name under which a later process could find its replies.
+        uses_journal = call.is_named or isinstance(call.lm, Function)
         self.evaluation = Evaluation(
-            call.command, call.cache, uses_journal=call.is_named, rank=call.lm.rank
+            call.command, call.cache, uses_journal=uses_journal, rank=call.lm.rank
         )
 
     def backend_for(self, metadata: Mapping[str, object]) -> LmEvalBackend:

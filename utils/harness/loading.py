@@ -9,7 +9,7 @@ from lm_eval.tasks import TaskManager
 from .. import tasks_path
 from ..data.files import full_path
 from ..messages import SeekqaError
-from ..records.setup import NAMES_BY_KEY, OWN_NAMES
+from ..records.setup import NAMES_BY_KEY, OWN_NAMES, OWN_PREFIX
 from .task import SeekqaTask
 
 _LM_EVALS_QASPER = Path(lm_eval.tasks.__file__).parent / "qasper"
@@ -21,7 +21,7 @@ def load_task(
     """One task, for use outside a run. A setting of None is left at its default."""
     known = [*NAMES_BY_KEY, "tokenizer"]
     for key in settings:
-        if key not in known and not key.startswith("user_"):
+        if key not in known and not key.startswith(OWN_PREFIX):
             raise SeekqaError(f"{key} is not a setting. Use: {', '.join(known)}. {OWN_NAMES}")
     metadata = {key: value for key, value in settings.items() if value is not None}
     manager = _manager_of(_folders(include_path), metadata=metadata)

@@ -5,6 +5,7 @@ from typing import Any
 
 from ..messages import SeekqaError
 from ..metrics.statistics import UNDEFINED, clustered_stderr, mean
+from ..protocols.evidence import EVIDENCE_F1
 from ..protocols.scoring import Doc, Scores, Scoring, scoring_of
 from ..records.question import Question
 from ..records.states import CUT_OFF
@@ -19,6 +20,9 @@ def own_metrics(config: Config) -> dict[str, bool]:
     worse_if_more = dict.fromkeys(["trimmed", "empty", CUT_OFF, "context_tokens"], False)
     visible = config.get("visible") or {}
     better_if_more = dict.fromkeys(["shots_shown", *visible], True)
+    scoring = scoring_of(config["process_results"])
+    if scoring.score_evidence and not scoring.evidence_as_reply:  # It scores answers, and this too.
+        better_if_more[EVIDENCE_F1] = True
     return worse_if_more | better_if_more
 
 

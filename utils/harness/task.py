@@ -11,8 +11,10 @@ from tqdm import tqdm
 
 from ..backends.base import Backend
 from ..backends.model_args import FoundTokenizer, ModelArgs
+from ..backends.tokens import TokenCounter
 from ..messages import SeekqaError
 from ..metrics.statistics import mean
+from ..protocols.qasper import passages
 from ..protocols.scoring import Doc, Scores, scoring_of
 from ..records.findings import Finding
 from ..records.generation import LENGTH_ALIASES, Generation, with_one_reply_length
@@ -30,11 +32,13 @@ from ..run.own_history import OwnHistoryPlan
 from ..run.plan import Plan
 from ..run.prompts import Limit, Prompter, find_limit, keeps_system_text
 from ..run.reasoning import ReasoningEnd
+from ..run.retrieval import RetrievalMeter
 from ..run.shown import ShownMeter
 from . import scoring
 from .contexts import Contexts, choose_contexts
 from .describing import describe, protocol_text
 from .docs import problems_of_docs
+from .rows import RowMaker
 from .shots import draw_shots
 from .signed_task import SignedTask
 from .splits import to_dataset
@@ -108,13 +112,14 @@ class SeekqaTask(SignedTask):
             options.generation,
             self.config.repeats,
             is_settled=reasoning.unless_reasoning(is_settled) if is_settled else None,
+            row_of=self.row_maker(options.generation).row if backend.takes_rows else None,
         )
         docs = tqdm(options.docs, f"{self.task_name}: prompts", leave=False, delay=1)
         requests = [maker.request(doc, number) for number, doc in docs]
         prompter.require_fit([request.doc for request in requests])
 
         setup = self._setup_with(prompter, options)
-        plan = FittedPlan(setup, requests, prompter, self.meter, backend, reasoning)
+        plan = FittedPlan(setup, requests, prompter, self.meter, self.retrieval, backend, reasoning)
         if self.setup.own_history:
             return OwnHistoryPlan(plan, self.all_docs.to_list(), maker, self._answer_of)
         return plan
@@ -129,10 +134,26 @@ class SeekqaTask(SignedTask):
             counter = self._counter(backend.tokenizer(may_fetch=is_needed))
         return self._prompter(self.config.num_fewshot, options.prompting, limit, counter)
 
-    def plain_prompter(self, shots: int, prompting: Prompting | None = None) -> Prompter:
-        """A prompter for use outside a run, where there is no window."""
+    def plain_prompter(self, shots: int, prompting: Prompting, limit: Limit) -> Prompter:
+        """A prompter for use outside a run, where there is no backend."""
         counter = self._counter(self._model_args.tokenizer()) if self.setup.budget else None
-        return self._prompter(shots, prompting or Prompting(), Limit(), counter)
+        return self._prompter(shots, prompting, limit, counter)
+
+    def row_maker(self, generation: Generation) -> RowMaker:
+        has_tokenizer = self.yaml["metadata"].get("tokenizer")
+        return RowMaker(
+            records={record["id"]: record for record in self.dataset.records(self.split)},
+            cluster_field=self.description.cluster,
+            generation=generation,
+            ranking_of=self._ranking_of,
+            counter=TokenCounter(self.named_tokenizer()) if has_tokenizer else None,
+        )
+
+    def _ranking_of(self, doc: Doc) -> list[str] | None:
+        """The passages that the settings choose for a doc, if its context is a list of them."""
+        if self.contexts is None:
+            return None
+        return self.contexts.ranking(doc, self.setup.top_passages)
 
     def _prompter(
         self, shots: int, prompting: Prompting, limit: Limit, counter: ContextCounter | None
@@ -187,6 +208,22 @@ class SeekqaTask(SignedTask):
         return ShownMeter(self.yaml.get("visible") or {}, counts_tokens, self.doc_to_text)
 
     @cached_property
+    def retrieval(self) -> RetrievalMeter:
+        return RetrievalMeter(
+            scoring=self.scoring,
+            shown=self.meter if self.description.takes_context else None,
+            paragraphs_of=self._paragraphs_of,
+            best_passages_of=self._ranking_of if self.setup.top_passages else None,
+        )
+
+    def _paragraphs_of(self, doc: Doc) -> list[str]:
+        return self._paragraphs_by_paper.get(doc.get("paper_id", ""), [])
+
+    @cached_property
+    def _paragraphs_by_paper(self) -> dict[str, list[str]]:
+        return {paper["id"]: passages(paper) for paper in self.dataset.records(self.split)}
+
+    @cached_property
     def _model_args(self) -> ModelArgs:
         """Outside a run, only the settings can say anything of a model."""
         return ModelArgs(self.yaml["metadata"])
@@ -225,9 +262,16 @@ class SeekqaTask(SignedTask):
         """A doc's prompt, for a caller outside a run. The YAML's `gen_prefix` always applies."""
         template = chat_template if apply_chat_template else None
         prompting = Prompting(template, system_instruction, fewshot_as_multiturn)
-        return self.plain_prompter(num_fewshot, prompting).prompt(doc)
+        return self.plain_prompter(num_fewshot, prompting, Limit()).prompt(doc)
 
     # The scores
+
+    def filter_responses(self, requests: list[Request]) -> None:
+        for request in requests:
+            named = self.retrieval.as_reply(request.doc, request.reply.retrieved)
+            if named is not None:
+                request.results[0] = replace(request.reply, text=named)
+        super().filter_responses(requests)
 
     def score(self, request: Request, measured: Scores) -> Question:
         question = super().score(request, measured)
@@ -249,11 +293,16 @@ class SeekqaTask(SignedTask):
 
     def row(self, doc: Doc, filtered: object, scores: Scores, measured: Scores) -> Scores:
         """A question's listed scores and measures, followed by the input to each standard error."""
-        values = {name: scores[name] for name in self._listed_scores if name in scores} | measured
+        values = {name: scores[name] for name in self._listed_scores if name in scores}
+        values |= {name: measured[name] for name in measured if name in self._metric_names}
         values["empty"] = float(not self.scoring.answer(first_text(filtered)))
         cluster = doc[self.yaml["cluster"]]
         for_errors = {f"{name}_stderr": (cluster, value) for name, value in values.items()}
         return values | for_errors
+
+    @cached_property
+    def _metric_names(self) -> set[str]:
+        return {*self._listed_scores, *scoring.own_metrics(self.yaml)}
 
     def filtered(self, doc: Doc, text: str) -> list[object]:
         """What each pipeline of `filter_list` makes of this text, as the reply to every repeat."""

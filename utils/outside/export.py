@@ -1,34 +1,43 @@
 """`seekqa export`: a task's questions and prompts, for a pipeline that runs outside lm-eval."""
 
 import json
-import re
-import sys
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from ..backends.tokens import TokenCounter
-from ..data.corpora import QASPER
 from ..data.files import full_path
 from ..data.output import write_output
 from ..harness.loading import load_task
 from ..harness.task import SeekqaTask
-from ..messages import SeekqaError
-from ..protocols.contexts import gold_passages
-from ..protocols.qasper import passage_ids, passages
-from ..protocols.scoring import Doc
-from ..records.generation import LENGTH_ALIASES, stops_of
-from ..records.request import first_text
+from ..harness.yaml_files import original_of
+from ..messages import SeekqaError, tell
+from ..records.generation import LENGTH_ALIASES, Generation
+from ..records.prompt import Message, Prompting
+from ..records.request import Row
 from ..records.setting import positive
-from .reply_files import batch_id
+from ..run.fitting import PromptFitter
+from ..run.prompts import Limit
+from .batch_requests import batch_request, refused_arguments
+from .qrels import qrels_of
+from .targets import Targets
 
-Row = dict[str, Any]
+# From an API's name for a generation argument to lm-eval's.
+_LM_EVALS_NAMES = {"stop": "until"} | dict.fromkeys(LENGTH_ALIASES, "max_gen_toks")
 
-# An API's names for the generation arguments, with lm-eval's.
-_NAMES = {"stop": "until"} | dict.fromkeys(LENGTH_ALIASES, "max_gen_toks")
-# OpenAI's models that refuse `temperature`. Unlike a run, a batch cannot ask first.
-_REASONS = re.compile(r"(ft:)?(o\d|gpt-5(?!.*chat))")
+
+@dataclass(frozen=True)
+class Form:
+    """Which questions are exported, and in which form. Each field is a flag of the command."""
+
+    limit: int | None = None
+    qrels: bool = False
+    targets: bool = False
+    apply_chat_template: bool = False
+    openai_batch: str | None = None  # the model's name
+    gen_kwargs: Mapping[str, Any] | None = None
 
 
 def export(
@@ -37,136 +46,97 @@ def export(
     stop_seed: int | None = None,
     *,
     output_path: str | Path | None = None,
+    include_path: str | Path | None = None,
     **options: Any,
 ) -> list[Any]:
     """The rows that `seekqa export` prints. `options` are its other flags, and any setting."""
-    rows = list(exported(task, data=data, stop_seed=stop_seed, **options))
+    flags = {name: options.pop(name) for name in Form.__dataclass_fields__ if name in options}
+    loaded = load_task(task, options | {"data": data, "stop_seed": stop_seed}, include_path)
+    rows = list(exported(loaded, Form(**flags)))
     if output_path:
         write_rows(rows, output_path)
     return rows
 
 
-def exported(
-    name: str,
-    include_path: str | Path | None = None,
-    openai_batch: str | None = None,
-    gen_kwargs: Mapping[str, Any] | None = None,
-    limit: int | None = None,
-    qrels: bool = False,
-    targets: bool = False,
-    **settings: Any,
-) -> Iterator[Any]:
-    task = load_task(name, settings, include_path)
-    limit = None if limit is None else positive("limit", limit)
-    return (
-        _qrels(task, limit)
-        if qrels
-        else _rows(task, openai_batch, gen_kwargs or {}, limit, targets)
-    )
-
-
-def _rows(
-    task: SeekqaTask,
-    openai_batch: str | None,
-    gen_kwargs: Mapping[str, Any],
-    limit: int | None,
-    targets: bool,
-) -> Iterator[Row]:
+def exported(task: SeekqaTask, form: Form) -> Iterator[Row | str]:
+    """The task's rows one by one, or with `qrels` its lines."""
+    limit = None if form.limit is None else positive("limit", form.limit)
+    if form.qrels:
+        return qrels_of(task, limit)
     if task.setup.own_history:
         raise SeekqaError(
             f"{task.task_name} cannot be exported: its prompts hold the model's own earlier "
-            "answers, which do not exist yet. Export quac_all_turns, or run the task against a "
-            "server with `seekqa run`."
+            "answers, which do not exist yet. Give your system to seekqa.evaluate as a function, "
+            "or export quac_all_turns."
         )
-    refused: dict[str, None] = {}
-    if openai_batch:  # Ever more models refuse `stop`, and scoring applies it anyway.
-        refused["until"] = None
-    if _REASONS.match(openai_batch or ""):
-        refused["temperature"] = None
-    generation = task.generation({}, task.yaml["metadata"].get("max_gen_toks")) | refused
-    generation |= {_NAMES.get(key, key): gen_kwargs[key] for key in gen_kwargs}
+    return _rows(task, form, limit)
+
+
+def _rows(task: SeekqaTask, form: Form, limit: int | None) -> Iterator[Row]:
+    generation = _generation(task, form)
+    maker = task.row_maker(generation)
+    prompting = Prompting()
+    if form.apply_chat_template:
+        prompting = Prompting(_as_messages, is_multiturn=True)
+    window = _limit_of_window(task, maker.counter, generation)
+    prompter = task.plain_prompter(task.config.num_fewshot, prompting, window)
+    targets = Targets(task, maker.counter, form.apply_chat_template) if form.targets else None
+
+    token_counts = []
+    for whole_doc in islice(task.eval_docs, limit):
+        prompt = prompter.prompt(whole_doc)
+        doc = prompter.as_asked(whole_doc)
+        prompter.require_fit([doc])
+        if form.openai_batch and isinstance(prompt, str):
+            prompt = [{"role": "user", "content": prompt}]
+        row = maker.row(doc, prompt)
+        if maker.counter:
+            token_counts.append(row["prompt_tokens"])
+        if targets:
+            row |= targets.fields_for(doc, prompt, prompter.fit_of(doc).context)
+        yield batch_request(row, form.openai_batch, generation) if form.openai_batch else row
+
+    if maker.counter:
+        tell(f"{len(token_counts):,} prompts, {sum(token_counts):,} prompt tokens")
+    for remark in targets.remarks() if targets else []:
+        tell(remark)
+
+
+def _as_messages(messages: list[Message], add_generation_prompt: bool = True) -> list[Message]:
+    """Stands in for a chat template, which whoever reads the rows will apply."""
+    if not add_generation_prompt:
+        raise SeekqaError(
+            "--apply_chat_template cannot export a task that has a `gen_prefix`, since messages "
+            "cannot end inside the model's turn. Put that text into doc_to_text."
+        )
+    return messages
+
+
+def _generation(task: SeekqaTask, form: Form) -> Generation:
+    """The generation arguments of the rows. One that is None is to be left out."""
+    generation = task.generation({}, task.yaml["metadata"].get("max_gen_toks"))
+    if form.openai_batch:
+        generation |= dict.fromkeys(refused_arguments(form.openai_batch))
+    for key, value in (form.gen_kwargs or {}).items():
+        generation[_LM_EVALS_NAMES.get(key, key)] = value
     if generation["max_gen_toks"] is not None:
         generation["max_gen_toks"] = positive("max_gen_toks", generation["max_gen_toks"])
-    by_id = {record["id"]: record for record in task.dataset.records(task.split)}
-    counter = task.yaml["metadata"].get("tokenizer") and TokenCounter(task.named_tokenizer())
-    counts = []
-    prompter = task.plain_prompter(task.config.num_fewshot)
-    for whole in islice(task.eval_docs, limit):
-        doc, prompt = prompter.as_asked(whole), prompter.prompt(whole)
-        messages = [{"role": "user", "content": str(prompt)}]
-        counts += [counter.encode(messages if openai_batch else prompt).count] if counter else []
-        if openai_batch:  # whose rows may have no other field
-            body = {"model": openai_batch, "messages": messages}
-            yield _batch_request(doc["id"], body, generation)
-            continue
-        row = {
-            "id": doc["id"],
-            "cluster": doc[task.description.cluster],
-            "question": doc.get("question"),
-            "prompt": prompt,
-            "max_gen_toks": generation["max_gen_toks"],
-            "until": stops_of(generation),
-        }
-        row |= {"prompt_tokens": counts[-1]} if counter else {}
-        row |= {"completion": _completion(task, doc), "answers": doc["answers"]} if targets else {}
-        row |= {"items": doc["items"]} if "items" in doc else {}
-        texts = task.contexts and task.contexts.ranking(doc, task.setup.top_passages)
-        yield row | _source(doc, by_id) | ({} if texts is None else {"context": texts})
-    if counter:
-        print(f"seekqa: {len(counts):,} prompts, {sum(counts):,} prompt tokens", file=sys.stderr)
+    return generation
 
 
-def _completion(task: SeekqaTask, doc: Doc) -> str:
-    """What would follow the prompt if the doc were a shot."""
-    shots = task.config.fewshot_config
-    target = task.doc_to_target(doc, shots.doc_to_target)
-    return f"{' ' if task.config.gen_prefix else shots.target_delimiter}{first_text(target)}"
-
-
-def _source(doc: Doc, records: dict[str, Any]) -> Row:
-    """What a pipeline needs to build its own prompt, field by field so that no answer slips in."""
-    if paper := records.get(doc.get("paper_id", "")):
-        fields = {key: paper[key] for key in ("title", "abstract")}
-        fields["passage_sections"] = [
-            part["name"]
-            for part in paper["sections"]
-            for text in part["paragraphs"]
-            if text.strip()
-        ]
-        return fields | {"passages": passages(paper), "passage_ids": passage_ids(paper)}
-    if dialogue := records.get(doc.get("dialogue_id", "")):
-        fields = {key: dialogue[key] for key in ("title", "background", "section_title", "passage")}
-        return fields | {"history": doc.get("history", [])}
-    return {}
-
-
-def _qrels(task: SeekqaTask, limit: int | None) -> Iterator[str]:
-    """TREC's judgements: each passage that any annotator gave as evidence is relevant."""
-    if task.description.corpus != QASPER.name:
-        raise SeekqaError(f"{task.task_name} has no evidence. Use --qrels with qasper_full.")
-    asked = set(islice(task.eval_docs["id"], limit))
-    if spaced := [question for question in asked if len(question.split()) != 1]:
-        raise SeekqaError(
-            f"The question id {spaced[0]!r} has white space, which qrels cannot hold."
-        )
-    for paper in task.dataset.records(task.split):
-        ids = passage_ids(paper)
-        for question, places in gold_passages(paper).items():
-            yield from (f"{question} 0 {ids[place]} 1" for place in places if question in asked)
-
-
-def _batch_request(identifier: str, body: Row, generation: Row) -> Row:
-    others = generation.keys() - {"do_sample", "max_gen_toks", "until"}
-    options = {"temperature": 0} | {key: generation[key] for key in sorted(others)}
-    options["max_completion_tokens"] = generation["max_gen_toks"]
-    options["stop"] = stops_of(generation) or None  # the API refuses an empty list
-    body |= {key: value for key, value in options.items() if value is not None}
-    return {
-        "custom_id": batch_id(identifier),
-        "method": "POST",
-        "url": "/v1/chat/completions",
-        "body": body,
-    }
+def _limit_of_window(
+    task: SeekqaTask, counter: TokenCounter | None, generation: Generation
+) -> Limit:
+    """As in a run, a prompt must leave room in the window for the longest reply."""
+    window = task.setup.window
+    if window is None or task.setup.trim == "none":
+        return Limit()
+    if counter is None:
+        if window == original_of(task.yaml)["metadata"].get("window"):
+            return Limit()  # It is the protocol's, which a run without a tokenizer leaves too.
+        raise SeekqaError("--window counts tokens. Name the model's tokenizer with --tokenizer.")
+    room = window - (generation["max_gen_toks"] or 0)
+    return Limit(window, backend_cuts="no", fitter=PromptFitter(counter, room, task.setup.trim))
 
 
 def as_line(row: Row | str) -> str:

@@ -10,7 +10,10 @@ from .scoring import Doc
 # From a paper and the docs of its questions to a list of texts for each, the best first.
 Ranker = Callable[[Paper, Sequence[Doc]], list[list[str]]]
 
-_RUN_OF_WORDS = 5
+EVIDENCE_RECALL = "evidence_recall"
+
+WordRun = tuple[str, ...]
+RUN_OF_WORDS = 5
 
 
 def whole_paper(paper: Paper) -> str:
@@ -68,22 +71,23 @@ def evidence_recall(doc: Doc, shown: str) -> float | None:
     A word is shown if it lies in a run of five words of its passage that `shown` has too. Counting
     words, and not runs or whole paragraphs, is fair to any chunking.
     """
-    runs = {text: [*_runs(text)] for texts in doc.get("evidence", []) for text in texts}
+    runs = {text: [*runs_of_words(text)] for texts in doc.get("evidence", []) for text in texts}
     if not any(runs.values()):
         return None
-    found = set().union(*runs.values()).intersection(_runs(shown))
+    found = set().union(*runs.values()).intersection(runs_of_words(shown))
 
     def share(texts: list[str]) -> float:
         seen = total = 0
         for own in filter(None, map(runs.get, set(texts))):
             starts = [start for start, run in enumerate(own) if run in found]
-            seen += len({start + step for start in starts for step in range(_RUN_OF_WORDS)})
-            total += len(own) + _RUN_OF_WORDS - 1
+            seen += len({start + step for start in starts for step in range(RUN_OF_WORDS)})
+            total += len(own) + RUN_OF_WORDS - 1
         return seen / total if total else 0.0
 
     return max(map(share, doc["evidence"]))
 
 
-def _runs(text: str) -> Iterable[tuple[str, ...]]:
+def runs_of_words(text: str) -> Iterable[WordRun]:
+    """Every five words that follow each other in the text."""
     words = text.split()
-    return zip(*(words[start:] for start in range(_RUN_OF_WORDS)), strict=False)
+    return zip(*(words[start:] for start in range(RUN_OF_WORDS)), strict=False)

@@ -4,10 +4,10 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from functools import partial
 
-from ..data.fields import Record
 from ..data.qasper import CaptionedPaper
 from ..metrics.answer import first_line, lenient_lines, spoken
 from ..metrics.lenient import abstains, plain, unwrapped
+from .evidence import EVIDENCE_F1, best_evidence_f1, evidence_references
 from .qasper import annotated_doc, group_fields, title_and_abstract
 from .scoring import Doc, Metric, Scores, each_against_the_others, scorer
 
@@ -86,10 +86,7 @@ def numbered_passages(papers: Iterable[CaptionedPaper]) -> list[Doc]:
         numbers = {text: str(number) for number, text in enumerate(items, 1)}
         groups = group_fields(paper)
         for question in paper["questions"]:
-            evidence = [
-                [] if annotation["unanswerable"] else annotation["evidence"]
-                for annotation in question["annotations"]
-            ]
+            evidence = evidence_references(question)
             answers = [
                 ", ".join(numbers[text] for text in texts if text in numbers) or _NONE
                 for texts in evidence
@@ -138,11 +135,7 @@ def _named(answer: str, items: Sequence[str]) -> tuple[set[str], int]:
 
 
 def _best_f1(doc: Doc, predicted: Collection[str], strays: int = 0) -> float:
-    def f1(reference: list[str]) -> float:
-        size, shared = len(predicted) + strays, len(set(predicted) & set(reference))
-        return 2 * shared / (size + len(reference)) if size or reference else 1.0
-
-    return max(map(f1, doc["evidence"]))
+    return best_evidence_f1(doc["evidence"], predicted, strays)
 
 
 def _evidence_f1(doc: Doc, answer: str) -> float:
@@ -157,15 +150,15 @@ def _chosen_lines(doc: Doc, answer: str) -> list[str]:
     return sorted(_named(answer, lines)[0])
 
 
-def _score_prediction(doc: Doc, prediction: Record) -> Scores:
-    score = _best_f1(doc, prediction.texts("predicted_evidence"))
+def _score_evidence(doc: Doc, predicted: list[str]) -> Scores:
+    score = _best_f1(doc, predicted)
     return {"evidence_f1": score, "evidence_f1_lenient": score}
 
 
-def _prediction_text(doc: Doc, prediction: Record) -> str:
+def _evidence_as_reply(doc: Doc, predicted: list[str]) -> str:
     """A text that is no item of the paper is given the number 0, which names none."""
     numbers = {text: number for number, text in enumerate(doc["items"], 1)}
-    chosen = (numbers.get(text, 0) for text in prediction.texts("predicted_evidence"))
+    chosen = (numbers.get(text, 0) for text in predicted)
     return ", ".join(map(str, chosen)) or _NONE
 
 
@@ -175,14 +168,14 @@ _lenient_answer = partial(lenient_numbers, abstention=_NONE)
 @scorer(
     answer=first_line,
     is_settled=numbers_are_settled,
-    metric=Metric("evidence_f1", _evidence_f1, human=each_against_the_others("evidence", _best_f1)),
+    metric=Metric(EVIDENCE_F1, _evidence_f1, human=each_against_the_others("evidence", _best_f1)),
     lenient_answer=_lenient_answer,
     abstention=_NONE,
     gold_spans=lambda doc: [],
     chosen_spans=_chosen_lines,
     evidence=lambda doc: [text for texts in doc["evidence"] for text in _as_shown(texts)],
-    score_prediction=_score_prediction,
-    prediction_text=_prediction_text,
+    score_evidence=_score_evidence,
+    evidence_as_reply=_evidence_as_reply,
 )
 def score_qasper_evidence(doc: Doc, replies: Sequence[str]) -> Scores:
     return {

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from itertools import chain, filterfalse
 
-from ..data.fields import Record
 from ..data.qasper import Paper
 from ..metrics.answer import first_line
 from ..metrics.formulas import squad_tokens, token_f1
@@ -12,6 +11,7 @@ from ..metrics.lenient import is_settled, lenient_answer
 from . import qasper
 from .contexts import evidence_recall as evidence_recall  # hooks.py takes it from here
 from .contexts import whole_paper
+from .evidence import EVIDENCE_F1, best_evidence_f1, evidence_references
 from .qasper import ANSWER_F1, UNANSWERABLE
 from .scoring import Doc, Scores, scorer
 
@@ -22,15 +22,19 @@ _TYPES = ("extractive", "abstractive", "boolean", "unanswerable")
 def every_question(papers: Iterable[Paper]) -> list[Doc]:
     docs = []
     for paper in papers:
-        context, is_passage = whole_paper(paper), set(qasper.passages(paper)).__contains__
+        context = whole_paper(paper)
+        is_passage = set(qasper.passages(paper)).__contains__
         groups = qasper.group_fields(paper)
         for question in paper["questions"]:
             doc = qasper.annotated_doc(paper, question) | groups[question["id"]]
             doc["spans"] = qasper.extractive_spans(question)
-            evidence = [[*filter(is_passage, one["evidence"])] for one in question["annotations"]]
-            given = (text for one in question["annotations"] for text in one["evidence"])
-            others = [*filterfalse(is_passage, dict.fromkeys(given))]  # mostly tables and figures
-            docs.append(doc | {"evidence": evidence, "other_evidence": others, "context": context})
+            given = [annotation["evidence"] for annotation in question["annotations"]]
+            doc["evidence"] = [list(filter(is_passage, texts)) for texts in given]
+            # These are mostly tables and figures.
+            doc["other_evidence"] = list(filterfalse(is_passage, dict.fromkeys(chain(*given))))
+            doc["evidence_references"] = evidence_references(question)
+            doc["context"] = context
+            docs.append(doc)
     return docs
 
 
@@ -50,9 +54,14 @@ def _scores(doc: Doc, answer: str, reply: str) -> Scores:
     }
 
 
-def _score_prediction(doc: Doc, prediction: Record) -> Scores:
-    answer = prediction.reply("predicted_answer")
+def _score_whole_answer(doc: Doc, answer: str) -> Scores:
     return _scores(doc, answer, answer.replace("\n", " "))
+
+
+def _score_evidence(doc: Doc, predicted: list[str]) -> Scores:
+    if "evidence_references" not in doc:  # as in a variant's own docs
+        return {}
+    return {EVIDENCE_F1: best_evidence_f1(doc["evidence_references"], predicted)}
 
 
 @scorer(
@@ -64,7 +73,8 @@ def _score_prediction(doc: Doc, prediction: Record) -> Scores:
     abstention=UNANSWERABLE,
     gold_spans=lambda doc: doc.get("spans", []),
     evidence=lambda doc: [*chain(*doc.get("evidence", []), doc.get("other_evidence", []))],
-    score_prediction=_score_prediction,
+    score_whole_answer=_score_whole_answer,
+    score_evidence=_score_evidence,
 )
 def score_qasper_full(doc: Doc, replies: Sequence[str]) -> Scores:
     return _scores(doc, first_line(replies[0]), replies[0])

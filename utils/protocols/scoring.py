@@ -7,7 +7,6 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ..data.fields import Record
 from ..metrics.lenient import plain_characters
 
 Doc = dict[str, Any]
@@ -56,10 +55,11 @@ class Scoring:
     chosen_spans: Callable[[Doc, str], list[str]] = lambda doc, answer: []
     why_cut: Callable[[Doc], str | None] = lambda doc: None  # why the context starts where it does
     groups: Callable[[Doc], Iterable[str]] = lambda doc: ()  # more that a report splits scores by
-    # Scores a row of the data set authors' prediction file.
-    score_prediction: Callable[[Doc, Record], Scores] | None = None
-    # The reply that would say the same as such a row, if the row does not hold one.
-    prediction_text: Callable[[Doc, Record], str] | None = None
+    # These two score the fields of the QASPER authors' predictions, exactly as their script does.
+    score_whole_answer: Callable[[Doc, str], Scores] | None = None
+    score_evidence: Callable[[Doc, list[str]], Scores] | None = None
+    # For a task that asks for evidence: the reply that names these texts.
+    evidence_as_reply: Callable[[Doc, list[str]], str] | None = None
 
 
 def each_against_the_others(

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from .hashing import digest
-from .setup import NAMES_BY_KEY
+from .setup import NAMES_BY_KEY, OWN_PREFIX
 from .urls import safe_url, without_credentials
 
 # The arguments under which backends take a model. An adapter comes first, as it is what differs.
@@ -133,7 +133,7 @@ def printable_args(args: Mapping[str, object]) -> dict[str, object]:
 def _as_trait(key: str, value: object) -> str | None:
     """A trait's value as it is, or else as `#` and a hash. None if the argument is no trait."""
     word = str(value)
-    if key in _NOT_TRAITS or key in _HUB_TOKENS or key.startswith("user_"):
+    if key in _NOT_TRAITS or key in _HUB_TOKENS or key.startswith(OWN_PREFIX):
         return None
     if word in ("", "None"):
         return None

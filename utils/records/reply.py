@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NamedTuple, TypedDict
 
 from ..metrics.answer import TAG, opened_by, opens_reasoning
 
@@ -12,6 +12,13 @@ DOC_KEY = "seekqa_reply"
 
 # "stop" is an end token or a stop string. "settled" is hf-fast's, once no score can change.
 Ending = Literal["stop", "length", "filtered", "settled"]
+
+
+class Retrieved(NamedTuple):
+    """What a system says that it took from the paper. None stands for what it did not say."""
+
+    context: list[str] | str | None = None  # what its reader was shown: passages, or one text
+    predicted_evidence: list[str] | None = None  # whole paragraphs, as QASPER's authors ask
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +35,7 @@ class Reply:
     is_prompt_cut: bool = False  # whether the run's token counts show that the server cut it
     model: str | None = None  # as the response names it
     corrections: Sequence[str] = ()  # what the pack changed in the request or the reply
+    returned: Mapping[str, Any] | None = None  # what a user's function gave beside the text
 
     @classmethod
     def restored(cls, saved: Mapping[str, Any], text: str) -> "Reply":
@@ -36,7 +44,15 @@ class Reply:
 
     def to_save(self) -> dict[str, object]:
         """All fields but the text, which lm-eval saves itself."""
-        return {name: getattr(self, name) for name in _SAVED_FIELDS}
+        saved = {name: getattr(self, name) for name in _SAVED_FIELDS}
+        if self.returned is None:
+            del saved["returned"]
+        return saved
+
+    @property
+    def retrieved(self) -> Retrieved:
+        returned = self.returned or {}
+        return Retrieved(returned.get("context"), returned.get("predicted_evidence"))
 
     @property
     def raw_text(self) -> str:

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..protocols.scoring import Doc
 from .generation import Generation
 from .prompt import Prompt
 from .reply import Reply
+
+Row = dict[str, Any]  # a question as `seekqa export` gives it, with no label
 
 UNSCORED = -1  # the number of a request whose reply gets no score
 
@@ -43,6 +45,7 @@ class Request:
     doc: Doc = field(default_factory=dict)
     number: int = UNSCORED  # the doc's place among those that the run asks
     cluster: str = ""  # the paper or dialogue. Requests of one cluster mostly share a prefix.
+    row: Row | None = None  # only for a user's function, which takes it in place of the prompt
 
     # Hints that let `hf-fast` save work.
     is_settled: Callable[[str], bool] | None = None  # whether a partial reply can no longer change

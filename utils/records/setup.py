@@ -28,10 +28,13 @@ from .setting import (
     whole_number,
 )
 
+OWN_PREFIX = "user_"  # of the names of a user's own settings
 OWN_NAMES = "For metadata of your own, start the name with `user_`: no setting will ever do so."
 PAPER = Content("paper", "paper")  # the default context
 ORACLE = Content("evidence", "evidence")  # the context that is made of the gold evidence
-OUTSIDE = "outside"  # `made_by`, for replies that were made without lm-eval
+# Values of `made_by`, for replies whose prompt the pack has not seen.
+OUTSIDE = "outside"  # They were given to `seekqa score`.
+FUNCTION = "function"  # A function gave them to `seekqa.evaluate`.
 
 
 def _setting(role: Role, help: str, reader: Reader = text, **options: Any) -> Any:
@@ -127,7 +130,7 @@ class Setup:
     budget_tokenizer: Content | None = _setting(
         Role.MODEL, "the tokenizer that counted the budget", content, is_follower=True
     )
-    made_by: str = _setting(Role.ASKED, f"lm-eval or {OUTSIDE}", default="lm-eval")
+    made_by: str = _setting(Role.ASKED, f"lm-eval, {FUNCTION} or {OUTSIDE}", default="lm-eval")
     clusters: int | None = _setting(
         Role.FACT, "ask only N papers or dialogues", positive, is_given=True
     )
@@ -203,6 +206,11 @@ class Setup:
         if not self.docs or not self.docs.asked:
             return False
         return self.docs.asked != self.docs.total
+
+    @property
+    def is_outside(self) -> bool:
+        """Whether a system of the user's made the replies, with prompts of its own."""
+        return self.made_by in (OUTSIDE, FUNCTION)
 
     @property
     def fault_mark(self) -> str | None:

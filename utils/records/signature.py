@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from ..messages import SeekqaError
 from .hashing import digest
 from .setting import UNKNOWN, as_word
-from .setup import OUTSIDE, SETTINGS, UNKNOWN_OUTSIDE, Setup
+from .setup import FUNCTION, OUTSIDE, SETTINGS, UNKNOWN_OUTSIDE, Setup
 
 
 def signature(task: str, *draws: Setup) -> str:
@@ -30,7 +30,7 @@ def _is_signed(name: str, setup: Setup) -> bool:
     if setting.signed == "never":
         return False
     # In an outside run's signature, a setting that is left out is unknown, and not unset.
-    if setup.made_by == OUTSIDE and name in UNKNOWN_OUTSIDE:
+    if setup.is_outside and name in UNKNOWN_OUTSIDE:
         return setup[name] is not UNKNOWN
     return setup[name] not in (None, setting.default)
 
@@ -42,7 +42,7 @@ def parse_signature(text: str) -> Setup:
     for part in parts:
         name, _, word = part.partition(":")
         words[name] = word
-    if words.get("made_by") == OUTSIDE:
+    if words.get("made_by") in (OUTSIDE, FUNCTION):
         words = dict.fromkeys(UNKNOWN_OUTSIDE, "unknown") | words
 
     values = {}

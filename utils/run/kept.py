@@ -1,6 +1,7 @@
-"""Check that a server still gives the replies that an earlier run has kept.
+"""Check that a server or a function still gives the replies that an earlier run has kept.
 
-A server may be restarted with other weights under the same name and path. Only its replies show it.
+A server may be restarted with other weights under the same name and path, and a function may be
+edited. Only their replies show it.
 """
 
 import math
@@ -22,13 +23,28 @@ _COMPARED_CHARACTERS = 160
 _LIKELIHOOD_TOLERANCE = 0.05
 
 
-def drop_replies_of_other_weights(
+def drop_outdated_replies(
     requests: list[Request], backend: Backend, decoding: Decoding, store: Store, asker: Asker
 ) -> None:
-    """Ask a few questions again whose replies are kept, and drop all kept ones if these differ."""
+    """Drop all kept replies, if they may be those of another model."""
     kept = _kept_for(requests, store)
-    if not (backend.is_server and kept and _can_be_repeated(decoding, list(kept.values()))):
+    if not backend.trusts_kept_replies():
+        if kept:
+            log.warning(
+                f"{requests[0].task}: starting anew, since the function may have changed. "
+                "Replies that an earlier run has kept are used only with resume=True."
+            )
+        store.drop_earlier_results()
         return
+    may_change_unseen = backend.is_server or backend.takes_rows
+    if kept and may_change_unseen and _can_be_repeated(decoding, list(kept.values())):
+        _drop_if_replies_differ(kept, backend, decoding, store, asker)
+
+
+def _drop_if_replies_differ(
+    kept: dict[Request, Result], backend: Backend, decoding: Decoding, store: Store, asker: Asker
+) -> None:
+    """Ask a few questions again whose replies are kept, and drop all kept ones if these differ."""
     # Two models agree on "Yes" by chance, but hardly on a sentence.
     longest_first = sorted(kept, key=lambda request: -len(_start_of(kept[request])))
 
@@ -49,10 +65,12 @@ def drop_replies_of_other_weights(
     total = len(compared) + len(more)
     if len(differing) <= total // _ONE_MAY_DIFFER_IN:
         return
-    if decoding.is_sampled and _ignores_seed(differing[0], backend, store):
+    may_be_random = decoding.is_sampled or backend.takes_rows
+    if may_be_random and _varies_by_itself(differing[0], backend, store):
         return
+    source = "server" if backend.is_server else "function"
     log.warning(
-        f"{requests[0].task}: the server now gives other replies to {len(differing)} of {total} "
+        f"{differing[0].task}: the {source} now gives other replies to {len(differing)} of {total} "
         "questions than those that were kept, so it has other weights or settings. All kept "
         "replies are dropped."
     )
@@ -71,8 +89,8 @@ def _can_be_repeated(decoding: Decoding, kept: list[Result]) -> bool:
     return decoding.is_repeatable and not decoding.forced(replies).get("temperature")
 
 
-def _ignores_seed(request: Request, backend: Backend, store: Store) -> bool:
-    """Whether a sampled request, which has just been asked, gets yet another reply."""
+def _varies_by_itself(request: Request, backend: Backend, store: Store) -> bool:
+    """Whether a request that has just been asked gets yet another reply."""
     latest = store.fresh(store.key(request, 0))
     again = backend.probe(replace(request, results={}), filler=request)
     return latest is not None and not _are_alike(latest, again)
@@ -84,6 +102,8 @@ def _are_alike(kept: Result, new: Result) -> bool:
         return math.isclose(
             kept.log_probability, new.log_probability, rel_tol=tolerance, abs_tol=tolerance
         )
+    if isinstance(kept, Reply) and isinstance(new, Reply) and kept.retrieved != new.retrieved:
+        return False
     return _start_of(kept) == _start_of(new)
 
 

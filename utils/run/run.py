@@ -14,7 +14,7 @@ from .asking import Asker
 from .decoding import Decoding
 from .evaluation import Evaluation
 from .faults.fault import Circumstances
-from .kept import drop_replies_of_other_weights
+from .kept import drop_outdated_replies
 from .plan import Plan
 from .reasoning import ReasoningEnd
 from .signing import signed_result
@@ -78,9 +78,7 @@ class Run:
         """Ask a few of the planned questions, and stop if they show a fault of the setup."""
         requests = plan.first_requests
         self._watch.before_asking(plan)
-        drop_replies_of_other_weights(
-            requests, self._backend, self._decoding, self._store, self._asker
-        )
+        drop_outdated_replies(requests, self._backend, self._decoding, self._store, self._asker)
         if not self._decoding.generates_text:  # Likelihoods show none of the faults.
             return
         exchanges = ask_trial_questions(requests, self._asker, self._watch.circumstances)
@@ -136,4 +134,5 @@ class Run:
         )
         if any(reply.is_prompt_cut for reply in replies):
             setup = replace(setup, backend_cuts="yes")
+        setup = self._backend.signed(setup)
         return signed_result(self._task, self._backend, self._decoding, setup, questions)

@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 
@@ -165,8 +165,17 @@ def logged_reply(row: Record) -> str:
     return Record({"filtered_resps": first}, row.where).reply("filtered_resps")
 
 
-def origin_of_samples(path: Path) -> tuple[str | None, Path | None]:
-    """The task that a samples file is named after, and the results file that stands beside it."""
-    if not (found := re.fullmatch(rf"samples_(.+)_({_TIME})\.jsonl", path.name)):
-        return None, None
-    return found[1], next(path.parent.glob(f"*_{found[2]}.json"), None)
+class SamplesOrigin(NamedTuple):
+    """What the name of a samples file tells."""
+
+    task: str
+    results_path: Path | None  # None if it no longer lies beside the samples
+
+
+def origin_of_samples(path: Path) -> SamplesOrigin | None:
+    """None if the file is not named as lm-eval names its samples."""
+    named = re.fullmatch(rf"samples_(?P<task>.+)_(?P<time>{_TIME})\.jsonl", path.name)
+    if named is None:
+        return None
+    results_paths = path.parent.glob(f"*_{named['time']}.json")
+    return SamplesOrigin(named["task"], next(results_paths, None))

@@ -18,7 +18,7 @@ from ..records.description import Description, packs_task_files
 from ..records.findings import Finding, count_states
 from ..records.question import Question
 from ..records.setting import UNKNOWN
-from ..records.setup import OUTSIDE, Setup
+from ..records.setup import Setup
 from .files import NoSamplesError
 
 
@@ -38,6 +38,9 @@ class Model:
         name = self.name_or_backend
         asked = f", asked as {self.asked_as}" if self.asked_as else ""
         return name if name == self.backend else f"{name} ({self.backend}{asked})"
+
+
+NO_READER = Model("no reader", "recall")  # the model of the runs that `seekqa recall` makes
 
 
 @dataclass(frozen=True)
@@ -98,7 +101,7 @@ class SavedRun:
 
     @property
     def is_outside(self) -> bool:
-        return self.setup.made_by == OUTSIDE
+        return self.setup.is_outside
 
     @property
     def label(self) -> str | None:

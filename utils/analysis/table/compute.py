@@ -1,7 +1,7 @@
 """Compute a table's cells from runs."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import chain
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
@@ -25,6 +25,17 @@ if TYPE_CHECKING:
 Names = str | Sequence[str] | None
 
 
+@dataclass(frozen=True)
+class TableChoices:
+    tasks: Names = None
+    metric: Names = None
+    by: str | None = None
+    rows: str = "model"
+    shared: bool = False
+    baselines: bool = False
+    against: Names = None
+
+
 def table(
     *runs: RunSource | Sequence[RunSource],
     tasks: Names = None,
@@ -37,20 +48,11 @@ def table(
     """One row for each cell, as `seekqa table --csv` has. The notes are in `attrs["notes"]`."""
     notes: list[str] = []
     chosen = runs_where(read_all(runs, notes), where)
-    return build_table(chosen, notes, tasks, metric, by, rows, **options).to_frame()
+    return build_table(chosen, notes, TableChoices(tasks, metric, by, rows, **options)).to_frame()
 
 
-def build_table(
-    runs: list[SavedRun],
-    notes: list[str],
-    tasks: Names,
-    metrics: Names,
-    by: str | None,
-    rows: str,
-    shared: bool = False,
-    baselines: bool = False,
-    against: Names = None,
-) -> Table:
+def build_table(runs: list[SavedRun], notes: list[str], choices: TableChoices) -> Table:
+    tasks, metrics, by, rows, shared, baselines, against = vars(choices).values()
     if by not in (None, *layout.SWEEPABLE, *layout.users_factors(runs), *GROUPINGS):
         raise SeekqaError(
             f"by={by} is not valid. Use a setting ({', '.join(layout.SWEEPABLE)}) or a group of "

@@ -74,7 +74,7 @@ def baselines(runs: list[SavedRun], rows: str, by: str | None) -> Iterator[Saved
         scoring, replies = run.description.scoring, dict[str, Callable[[Question], str] | None]()
         if word := scoring.abstention:
             replies[f"always {word}"] = partial(lambda word, _: word, word)
-        if not scoring.prediction_text:  # whose answers are numbers
+        if not scoring.evidence_as_reply:  # whose answers are numbers
             replies[_FIRST_SENTENCE] = lambda question: first_sentence(question.context)
         if scoring.metric and scoring.metric.human:
             replies[HUMANS] = None

@@ -1,23 +1,24 @@
-"""`seekqa.evaluate`: a run from inside a training loop."""
+"""`seekqa.evaluate`: a run from Python, of a model that is being trained or of a function."""
 
 import random
+import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
 import numpy
-import torch
 from lm_eval import simple_evaluate
 
-from ..adapter.saving import Results, Saver
-from ..fast.model import FastHFLM
-from ..records.setup import NAMES_BY_KEY
+from ..adapter.function import Function
+from ..adapter.saving import Results, Saver, folder_of, git_silenced, require_writable
+from ..records.setting import positive
+from ..records.setup import NAMES_BY_KEY, OWN_PREFIX
 from ..records.tokenizer import Tokenizer
 from .loading import task_manager
 
-_MODEL_ARGS = ("max_length", "think_end_token", "enable_thinking", "add_bos_token", "batch_size")
+_CONCURRENCY = 8  # questions that an `async` function is asked at a time
 
 
 def evaluate(
@@ -31,21 +32,29 @@ def evaluate(
 ) -> dict[str, dict[str, Any]]:
     """Save a run, and return each task's scores by metric.
 
-    `model` is a transformers model or one of lm-eval's. `options` are seekqa's settings, such as
-    `step`, and arguments of lm-eval's `simple_evaluate`.
+    `model` is a transformers model, one of lm-eval's, or a function that answers one question.
+    `options` are seekqa's settings, such as `step`, and arguments of lm-eval's `simple_evaluate`.
+    With a function, they may also be `concurrency` and `resume`.
     """
     task_names = tasks.split(",") if isinstance(tasks, str) else list(tasks)
+    task_names = [name.strip() for name in task_names]
     settings = _take_settings(options)
     for name in ("model_args", "gen_kwargs"):  # Saving hides the keys in them.
         options[name] = deepcopy(options.get(name))
+    require_writable(folder_of(Path(output_path)), "output_path")
     saver = Saver(output_path=str(output_path))
 
     network = getattr(model, "_model", model)  # lm-eval's `hf` wraps one.
-    with _in_eval_mode(network), _keeping_random_state():
-        if isinstance(model, torch.nn.Module):
-            model = _as_hf_fast(model, tokenizer, options)
+    with _in_eval_mode(network), _keeping_random_state(), git_silenced():
+        if _is_network(model):
+            from .live_model import as_hf_fast  # It needs torch, which a function does not.
+
+            model = as_hf_fast(model, tokenizer, options)
         elif tokenizer is not None:
             settings["tokenizer"] = getattr(tokenizer, "name_or_path", tokenizer)
+        if callable(model):
+            concurrency = positive("concurrency", options.pop("concurrency", _CONCURRENCY))
+            model = Function(model, concurrency, resumes=options.pop("resume", False))
         manager = task_manager(task_names, include_path, metadata=settings)
         results = simple_evaluate(
             model, tasks=task_names, task_manager=manager, evaluation_tracker=saver, **options
@@ -57,26 +66,19 @@ def evaluate(
 
 
 def _take_settings(options: dict[str, Any]) -> dict[str, object]:
-    """Take the pack's settings out of `options`, and return them."""
+    """Take the pack's settings out of `options`, and return them in a form that JSON can hold."""
     settings: dict[str, object] = {}
     for key in list(options):
-        if key in NAMES_BY_KEY or key.startswith("user_"):
+        if key in NAMES_BY_KEY or key.startswith(OWN_PREFIX):
             value = options.pop(key)
-            settings[key] = (
-                str(value) if isinstance(value, Path) else value
-            )  # They are saved as JSON.
+            settings[key] = str(value) if isinstance(value, Path) else value
     return settings
 
 
-def _as_hf_fast(
-    network: torch.nn.Module, tokenizer: Tokenizer | str | None, options: dict[str, Any]
-) -> FastHFLM:
-    """Wrap a transformers model, and take the arguments for that out of `options`."""
-    model_args = {key: options.pop(key) for key in _MODEL_ARGS if key in options}
-    for inside_wrapper in ("_orig_mod", "module"):  # of torch.compile, and of parallel training
-        network = getattr(network, inside_wrapper, network)
-    own_tokenizer = deepcopy(tokenizer)  # `hf` gives it a padding token.
-    return FastHFLM(network, tokenizer=own_tokenizer, **model_args)
+def _is_network(model: object) -> bool:
+    """Whether it is one of torch's modules. Those can be called too, as a function can."""
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(model, torch.nn.Module)
 
 
 def _save(results: Results, saver: Saver) -> None:
@@ -97,9 +99,9 @@ def _by_metric(figures: dict[str, Any]) -> dict[str, Any]:
 
 
 @contextmanager
-def _in_eval_mode(network: object) -> Iterator[None]:
+def _in_eval_mode(network: Any) -> Iterator[None]:
     """Afterwards each module has its own mode again, which may not be that of the whole model."""
-    modules = network.modules() if isinstance(network, torch.nn.Module) else []
+    modules = network.modules() if _is_network(network) else []
     modes = {module: module.training for module in modules}
     for module in modes:
         module.training = False
@@ -113,11 +115,10 @@ def _in_eval_mode(network: object) -> Iterator[None]:
 @contextmanager
 def _keeping_random_state() -> Iterator[None]:
     """lm-eval seeds every global generator, which would change the rest of the training."""
-    python_state = random.getstate()
-    numpy_state = numpy.random.get_state()
-    try:
-        with torch.random.fork_rng(range(torch.cuda.device_count())):
-            yield
-    finally:
-        random.setstate(python_state)
-        numpy.random.set_state(numpy_state)
+    with ExitStack() as restoring:
+        restoring.callback(random.setstate, random.getstate())
+        restoring.callback(numpy.random.set_state, numpy.random.get_state())
+        torch = sys.modules.get("torch")
+        if torch is not None:
+            restoring.enter_context(torch.random.fork_rng(range(torch.cuda.device_count())))
+        yield

@@ -1,0 +1,79 @@
+"""What `seekqa export --targets` adds to a row, so that a model can be trained on it."""
+
+from collections.abc import Iterator
+
+from ..backends.tokens import TokenCounter
+from ..harness.task import SeekqaTask
+from ..protocols.scoring import Doc
+from ..records.prompt import Message, Prompt, messages_of
+from ..records.request import Row, first_text
+
+_TRL_MAX_LENGTH = 1024  # tokens; the default of `SFTConfig`, which cuts off the end of a row
+
+
+class Targets:
+    """Gives each row its completion, and counts the rows that would teach the wrong thing."""
+
+    def __init__(self, task: SeekqaTask, counter: TokenCounter | None, is_chat: bool) -> None:
+        self._task = task
+        self._counter = counter
+        self._is_chat = is_chat
+        self._rows = 0
+        self._trimmed = 0
+        self._lost_answers = 0
+        self._lengths: list[int] = []  # of prompt and completion together, in tokens
+
+    def fields_for(self, doc: Doc, prompt: Prompt, shown: str) -> Row:
+        """`shown` is the part of the doc's context that the prompt has kept."""
+        self._rows += 1
+        if shown != doc["context"]:
+            self._trimmed += 1
+            if self._shows_answer(doc, doc["context"]) and not self._shows_answer(doc, shown):
+                self._lost_answers += 1
+        completion = self._completion(doc)
+        if self._counter:
+            self._lengths.append(_length_in_training(self._counter, prompt, completion))
+        return {"completion": completion, "answers": doc["answers"]}
+
+    def remarks(self) -> Iterator[str]:
+        """What the user should know before training on the rows."""
+        window = self._task.setup.window
+        if window:
+            yield (
+                f"{self._trimmed:,} of {self._rows:,} rows were trimmed to the window. In "
+                f"{self._lost_answers:,} of them the answer is no longer visible."
+            )
+        limit = window or _TRL_MAX_LENGTH
+        too_long = sum(length > limit for length in self._lengths)
+        if too_long:
+            yield (
+                f"{too_long:,} of {self._rows:,} rows have over {limit:,} tokens with their "
+                "completion, which a trainer with that max_length cuts off. Give it "
+                f"max_length={max(self._lengths)}, or export with a smaller --window."
+            )
+
+    def _completion(self, doc: Doc) -> str | list[Message]:
+        """What would follow the prompt if the doc were a few-shot example."""
+        config = self._task.config
+        target = first_text(self._task.doc_to_target(doc, config.fewshot_config.doc_to_target))
+        if self._is_chat:
+            return [{"role": "assistant", "content": target}]
+        delimiter = " " if config.gen_prefix else config.fewshot_config.target_delimiter
+        return f"{delimiter}{target}"
+
+    def _shows_answer(self, doc: Doc, context: str) -> bool:
+        """By the task's own measure if it has one. QuAC's answers are spans of the passage."""
+        for name, is_visible in self._task.meter.visible.items():
+            if name.endswith("_visible"):
+                return bool(is_visible(doc, context))
+        return any(span in context for span in self._task.scoring.gold_spans(doc))
+
+
+def _length_in_training(
+    counter: TokenCounter, prompt: Prompt, completion: str | list[Message]
+) -> int:
+    """The row's tokens as TRL counts them. It ends a plain row with one end token."""
+    if isinstance(prompt, str):
+        return counter.encode(f"{prompt}{completion}").count + 1
+    assert isinstance(completion, list)
+    return counter.count_whole_chat([*messages_of(prompt), *completion])

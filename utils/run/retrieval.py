@@ -1,0 +1,116 @@
+"""The metrics of what a system has retrieved: the context that it read, and its evidence."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from ..messages import SeekqaError
+from ..protocols.evidence import as_paragraphs
+from ..protocols.scoring import Doc, Scores, Scoring
+from ..records.reply import Retrieved
+from .budget import ContextCounter
+from .shown import ShownMeter
+
+_SAY_NOTHING = "In JSON or Python, [] says that nothing was retrieved."
+
+
+@dataclass
+class Measured:
+    """What was measured for one run."""
+
+    metrics: list[Scores]  # for each question
+    warnings: list[str] = field(default_factory=list)
+    knows_contexts: bool = False  # whether the metrics are those of contexts that the system gave
+
+
+@dataclass(frozen=True)
+class RetrievalMeter:
+    """Measures a run's retrieval, as far as the system or the settings say what it was.
+
+    A mean over only some questions would mislead. So a metric is given only if all have it.
+    """
+
+    scoring: Scoring
+    shown: ShownMeter | None  # None if the task's protocol fixes the context
+    paragraphs_of: Callable[[Doc], list[str]]  # those of the doc's paper
+    best_passages_of: Callable[[Doc], list[str] | None] | None  # only with `top_passages`
+
+    def measure(
+        self, docs: Sequence[Doc], retrieved: Sequence[Retrieved], counter: ContextCounter | None
+    ) -> Measured:
+        measured = Measured([{} for _ in docs])
+        self._add_contexts(measured, docs, retrieved, counter)
+        self._add_evidence(measured, docs, retrieved)
+        return measured
+
+    def as_reply(self, doc: Doc, retrieved: Retrieved) -> str | None:
+        """For a task that asks for evidence, the reply that names what was retrieved. Else None.
+
+        A pipeline's own reply is an answer, which must not be read as the numbers of passages.
+        """
+        if self.scoring.evidence_as_reply is None:
+            return None
+        evidence = self._evidence(doc, retrieved)
+        return None if evidence is None else self.scoring.evidence_as_reply(doc, evidence)
+
+    def _add_contexts(
+        self,
+        measured: Measured,
+        docs: Sequence[Doc],
+        retrieved: Sequence[Retrieved],
+        counter: ContextCounter | None,
+    ) -> None:
+        contexts = [given.context for given in retrieved if given.context is not None]
+        if self.shown is None or not contexts:
+            return
+        if len(contexts) < len(docs):
+            measured.warnings.append(
+                f"{len(docs) - len(contexts)} of {len(docs)} replies have no context, so no "
+                f"evidence_recall is given. Give each its context. {_SAY_NOTHING}"
+            )
+            return
+        measured.knows_contexts = True
+        for metrics, doc, context in zip(measured.metrics, docs, contexts, strict=True):
+            metrics |= self.shown.of_context(doc, as_one_text(context), counter)
+
+    def _add_evidence(
+        self, measured: Measured, docs: Sequence[Doc], retrieved: Sequence[Retrieved]
+    ) -> None:
+        score_evidence = self.scoring.score_evidence
+        if score_evidence is None:
+            return
+        found = [self._evidence(doc, given) for doc, given in zip(docs, retrieved, strict=True)]
+        known = [evidence for evidence in found if evidence is not None]
+        if not known:
+            return
+        if len(known) < len(docs):
+            lack = f"{len(docs) - len(known)} of {len(docs)} replies have no context or evidence"
+            if self.scoring.evidence_as_reply:
+                raise SeekqaError(f"{lack}, but the others do. Give it for each. {_SAY_NOTHING}")
+            measured.warnings.append(f"{lack}, so no evidence_f1 is given.")
+            return
+
+        has_any_paragraph = False
+        for metrics, doc, evidence in zip(measured.metrics, docs, known, strict=True):
+            metrics |= score_evidence(doc, evidence)
+            has_any_paragraph |= not set(evidence).isdisjoint(self.paragraphs_of(doc))
+        if any(known) and not has_any_paragraph:
+            measured.warnings.append(
+                "No predicted_evidence or context is a passage of the papers, so none can match. "
+                "Give the `passages` or `passage_ids` of `seekqa export`."
+            )
+
+    def _evidence(self, doc: Doc, retrieved: Retrieved) -> list[str] | None:
+        """The paragraphs that were chosen as evidence, or None if that is not known."""
+        if retrieved.predicted_evidence is not None:
+            return retrieved.predicted_evidence  # The authors' script takes these as they are.
+        context = retrieved.context
+        if context is None and self.best_passages_of:
+            context = self.best_passages_of(doc)
+        if context is None:
+            return None
+        texts = [context] if isinstance(context, str) else context
+        return as_paragraphs(texts, self.paragraphs_of(doc))
+
+
+def as_one_text(context: list[str] | str) -> str:
+    return context if isinstance(context, str) else "\n".join(context)
