@@ -19,7 +19,7 @@ from ..records.question import Question
 from ..records.setup import Setup
 from ..records.states import review
 from ..run.budget import ContextCounter
-from ..saved.files import origin_of_samples
+from ..saved.finding import origin_of_samples
 from ..saved.reading import read_runs
 from .declared import known_settings
 from .doubts import doubts_about

@@ -1,1 +1,1 @@
-"""The `SavedRun`, a reader for each source of runs, and the rules for comparing them."""
+"""Read saved runs of any format, and decide which of them may be compared."""

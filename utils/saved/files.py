@@ -1,76 +1,26 @@
-"""Find and read the files that lm-eval saved: results files, and the samples files beside them."""
+"""Read lm-eval's results and samples files, and the fields in them that have several forms."""
 
-import glob
 import json
-import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import orjson
 
 from ..data.fields import Record, numbered
-from ..data.files import DamagedFileError, check_size, full_path, read_file
-from ..messages import LeftOut, SeekqaError
+from ..data.files import DamagedFileError, check_size, read_file
+from ..messages import SeekqaError
+
+Saved = Mapping[str, Any]  # a results file's JSON, or an object within it
 
 RERUN = "Wait for the run to end, or repeat its command."
-MAX_RESULTS_BYTES, MAX_SAMPLES_BYTES, MAX_SAMPLE_BYTES = 2**28, 2**32, 2**28
-_TIME = r"\d{4}-\d\d-\d\dT[\d.-]+"
-_STAMP = re.compile(rf"_({_TIME})\.json$")
+MAX_RESULTS_BYTES = 2**28
+MAX_SAMPLES_BYTES = 2**32
+MAX_SAMPLE_BYTES = 2**28  # of one line
 
 
 class NoSamplesError(SeekqaError):
     """The results file is sound, but the run's samples are missing or cannot be used."""
-
-
-def results_paths(given: str | Path, notes: list[str]) -> list[Path]:
-    """The results files that an `--output_path`, or any folder above one, stands for."""
-    location = full_path(given)
-    if location.is_dir():
-        files = _json_files(location, notes, set())
-        found = [path for path in files if re.search(f"^results|{_STAMP.pattern}", path.name)]
-        if not found:
-            raise SeekqaError(
-                f"{location} holds no results_<time>.json, which lm-eval writes at the end of a "
-                f"run with --output_path. {' '.join(notes) or RERUN}"
-            )
-        return sorted(found)
-    if location.exists():
-        return [location]
-    # `--output_path x.json` writes x_<time>.json.
-    stamped = location.parent.glob(f"{glob.escape(location.stem)}_*.json")
-    if found := sorted(path for path in stamped if _STAMP.sub(".json", path.name) == location.name):
-        return found
-    raise SeekqaError(f"{location} does not exist. Give the --output_path of an lm-eval run.")
-
-
-def _json_files(folder: Path, notes: list[str], seen: set[Path]) -> Iterator[Path]:
-    """Links are followed, and `seen` ends a loop of them. A note names what cannot be read."""
-    try:
-        if (real := folder.resolve(strict=True)) in seen:
-            return
-        seen.add(real)
-        for path in sorted(folder.iterdir()):
-            if path.suffix == ".part":  # a run that is being saved
-                continue
-            if path.is_dir() or not path.exists():  # the latter is a link to nothing
-                yield from _json_files(path, notes, seen)
-            elif path.suffix == ".json" and not path.name.startswith("."):
-                yield path
-    except (OSError, RuntimeError) as error:  # the latter for a link to itself
-        reason = getattr(error, "strerror", error)
-        notes.append(LeftOut(f"Left out: {folder} cannot be read ({reason})."))
-
-
-def one_results_path(given: str | Path) -> Path:
-    found = results_paths(given, [])
-    found = [path for path in found if _STAMP.search(path.name)] or found
-    if len(found) > 1:
-        raise SeekqaError(
-            f"{given} holds several runs: {', '.join(map(str, found))}. Give one of these results "
-            "files, or two to compare them. `seekqa table` takes them all."
-        )
-    return found[0]
 
 
 def read_results(path: Path) -> Any:
@@ -78,104 +28,81 @@ def read_results(path: Path) -> Any:
         check_size(path.stat().st_size, path, MAX_RESULTS_BYTES)
         return orjson.loads(path.read_bytes())
     except (OSError, orjson.JSONDecodeError):
-        values = _saved_values(path)
+        values = _read_carefully(path)
         return values[0] if len(values) == 1 else values
 
 
 def read_samples(path: Path) -> Iterator[Record]:
-    def quick_rows() -> Iterator[Any]:
-        check_size(path.stat().st_size, path, MAX_SAMPLES_BYTES)
-        with path.open("rb", buffering=2**20) as file:
-            while line := file.readline(MAX_SAMPLE_BYTES + 1):
-                check_size(len(line), path, MAX_SAMPLE_BYTES)
-                yield orjson.loads(line)
-
-    number = 0
-    try:  # runs are hundreds of megabytes, so try the quick way first
-        for number, fields in enumerate(quick_rows(), 1):
-            yield Record(fields, f"{path}: line {number}")
-    except (OSError, orjson.JSONDecodeError):  # saved anew by an editor, or damaged
-        yield from numbered(_saved_values(path), f"{path}: line")[number:]
+    """The rows one by one, since a run can be hundreds of megabytes."""
+    rows_read = 0
+    try:
+        for fields in _read_lines_quickly(path):
+            rows_read += 1
+            yield Record(fields, f"{path}: line {rows_read}")
+    except (OSError, orjson.JSONDecodeError):
+        yield from numbered(_read_carefully(path), f"{path}: line")[rows_read:]
 
 
-def samples_path(results_path: Path, results: Mapping[str, Any], task: str) -> Path:
-    if "task_hashes" not in results:
-        raise NoSamplesError(
-            f"{results_path} was written by lm-eval 0.4.2 or earlier, whose samples files have "
-            "another form. Run the task again with a current lm-eval and --log_samples."
-        )
-    if not results["task_hashes"]:
-        raise NoSamplesError(
-            f"{results_path} comes from a run without --log_samples, so no reply was saved. "
-            "Run lm-eval again with --log_samples."
-        )
-    stamp = _STAMP.search(results_path.name)
-    if stamp is None:
-        raise NoSamplesError(
-            f"{results_path} has no time stamp in its name, so its samples files cannot be "
-            "told from another run's. Give it back its name, results_<time>.json."
-        )
-    name = f"samples_{task}_{stamp[1]}.jsonl"
-    if not (path := results_path.parent / name).is_file():
-        raise NoSamplesError(f"{path} is missing: it was moved or not yet written. {RERUN}")
-    return path
+def _read_lines_quickly(path: Path) -> Iterator[Any]:
+    check_size(path.stat().st_size, path, MAX_SAMPLES_BYTES)
+    with path.open("rb", buffering=2**20) as file:
+        while line := file.readline(MAX_SAMPLE_BYTES + 1):
+            check_size(len(line), path, MAX_SAMPLE_BYTES)
+            yield orjson.loads(line)
 
 
-def _saved_values(path: Path) -> list[Any]:
+def _read_carefully(path: Path) -> list[Any]:
+    """The JSON values of a file that orjson refuses: it has a NaN, or an editor has saved it."""
     try:
         return read_file(path).values
     except DamagedFileError as error:
         raise SeekqaError(f"{error.cause}. It may be half-written. {RERUN}") from None
 
 
-def task_metadata(results: Mapping[str, Any], task: str) -> Any:
+def task_metadata(results: Saved, task: str) -> Any:
     return results["configs"][task].get("metadata") or {}
 
 
-def model_args(results: Mapping[str, Any]) -> dict[str, Any]:
-    args = (results.get("config") or {}).get("model_args") or {}
-    if isinstance(args, str):
-        return dict(part.strip().partition("=")[::2] for part in args.split(","))
-    return dict(args)
+def flags_of(results: Saved) -> Saved:
+    """The flags of the command that made a run, which lm-eval saves as `config`."""
+    return results.get("config") or {}
+
+
+def model_args(results: Saved) -> dict[str, Any]:
+    """Older releases of lm-eval save them as one text, as they were typed."""
+    args = flags_of(results).get("model_args") or {}
+    if not isinstance(args, str):
+        return dict(args)
+    pairs = (pair.strip().partition("=") for pair in args.split(","))
+    return {key: value for key, _, value in pairs}
 
 
 def logged_prompt(row: Record) -> str:
-    """Empty for a run that was made outside."""
+    """A sample's prompt as one text. It is empty for replies that `seekqa score` has saved."""
     if "arguments" not in row.fields:
         return ""
     try:
         arguments = row.fields["arguments"]
-        is_saved = isinstance(arguments, dict)  # and not as `simple_evaluate` returns it
-        prompt = arguments["gen_args_0"]["arg_0"] if is_saved else arguments[0][0]
+        # A file has them by name, and `simple_evaluate` returns them by place.
+        is_by_name = isinstance(arguments, dict)
+        prompt = arguments["gen_args_0"]["arg_0"] if is_by_name else arguments[0][0]
         if isinstance(prompt, str):
             return prompt
-        messages = json.loads(prompt[0]) if isinstance(prompt[0], str) else prompt  # a chat API's
+        # A chat server's prompt is its messages, or a list that holds them as JSON.
+        messages = json.loads(prompt[0]) if isinstance(prompt[0], str) else prompt
         return "\n\n".join(f"[{message['role']}]\n{message['content']}" for message in messages)
     except (TypeError, ValueError, LookupError):
         row.fail("'arguments' does not hold a prompt")
 
 
 def logged_reply(row: Record) -> str:
+    """A sample's reply after the task's filter. Of several repeats, the first."""
     replies = row.get("filtered_resps", list, "a list")
     if len(replies) != 1:
         row.fail(f"'filtered_resps' holds {len(replies)} replies, not 1")
-    first = next(iter(replies[0]), "") if isinstance(replies[0], list) else replies[0]  # of repeats
-    if isinstance(first, str):
-        return first
-    return Record({"filtered_resps": first}, row.where).reply("filtered_resps")
-
-
-class SamplesOrigin(NamedTuple):
-    """What the name of a samples file tells."""
-
-    task: str
-    results_path: Path | None  # None if it no longer lies beside the samples
-
-
-def origin_of_samples(path: Path) -> SamplesOrigin | None:
-    """None if the file is not named as lm-eval names its samples."""
-    named = re.fullmatch(rf"samples_(?P<task>.+)_(?P<time>{_TIME})\.jsonl", path.name)
-    if named is None:
-        return None
-    results_paths = path.parent.glob(f"*_{named['time']}.json")
-    return SamplesOrigin(named["task"], next(results_paths, None))
+    reply = replies[0]
+    if isinstance(reply, list):
+        reply = reply[0] if reply else ""
+    if isinstance(reply, str):
+        return reply
+    return Record({"filtered_resps": reply}, row.where).reply("filtered_resps")

@@ -2,69 +2,115 @@
 
 from collections import defaultdict
 from collections.abc import Hashable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ..protocols.scoring import Doc
 from ..records.question import Question
-from .comparing import common_metric, scored_alike
-from .run import IncomparableError, SavedRun, value_of
+from .comparing import CommonMetric, common_metric, scored_alike
+from .metrics import IncomparableError, value_of
+from .run import SavedRun
 
 
 class Pair(NamedTuple):
-    doc: Doc  # the one set of references that every side is scored against
+    """One question, as each side has answered it."""
+
+    doc: Doc  # with the one set of references that every side is scored against
     cluster: str
     questions: tuple[Question, ...]  # one for each side
     scores: tuple[float | None, ...]  # None if the question does not count under the metric
 
 
+class _Shared(NamedTuple):
+    """A question that two runs have, before it is scored."""
+
+    doc: Doc
+    of_a: Question
+    of_b: Question
+
+
 def count_questions(run: SavedRun) -> int:
+    """lm-eval's own tasks have a row for each annotator, but a question counts once here."""
     return len(run.questions if _has_ids(run) else _by_wording(run))
 
 
 def paired(a: SavedRun, b: SavedRun, wanted: str | None) -> list[Pair]:
-    name, formula = common_metric(a, b, wanted)
-    has_own_scorer = not (a.description.packs_scorer and b.description.packs_scorer)
-    alike = scored_alike(a, b)
+    """The shared questions, scored by the `wanted` metric or else by the runs' common one."""
+    metric = common_metric(a, b, wanted)
+    has_users_scorer = not (a.description.packs_scorer and b.description.packs_scorer)
+    scorer = _PairScorer(
+        metric,
+        has_only_logged_values=has_users_scorer or bool(wanted and not metric.formula),
+        is_logged_alike=scored_alike(a, b),
+    )
+    pairs = []
+    for doc, of_a, of_b in _shared(a, b):
+        cluster = of_a.cluster if of_a.id else of_b.cluster
+        scores = (scorer.score(a, doc, of_a), scorer.score(b, doc, of_b))
+        pairs.append(Pair(doc, cluster, (of_a, of_b), scores))
+    return pairs
 
-    def score(run: SavedRun, doc: Doc, question: Question) -> Any:
-        if has_own_scorer or (wanted and not formula):
+
+@dataclass(frozen=True)
+class _PairScorer:
+    """Gives one side's score: as it was logged where that is fair, and else computed anew."""
+
+    metric: CommonMetric
+    has_only_logged_values: bool  # as for a user's scorer, which is never run again
+    is_logged_alike: bool  # whether both sides logged their values by one formula
+
+    def score(self, run: SavedRun, doc: Doc, question: Question) -> Any:
+        """`doc` has the references that count, which may be the other side's."""
+        name = self.metric.name
+        if self.has_only_logged_values:
             return value_of(run, question, name)
-        if alike and name in question.values and question.doc["answers"] == doc["answers"]:
+        has_same_references = question.doc["answers"] == doc["answers"]
+        if self.is_logged_alike and has_same_references and name in question.values:
             return question.values[name]
-        scorer = run.description.packs_scorer
-        assert scorer is not None
         try:
-            if formula:
-                return formula.value(doc, question.answer)
-            return scorer(doc, [question.reply]).get(name)
+            if self.metric.formula:
+                return self.metric.formula.value(doc, question.answer)
+            assert run.description.packs_scorer is not None
+            return run.description.packs_scorer(doc, [question.reply]).get(name)
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise IncomparableError(
                 f"{run.task} in {run.source.where} cannot be scored with {name}: a field of its "
                 f"docs is missing or damaged ({error!r})."
             ) from None
 
-    return [
-        Pair(doc, (x if x.id else y).cluster, (x, y), (score(a, doc, x), score(b, doc, y)))
-        for doc, x, y in _shared(a, b)
-    ]
 
-
-def _shared(a: SavedRun, b: SavedRun) -> list[tuple[Doc, Question, Question]]:
-    """Without ids, questions are matched by title and wording, and the first row stands for all."""
+def _shared(a: SavedRun, b: SavedRun) -> list[_Shared]:
+    """lm-eval's own tasks have no ids, so their questions are matched by title and wording."""
     if _has_ids(a) and _has_ids(b):
-        by_id = {question.id: question for question in b.questions}
-        shared = [(x, by_id[x.id]) for x in a.questions if x.id in by_id]
-        return [((y if a.description.scoring.adds_references else x).doc, x, y) for x, y in shared]
+        return _shared_by_id(a, b)
     if _has_ids(b):
-        return [(doc, x, y) for doc, y, x in _shared(b, a)]
-    theirs = _by_wording(b)
+        return [_Shared(doc, of_a, of_b) for doc, of_b, of_a in _shared(b, a)]
+
+    # A question's rows all have the same prompt, so the first stands for them.
+    rows_of_b = _by_wording(b)
     if _has_ids(a):
-        return [(x.doc, x, theirs[key][0]) for x in a.questions if (key := _wording(x)) in theirs]
+        return [
+            _Shared(question.doc, question, rows_of_b[_wording(question)][0])
+            for question in a.questions
+            if _wording(question) in rows_of_b
+        ]
     return [
-        (_with_every_reference(ours + theirs[key]), ours[0], theirs[key][0])
-        for key, ours in _by_wording(a).items()
-        if key in theirs
+        _Shared(_with_every_reference(rows + rows_of_b[wording]), rows[0], rows_of_b[wording][0])
+        for wording, rows in _by_wording(a).items()
+        if wording in rows_of_b
     ]
+
+
+def _shared_by_id(a: SavedRun, b: SavedRun) -> list[_Shared]:
+    questions_of_b = {question.id: question for question in b.questions}
+    shared = []
+    for of_a in a.questions:
+        of_b = questions_of_b.get(of_a.id)
+        if of_b is not None:
+            # HELM adds references of its own, which would favour one side.
+            doc = of_b.doc if a.description.scoring.adds_references else of_a.doc
+            shared.append(_Shared(doc, of_a, of_b))
+    return shared
 
 
 def _has_ids(run: SavedRun) -> bool:
@@ -87,4 +133,5 @@ def _with_every_reference(rows: list[Question]) -> Doc:
     for row in rows:
         if "annotator_answers" in row.doc:
             return row.doc
-    return rows[0].doc | {"annotator_answers": [*dict.fromkeys(row.doc["answer"] for row in rows)]}
+    answers = dict.fromkeys(row.doc["answer"] for row in rows)
+    return rows[0].doc | {"annotator_answers": list(answers)}

@@ -1,7 +1,8 @@
 """Read lm-eval's results, from its files or as `simple_evaluate` returns them."""
 
+import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,47 +12,62 @@ from ..data.corpora import CORPORA
 from ..messages import LeftOut, SeekqaError
 from ..records.description import Description
 from ..records.findings import Finding
-from ..records.model_args import is_another_name, model_name_in, server_in, traits_in
-from ..records.own_settings import users_settings
 from ..records.question import Question
-from ..records.setting import UNKNOWN, Content
+from ..records.setting import Content
 from ..records.setup import Setup
 from ..records.signature import parse_signature
 from ..records.states import REPLY_RULES
-from ..records.urls import without_credentials
-from .files import model_args, one_results_path, read_results, results_paths
-from .migration import todays_metadata, todays_samples
-from .run import Model, SavedRun, Source, Total, reading_order
-from .samples import questions_in, sample_rows
+from .files import Saved, read_results
+from .finding import one_results_path, results_paths
+from .migration.metadata import todays_metadata
+from .migration.samples import todays_samples
+from .models import model_of
+from .run import SavedRun, Source, Total, reading_order
+from .samples import SampleReader, sample_rows
 
-RunSource = str | Path | Mapping[str, Any]
-Saved = Mapping[str, Any]
+RunSource = str | Path | Mapping[str, Any]  # a path, or what `simple_evaluate` returns
+
+_TASKS_NAMED = 5  # in an error
 
 
 def read_all(sources: Iterable[Any], notes: list[str], keeps_text: bool = False) -> list[SavedRun]:
-    """Every run in the sources, or in lists of them. A note names each file that is left out."""
+    """Every run in the sources, each of which is a `RunSource` or a list of them.
+
+    A file in a folder that cannot be read is left out, and `notes` gets a line on it. If the user
+    has named that file itself, it is an error.
+    """
     runs: list[SavedRun] = []
-    named: dict[Path, bool] = {}  # whether the user named the file itself, and not its folder
-    for given in sources:
-        for source in given if isinstance(given, list | tuple) else [given]:
-            if not isinstance(source, str | Path):
-                runs += read_runs(source, keeps_text).values()
-                continue
+    is_named: dict[Path, bool] = {}
+    for source in _flattened(sources):
+        if isinstance(source, str | Path):
             for path in results_paths(source, notes):
-                is_named = path.name == Path(source).name
-                named[path.resolve()] = is_named or named.get(path.resolve(), False)
-    for path, is_named in named.items():
+                is_named.setdefault(path.resolve(), False)
+                is_named[path.resolve()] |= path.name == Path(source).name
+        else:
+            runs += read_runs(source, keeps_text).values()
+    for path in is_named:
         try:
             runs += read_runs(path, keeps_text).values()
         except SeekqaError as error:
-            if is_named:
+            if is_named[path]:
                 raise
             notes.append(LeftOut(f"Left out: {error}"))
     if not runs:
-        more = f" ({len(notes) - 1} more files were left out.)" if len(notes) > 1 else ""
-        reason = notes[0] + more if notes else "Give lm-eval's output folders."
-        raise SeekqaError(f"No QASPER or QuAC run was found. {reason}")
+        raise SeekqaError(f"No QASPER or QuAC run was found. {_why_none(notes)}")
     return runs
+
+
+def _flattened(sources: Iterable[Any]) -> Iterator[Any]:
+    for source in sources:
+        yield from source if isinstance(source, list | tuple) else [source]
+
+
+def _why_none(notes: list[str]) -> str:
+    if not notes:
+        return "Give lm-eval's output folders."
+    if len(notes) == 1:
+        return notes[0]
+    return f"{notes[0]} ({len(notes) - 1} more files were left out.)"
 
 
 def read_runs(given: RunSource, keeps_text: bool = False) -> dict[str, SavedRun]:
@@ -64,58 +80,68 @@ def read_runs(given: RunSource, keeps_text: bool = False) -> dict[str, SavedRun]
             f"A run is a path or what simple_evaluate returns, not {type(given).__name__}."
         )
     path = None if isinstance(given, Mapping) else one_results_path(given)
-    results, where = read_results(path) if path else given, str(path or "the results given")
-    if not isinstance(results, dict) or not all(
-        isinstance(results.get(table), dict) for table in ("results", "configs")
-    ):
-        raise SeekqaError(
-            f"{path or 'The dict given'} is not an lm-eval results file. Give results_<time>.json "
-            "or its folder."
-        )
-    date = results.get("date")
-    source = Source(where, date if isinstance(date, int | float) else 0.0, results)
-    runs: list[SavedRun] = []
-    for task in results["configs"]:
+    source = _source(read_results(path) if path else given, path)
+    runs = []
+    for task in source.results["configs"]:
         try:
-            runs += filter(None, [_run(task, source, path, keeps_text)])
+            run = _run(task, source, path, keeps_text)
         except SeekqaError:
             raise
         except (LookupError, TypeError, AttributeError, ValueError) as error:
             raise SeekqaError(
-                f"{where}: the config of {task} is damaged ({error!r}). "
+                f"{source.where}: the config of {task} is damaged ({error!r}). "
                 "Use the file as lm-eval wrote it."
             ) from None
+        if run is not None:
+            runs.append(run)
     if not runs:
+        others = ", ".join(list(source.results["configs"])[:_TASKS_NAMED])
         raise SeekqaError(
             f"{path or 'The dict given'} holds no QASPER or QuAC run, only results of other tasks "
-            f"({', '.join([*results['configs']][:5])})."
+            f"({others})."
         )
     return {run.task: run for run in sorted(runs, key=reading_order)}
 
 
-def _run(task: str, source: Source, path: Path | None, keeps_text: bool) -> SavedRun | None:
-    results, rows = source.results, partial(sample_rows, path, source.results, task)
-    if (metadata := todays_metadata(task, results, source.where, rows)) is None:
-        return None
-    about = Description(**metadata["description"])
-    has_todays_rules = metadata.get("reply_rules") == REPLY_RULES
-    if about.corpus not in CORPORA:
-        raise ValueError(f"unknown corpus {about.corpus}")
-    setup = _setup(metadata, about)
-    outdated = metadata.get("outdated_metrics", []) + [about.lenient_metric] * (
-        not has_todays_rules
+def _source(results: Any, path: Path | None) -> Source:
+    has_tables = isinstance(results, dict) and all(
+        isinstance(results.get(table), dict) for table in ("results", "configs")
     )
+    if not has_tables:
+        raise SeekqaError(
+            f"{path or 'The dict given'} is not an lm-eval results file. Give results_<time>.json "
+            "or its folder."
+        )
+    date = _as_number(results.get("date")) or 0.0
+    return Source(str(path or "the results given"), date, results)
+
+
+def _run(task: str, source: Source, path: Path | None, keeps_text: bool) -> SavedRun | None:
+    """None if the task is neither a QASPER nor a QuAC task."""
+    results = source.results
+    read_rows = partial(sample_rows, path, results, task)
+    metadata = todays_metadata(task, results, source.where, read_rows)
+    if metadata is None:
+        return None
+    description = Description(**metadata["description"])
+    if description.corpus not in CORPORA:
+        raise ValueError(f"unknown corpus {description.corpus}")
+    setup = _setup(metadata, description)
+    has_todays_rules = metadata.get("reply_rules") == REPLY_RULES
+    outdated = list(metadata.get("outdated_metrics", []))
+    if not has_todays_rules:
+        outdated.append(description.lenient_metric)
 
     def read_questions() -> list[Question]:
-        samples = todays_samples(task, results, setup, rows())
-        return questions_in(samples, about, setup.shots, has_todays_rules, keeps_text)
+        rows = todays_samples(task, results, setup, read_rows())
+        return SampleReader(description, has_todays_rules, keeps_text).questions(rows, setup.shots)
 
     return SavedRun(
         task=task,
-        description=about,
-        model=_model(results, metadata),
+        description=description,
+        model=model_of(results, metadata),
         setup=setup,
-        totals=_totals(results, task, about, metadata.get("counts", {}), outdated),
+        totals=_totals(results, task, description, metadata.get("counts", {}), outdated),
         signature_text=str(metadata.get("signed_as") or metadata["signature"]),
         source=source,
         read_questions=read_questions,
@@ -125,21 +151,22 @@ def _run(task: str, source: Source, path: Path | None, keeps_text: bool) -> Save
     )
 
 
-def _setup(metadata: Saved, about: Description) -> Setup:
-    """The signature, and what the metadata holds beside it."""
+def _setup(metadata: Saved, description: Description) -> Setup:
+    """The signature's setup, completed by what the metadata holds beside it."""
     setup = parse_signature(metadata["signature"])
     for split, file in metadata.get("data_files", {}).items():
-        # The same records in another layout are the same data.
-        content = Content(str(file["records_sha256"]), file["sha256"][:12])
+        # The same records in another file layout are the same data.
+        content = Content(identity=str(file["records_sha256"]), name=file["sha256"][:12])
         if split == setup.split:
-            path = re.sub(r" \([^/]+\.json\)$", "", file["path"])  # without an archive's member
+            # An archive's path is followed by its member, as in "dev.tgz (dev.json)".
+            path = re.sub(r" \([^/]+\.json\)$", "", file["path"])
             setup = replace(setup, data=content, location=path)
         elif setup.train:
             setup = replace(setup, train=content)
     return replace(
         setup,
-        context=setup.context if about.takes_context else None,
-        own_history="own_history" in about.parts,
+        context=setup.context if description.takes_context else None,
+        own_history="own_history" in description.parts,
         model_name=metadata.get("model_name"),
         doc_choice=str(metadata["doc_choice"]),
         step=None if metadata.get("step") is None else str(metadata["step"]),
@@ -147,64 +174,34 @@ def _setup(metadata: Saved, about: Description) -> Setup:
 
 
 def _totals(
-    results: Saved, task: str, about: Description, counts: Saved, outdated: list[Any]
+    results: Saved, task: str, description: Description, counts: Saved, outdated: list[Any]
 ) -> dict[str, Total]:
-    suffix, directions = f",{about.filter}", results.get("higher_is_better", {}).get(task, {})
+    """lm-eval saves each figure under "metric,filter". Only the task's first filter is read."""
+    suffix = f",{description.filter}"
     figures = {
-        key.removesuffix(suffix): float(value)
-        if isinstance(value, int | float) and value == value  # not "N/A" or NaN
-        else None
+        key.removesuffix(suffix): _as_number(value)
         for key, value in (results["results"].get(task) or {}).items()
         if key.endswith(suffix)
     }
-    return {
-        name: Total(
+    directions = results.get("higher_is_better", {}).get(task, {})
+    totals = {}
+    for name, value in figures.items():
+        if name.endswith("_stderr") or name == "bypass":  # the empty metric of --predict_only
+            continue
+        # lm-eval's own tasks report an error that is not clustered.
+        stderr = None if description.per_annotation else figures.get(f"{name}_stderr")
+        totals[name] = Total(
             value,
-            # lm-eval's own tasks report an error that is not clustered.
-            stderr=None if about.per_annotation else figures.get(f"{name}_stderr"),
+            stderr,
             higher_is_better=directions.get(name) is not False,
             is_outdated=name in outdated,
             **counts.get(name, {}),
         )
-        for name, value in figures.items()
-        if not name.endswith("_stderr") and name != "bypass"  # --predict_only's empty metric
-    }
+    return totals
 
 
-def _model(results: Saved, metadata: Saved) -> Model:
-    flags, args = results.get("config") or {}, model_args(results)
-    backend = str(flags.get("model") or results.get("model_source") or "unknown")
-    # Given an `hf` model object, lm-eval records the model's name in place of the backend's.
-    is_hf_object = "model_sha" in flags and flags.get("model_args") is None
-    loaded = model_name_in(args | {"peft": None, "delta": None, "revision": None})
-    weights = (
-        metadata.get("backend_model") or model_name_in(args) or (backend if is_hf_object else None)
-    )
-    name, answered, asked_as = metadata.get("model") or weights, metadata.get("answered_by"), None
-    if is_another_name(answered, weights):
-        asked_as, name = weights, metadata.get("model_name") or answered
-    dtype = flags.get("model_dtype") or args.get("dtype")
-    revision = str(args.get("revision") or flags.get("model_revision") or "main")
-    # A cluster serves one model from many addresses, and the user's `model_name` says which it is.
-    server = None if metadata.get("model_name") else metadata.get("server") or server_in(args)
-    recorded = {
-        "backend": None if is_hf_object else backend,
-        "server": server,
-        "revision": revision,
-        "base": loaded if args.keys() & {"peft", "delta"} else None,
-        "dtype": None if dtype in (None, "auto") else str(dtype).removeprefix("torch."),
-        "commit": str(flags.get("model_sha") or "")[:12] or None,
-        "weights": not answered
-        and weights
-        and without_credentials(str(weights).removesuffix(f"@{revision}")),
-        "answered": answered,
-        "served": metadata.get("served_weights"),
-    }
-    return Model(
-        name=without_credentials(str(name)) if name else None,
-        backend=without_credentials(backend),
-        traits={key: value or UNKNOWN for key, value in recorded.items()}
-        | traits_in(args)
-        | users_settings(metadata),
-        asked_as=asked_as and without_credentials(asked_as),
-    )
+def _as_number(value: object) -> float | None:
+    """None for "N/A" and for NaN."""
+    if isinstance(value, int | float) and not math.isnan(value):
+        return float(value)
+    return None

@@ -1,19 +1,12 @@
 """A `SavedRun` is one model on one task: its setup, its totals, and its questions."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
-from statistics import fmean
 from typing import Any
 
 from ..data.corpora import CORPORA
-from ..messages import SeekqaError
-from ..metrics.formulas import NO_ANSWER, is_unanswerable
-from ..metrics.lenient import lenient_answer
-from ..metrics.statistics import Items
-from ..protocols.quac_helm import NO_ANSWER_REFERENCES
-from ..protocols.scoring import Doc, Scoring
 from ..records.description import Description, packs_task_files
 from ..records.findings import Finding, count_states
 from ..records.question import Question
@@ -21,9 +14,13 @@ from ..records.setting import UNKNOWN
 from ..records.setup import Setup
 from .files import NoSamplesError
 
+BASELINE = "baseline"  # the backend of a reference row, such as that of the humans
+
 
 @dataclass(frozen=True)
 class Model:
+    """What a run records of the model that answered."""
+
     name: str | None
     backend: str
     # What else may tell apart two models of one name, such as a revision or a model arg.
@@ -36,8 +33,11 @@ class Model:
 
     def __str__(self) -> str:
         name = self.name_or_backend
-        asked = f", asked as {self.asked_as}" if self.asked_as else ""
-        return name if name == self.backend else f"{name} ({self.backend}{asked})"
+        if name == self.backend:
+            return name
+        if self.asked_as:
+            return f"{name} ({self.backend}, asked as {self.asked_as})"
+        return f"{name} ({self.backend})"
 
 
 NO_READER = Model("no reader", "recall")  # the model of the runs that `seekqa recall` makes
@@ -52,30 +52,33 @@ class Total:
     n: int | None = None  # the questions that count, if the run records it
     clusters: int | None = None
     higher_is_better: bool = True
-    is_outdated: bool = False  # computed by an earlier rule than today's
+    is_outdated: bool = False  # If true, it must be computed anew from the questions.
 
 
 @dataclass(frozen=True, eq=False)
 class Source:
     """One results file or results dict, which may hold the runs of several tasks."""
 
-    where: str
+    where: str  # as messages name it
     date: float = 0.0
     results: Mapping[str, Any] = field(default_factory=dict, repr=False)
 
 
 @dataclass(frozen=True, eq=False)
 class SavedRun:
+    """It is equal only to itself. Its samples are read only when they are needed."""
+
     task: str
     description: Description
     model: Model
     setup: Setup
-    totals: Mapping[str, Total]
+    totals: Mapping[str, Total]  # by metric
     signature_text: str  # as it was saved
     source: Source
-    read_questions: Callable[[], list[Question]] = field(repr=False)  # may raise NoSamplesError
+    # Reads the samples anew, and keeps nothing in memory. It may raise NoSamplesError.
+    read_questions: Callable[[], list[Question]] = field(repr=False)
     saved_findings: list[Finding] = field(default_factory=list)
-    has_current_findings: bool = False  # If false, the saved ones count only without samples.
+    has_current_findings: bool = False  # whether the saved ones follow today's rules
     # lm-eval 0.4.9 to 0.4.11 record a --samples run as complete, so without samples we cannot tell.
     may_be_partial: bool = False
 
@@ -85,6 +88,7 @@ class SavedRun:
 
     @cached_property
     def findings(self) -> list[Finding]:
+        """By today's rules, unless the run is an older one without samples."""
         if not self.has_current_findings:
             with suppress(NoSamplesError):
                 return count_states(self.questions, self.description.headline)
@@ -97,6 +101,7 @@ class SavedRun:
 
     @property
     def asked(self) -> int:
+        """The number of its questions."""
         return self.setup.docs.asked if self.setup.docs else 0
 
     @property
@@ -104,27 +109,34 @@ class SavedRun:
         return self.setup.is_outside
 
     @property
+    def is_baseline(self) -> bool:
+        return self.model.backend == BASELINE
+
+    @property
     def label(self) -> str | None:
         """What must stand beside its score."""
-        return "; ".join(filter(None, [self.description.remarks, self.setup.label])) or None
+        remarks = [words for words in (self.description.remarks, self.setup.label) if words]
+        return "; ".join(remarks) or None
 
     @property
     def unit(self) -> str:
-        """What its questions are clustered by, in words."""
+        """What its questions are clustered by: "paper" or "dialogue"."""
         return CORPORA[self.description.corpus].unit
 
     def reported(self, metric: str) -> float | None:
+        """The total that the results file has."""
         return self.totals[metric].value if metric in self.totals else None
 
     @property
     def cut_nothing(self) -> bool:
-        """If true, its window made no difference."""
-        all_shots = self.setup.shots in (0, self.reported("shots_shown"))
-        is_known = self.setup.backend_cuts is not UNKNOWN
-        return is_known and self.reported("trimmed") == 0 and all_shots
+        """Whether every prompt is known to have been whole, so that the window did not matter."""
+        if self.setup.backend_cuts is UNKNOWN:
+            return False
+        has_all_examples = self.setup.shots in (0, self.reported("shots_shown"))
+        return has_all_examples and self.reported("trimmed") == 0
 
 
-# These tasks read better in this order than in the alphabet's. Any other goes by its name.
+# These tasks read better in this order than in the alphabet's.
 _QASPER_ORDER = [
     "qaspercut", "qaspercut_chat", "qaspercut_uncut", "qaspercut_abstract", "qasper_full",
     "qasper_evidence",
@@ -132,126 +144,18 @@ _QASPER_ORDER = [
 
 
 def reading_order(run: SavedRun) -> tuple[object, ...]:
-    """Users' own tasks, the pack's with their variants after each, and then lm-eval's."""
-    about, base = run.description, run.base_task
-    rank = _QASPER_ORDER.index(base) if base in _QASPER_ORDER else len(_QASPER_ORDER)
-    place = (rank, base) if base in packs_task_files() else (-1, "")
-    return about.corpus, about.per_annotation, place, bool(about.parent), run.task
+    """A sort key for runs.
 
-
-ABSTAINED = "abstained"
-_ALWAYS_MEANS = (ABSTAINED, "trimmed", "empty", "shots_shown", "answer_visible", "evidence_recall")
-
-
-class IncomparableError(SeekqaError):
-    """A run has no value of a metric, or none that can stand beside another run's."""
-
-
-def metrics_of(run: SavedRun) -> list[str]:
-    """Those that it reports, and those that follow from its replies, as after --predict_only."""
-    about = run.description
-    own = [about.headline, *about.averaged, about.lenient_metric, *about.scoring.per_cluster]
-    computable = own if about.packs_scorer and not about.per_annotation else []
-    return list(dict.fromkeys(filter(None, [*computable, *run.totals, ABSTAINED])))
-
-
-def is_mean(run: SavedRun, metric: str) -> bool:
-    """Whether the run's total is the mean of its questions' values."""
-    about, is_counted = run.description, metric in run.totals and run.totals[metric].n is not None
-    is_known = metric in (*about.averaged, about.lenient_metric, *_ALWAYS_MEANS)
-    return (is_counted or is_known) and metric not in about.scoring.per_cluster
-
-
-def clustered_values(run: SavedRun, questions: Sequence[Question], metric: str) -> Items | None:
-    """The cluster and value of each question that counts. None if the metric is not a mean."""
-    per_cluster = run.description.scoring.per_cluster.get(metric)
-    if per_cluster and metric in questions[0].values:
-        return list(per_cluster(question.values[metric] for question in questions).items())
-    if not is_mean(run, metric):
-        return None
-    values = ((question.cluster, value_of(run, question, metric)) for question in questions)
-    return [(cluster, value) for cluster, value in values if value is not None]
-
-
-def total_of(run: SavedRun, metric: str, values: Items | None) -> Total:
-    """As reported, unless the questions' `values` are newer or the only ones."""
-    reported = run.totals.get(metric, Total(None))
-    if values is not None and (metric not in run.totals or reported.is_outdated):
-        mean = fmean(value for _, value in values) if values else None
-        return replace(reported, value=mean, is_outdated=False)
-    return reported
-
-
-def current_total(run: SavedRun, metric: str) -> Total:
-    is_reported = metric in run.totals and not run.totals[metric].is_outdated
-    is_needed = metric in metrics_of(run) and not is_reported
-    values = clustered_values(run, run.questions, metric) if is_needed else None
-    return total_of(run, metric, values)
-
-
-def value_of(run: SavedRun, question: Question, metric: str) -> Any:
-    """None if the question does not count."""
-    if metric == ABSTAINED:
-        return float(_abstains(run.description.scoring, question.reply))
-    # The commands never run code that a saved run names, so a user's scorer is not called again.
-    is_scored = question.values.keys() & {metric, run.description.headline}
-    if not is_scored and not run.description.per_annotation:
-        raise IncomparableError(
-            f"{run.task} in {run.source.where} has a scorer of its own, and its samples hold no "
-            "scores. Run it without --predict_only, or use `seekqa score --include_path`."
-        )
-    return question.values.get(metric)
-
-
-def _abstains(scoring: Scoring, reply: str) -> bool:
-    if scoring.lenient_answer:
-        return scoring.lenient_answer(reply) == scoring.abstention
-    return lenient_answer(reply, NO_ANSWER) == NO_ANSWER
-
-
-def lenient_answer_of(run: SavedRun, question: Question) -> str:
-    """The plain answer if the task has no lenient rule, as lm-eval's own tasks have none."""
-    rule = run.description.scoring.lenient_answer
-    return rule(question.reply) if rule and question.id else question.answer
-
-
-_WORDS_PER_STEP, _LAST_STEP = 2000, 6000
-
-
-def _qasper_type(doc: Doc) -> str:
-    kinds = set(doc["answer_types"])
-    return kinds.pop() if len(kinds) == 1 else "annotators differ"
-
-
-def _quac_type(doc: Doc) -> str:
-    unanswerable = doc["answers"] == NO_ANSWER_REFERENCES or is_unanswerable(doc["answers"])
-    return "unanswerable" if unanswerable else "answerable"
-
-
-def _length(doc: Doc) -> str:
-    low = min(doc["paper_words"] // _WORDS_PER_STEP * _WORDS_PER_STEP, _LAST_STEP)
-    return f"{low}+ words" if low == _LAST_STEP else f"{low}-{low + _WORDS_PER_STEP - 1} words"
-
-
-def _evidence_position(doc: Doc) -> str:
-    start = doc["evidence_start"]
-    return "without an evidence passage" if start is None else f"quarter {int(4 * start) + 1}"
-
-
-# By name and corpus. None depends on a model, so two models' groups hold the same questions.
-GROUPINGS: dict[str, dict[str, Callable[[Doc], str]]] = {
-    "answer_type": {"qasper": _qasper_type, "quac": _quac_type},
-    "turn": {"quac": lambda doc: str(doc["turn"])},
-    "length": {"qasper": _length},
-    "evidence_position": {"qasper": _evidence_position},
-}
-
-
-def groups_of(run: SavedRun, questions: Sequence[Question], by: str) -> list[str] | None:
-    """None if this grouping does not apply to the run, or the run's groups cannot be known."""
-    if (group := GROUPINGS[by].get(run.description.corpus)) is None or not questions[0].id:
-        return None
-    try:
-        return [group(question.doc) for question in questions]
-    except KeyError:  # a user's docs may lack the fields
-        return None
+    Within a data set, users' own tasks come first. The pack's follow, each with its variants after
+    it, and lm-eval's come last.
+    """
+    description = run.description
+    base = run.base_task
+    if base not in packs_task_files():
+        place = (-1, "")
+    elif base in _QASPER_ORDER:
+        place = (_QASPER_ORDER.index(base), base)
+    else:
+        place = (len(_QASPER_ORDER), base)
+    is_variant = description.parent is not None
+    return description.corpus, description.per_annotation, place, is_variant, run.task
