@@ -8,8 +8,8 @@ import pytest
 import statsmodels.api
 
 import seekqa
+from seekqa.analysis.estimates import estimate_of
 from seekqa.cli import main
-from seekqa.metrics.statistics import clustered_interval
 from support.records import DEV, VAL, data_folder, sample
 from support.running import (
     DISTILGPT2,
@@ -98,7 +98,7 @@ def test_the_interval_covers_the_truth_95_times_in_100(papers):
         advantage = generator.uniform(-0.3, 0.4, papers)[paper]  # 0.05 on average
         deltas = (generator.random(len(paper)) < 0.5 + advantage) * 1.0
         deltas -= generator.random(len(paper)) < 0.5
-        low, high = clustered_interval(list(zip(paper.tolist(), deltas.tolist(), strict=True)))
+        _, low, high, *_ = estimate_of(list(zip(paper.tolist(), deltas.tolist(), strict=True)))
         covered.append(low <= 0.05 <= high)
     assert 0.93 <= fmean(covered) <= 0.97
 

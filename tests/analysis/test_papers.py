@@ -10,7 +10,7 @@ import pytest
 from matplotlib.colors import to_hex
 
 import seekqa
-from seekqa.analysis.table.cells import ranks
+from seekqa.analysis.table.ranks import ranks
 from seekqa.cli import main
 from support.running import (
     DISTILGPT2,

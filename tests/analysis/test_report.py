@@ -292,7 +292,7 @@ def test_the_reports_own_groups_and_baselines(runs):
         "one span": 7,
         "several spans": 3,
     }
-    (_, abstaining), _ = dialogues.baselines()
+    abstaining = dialogues.baselines()["always CANNOTANSWER"]
     empty = sum(mixed(question.doc) == "" for question in dialogues.runs[1].questions)
     assert abstaining[0] == 4 / 18 and not dialogues.unanswered(dialogues.runs[0])
     assert dialogues.unanswered(dialogues.runs[1]).startswith(f"{empty} of 19 questions")
@@ -301,7 +301,7 @@ def test_the_reports_own_groups_and_baselines(runs):
 def test_the_first_sentence_baseline_is_what_such_a_model_scores(tmp_path):
     model = Scripted(lambda doc: doc["context"].partition(". ")[0])
     [comparison] = seekqa.diff(save_run(tmp_path, TURNS, model), tmp_path).comparisons
-    *_, (_, first_sentence) = Section.of_comparison(comparison).baselines()
+    first_sentence = comparison.baselines["first sentence"]
     assert 0 < comparison.score_a == pytest.approx(first_sentence[0])
 
 

@@ -8,7 +8,7 @@ import pytest
 from transformers import AutoTokenizer
 
 import seekqa
-from seekqa.analysis.table.cells import ranks
+from seekqa.analysis.table.ranks import ranks
 from seekqa.records.setup import NAMES_BY_KEY, SETTINGS
 from seekqa.saved.reading import read_runs
 from support.running import (

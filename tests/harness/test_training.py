@@ -75,10 +75,13 @@ def test_an_evaluation_outside_a_repository_is_quiet(tmp_path, monkeypatch, capf
     assert not [record for record in caplog.records if "huggingface" in record.name]
 
 
-@pytest.mark.parametrize("task", ["qasper_full", "quac_all_turns"])
+@pytest.mark.parametrize("task, window", [("qasper_full", 320), ("quac_all_turns", 260)])
 @pytest.mark.parametrize("is_chat", [False, True])
-def test_trl_trains_on_the_tokens_that_a_run_with_that_window_sends(tmp_path, task, is_chat):
-    window, path = 320, tmp_path / "rows.jsonl"
+def test_trl_trains_on_the_tokens_that_a_run_with_that_window_sends(
+    tmp_path, task, window, is_chat
+):
+    path = tmp_path / "rows.jsonl"
+    window += 30 * is_chat  # for the template
     form = {"targets": True, "apply_chat_template": is_chat, "output_path": path}
     rows = seekqa.export(task, "sample", tokenizer=SMOLLM2, window=window, **form)
     tokenizer = AutoTokenizer.from_pretrained(SMOLLM2)

@@ -1,1 +1,4 @@
-"""Work on saved runs and replies. No model is loaded, and no task imports this."""
+"""Tables, figures, diffs and reports of saved runs.
+
+No model is loaded, and no task imports this.
+"""

@@ -1,21 +1,34 @@
 """What must stand beside a score, for a reader who never saw the run's log."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from ..records.findings import Finding
 from ..records.setting import UNKNOWN
+from ..records.setup import FUNCTION, OUTSIDE
 from ..records.states import STATES
 from ..saved.run import SavedRun
 
+Draws = Mapping[SavedRun, Sequence[Finding]]  # one run, or several that are averaged
+
 _MOST_FOOTNOTES_OF_A_KIND = 2
+_OF_MAKERS = {
+    OUTSIDE: "made outside lm-eval, so its prompt is not vouched for",
+    FUNCTION: "a custom system, which need not use the task's prompt",
+}
+ANSWER_TYPE_NOTE = (
+    "An answer type is the one that all annotators gave. The authors' answer_f1_<type> groups by "
+    "the best-matching reference instead, and so has other figures."
+)
 
 
 class Caution(NamedTuple):
-    kind: str
+    """One thing to know about a score."""
+
+    kind: str  # a key of `STATES`, or one of this module's own
     text: str
-    share: float = 0.0  # of the questions, for a state
+    share: float = 0.0  # for a state, the share of the questions that are in it
 
 
 EARLIER_RULE = Caution(
@@ -23,84 +36,105 @@ EARLIER_RULE = Caution(
 )
 
 
-def cautions_of(runs: Sequence[tuple[SavedRun, Sequence[Finding]]]) -> list[Caution]:
-    """For one run or several draws of it, each with its findings. A share is their mean."""
-    first = runs[0][0]
-    fault_marks = dict.fromkeys(run.setup.fault_mark for run, _ in runs)
-    found = [Caution("fault", mark) for mark in fault_marks if mark]
-    for kind, state in STATES.items():
-        own = [finding for _, findings in runs for finding in findings if finding.kind == kind]
-        if any(finding.marks_the_score for finding in own):
-            share = sum(finding.share for finding in own) / len(runs)
-            text = f"{percent(share)} of {state.words}{_lenient(runs) if kind == 'format' else ''}"
-            found.append(Caution(kind, text, share))
-    if _has_dropped_shots(first) and not any(item.kind == "shots_dropped" for item in found):
-        shown = f"{first.reported('shots_shown'):.1f} of {first.setup.shots} few-shot examples"
-        found.append(Caution("fewer_shots", f"only {shown} were shown on average"))
-    if first.setup.is_partial and (docs := first.setup.docs):
-        asked = percent(docs.asked / docs.total)
-        found.append(Caution("partial", f"partial run on {asked} of the questions ({docs})"))
+def cautions_of(run: SavedRun) -> list[Caution]:
+    return cautions_of_draws({run: run.findings})
+
+
+def cautions_of_draws(draws: Draws) -> list[Caution]:
+    """For the mean of these runs, each of which comes with its findings."""
+    first = next(iter(draws))
+    if first.is_baseline:  # It has only its questions from the run that it was made of.
+        return list(_of_partial_run(first))
+    fault_marks = dict.fromkeys(run.setup.fault_mark for run in draws)
+    cautions = [Caution("fault", mark) for mark in fault_marks if mark]
+    cautions += _of_states(draws)
+    if not any(caution.kind == "shots_dropped" for caution in cautions):
+        cautions += _of_dropped_examples(first)
+    cautions += _of_partial_run(first)
     if first.is_outside:
-        found.append(Caution("outside", "made outside lm-eval, so its prompt is not vouched for"))
-    return found
+        cautions.append(Caution("outside", _OF_MAKERS[first.setup.made_by]))
+    return cautions
 
 
-def _has_dropped_shots(run: SavedRun) -> bool:
-    """By its totals, for a run that was saved with no finding on that."""
+def _of_states(draws: Draws) -> Iterator[Caution]:
+    """One for each state that marks any draw's score, with its mean share over all draws."""
+    for kind, state in STATES.items():
+        findings = [found for of_run in draws.values() for found in of_run if found.kind == kind]
+        if not any(finding.marks_the_score for finding in findings):
+            continue
+        share = sum(finding.share for finding in findings) / len(draws)
+        text = f"{percent(share)} of {state.words}"
+        if kind == "format":
+            text += f" ({_lenient_score(list(draws), findings)})"
+        yield Caution(kind, text, share)
+
+
+def _lenient_score(runs: list[SavedRun], findings: list[Finding]) -> str:
+    gap = max(finding.gap or 0.0 for finding in findings)
+    strict = runs[0].reported(runs[0].description.headline)
+    if len(runs) > 1 or strict is None:
+        return f"the lenient score is up to {gap:.3f} higher"
+    return f"the lenient score is {strict + gap:.3f}"
+
+
+def _of_dropped_examples(run: SavedRun) -> Iterator[Caution]:
+    """By its totals, for an older run that was saved with no finding on that."""
     shown = run.reported("shots_shown")
-    if shown is None or not run.setup.shots:
-        return False
-    return shown < run.setup.shots * (1 - STATES["shots_dropped"].tolerated)
+    wanted = run.setup.shots
+    if shown is not None and wanted and shown < wanted * (1 - STATES["shots_dropped"].tolerated):
+        text = f"only {shown:.1f} of {wanted} few-shot examples were shown on average"
+        yield Caution("fewer_shots", text)
 
 
-def _lenient(runs: Sequence[tuple[SavedRun, Sequence[Finding]]]) -> str:
-    gap = max(finding.gap or 0.0 for _, findings in runs for finding in findings)
-    run = runs[0][0]
-    if len(runs) > 1 or (strict := run.reported(run.description.headline)) is None:
-        return f" (the lenient score is up to {gap:.3f} higher)"
-    return f" (the lenient score is {strict + gap:.3f})"
+def _of_partial_run(run: SavedRun) -> Iterator[Caution]:
+    docs = run.setup.docs
+    if docs and run.setup.is_partial:
+        share = percent(docs.asked / docs.total)
+        yield Caution("partial", f"partial run on {share} of the questions ({docs})")
 
 
 def percent(share: float) -> str:
-    """Never 0% or 100% for a share that is not."""
+    """The share in percent. It is 0% or 100% only if it is exactly that."""
     if 0 < share < 0.0095:
         return f"{100 * share:.1g}%"
-    return f"{min(share, 0.99) if share < 1 else share:.0%}"
+    if 0.99 < share < 1:
+        return "99%"
+    return f"{share:.0%}"
 
 
 def as_text(cautions: Iterable[Caution]) -> str:
     return "; ".join(caution.text for caution in cautions)
 
 
-def summed_up(cautions: Iterable[Caution]) -> dict[Caution, str]:
-    """The footnote of each. Many shares of one state become one range."""
+def footnote_texts(cautions: Iterable[Caution]) -> dict[Caution, str]:
+    """The footnote for each caution.
+
+    Many shares of one state get one footnote, with their range.
+    """
     by_kind = defaultdict(list)
     for caution in dict.fromkeys(cautions):
         by_kind[caution.kind].append(caution)
-    texts = {}
-    for kind, own in by_kind.items():
-        texts.update({caution: caution.text for caution in own})
-        if kind in STATES and len({caution.text for caution in own}) > _MOST_FOOTNOTES_OF_A_KIND:
-            ends = (percent(end(caution.share for caution in own)) for end in (min, max))
-            texts |= dict.fromkeys(
-                own, f"{' to '.join(dict.fromkeys(ends))} of {STATES[kind].words}"
-            )
+    texts: dict[Caution, str] = {}
+    for kind, alike in by_kind.items():
+        are_many = len({caution.text for caution in alike}) > _MOST_FOOTNOTES_OF_A_KIND
+        if kind in STATES and are_many:
+            shares = [caution.share for caution in alike]
+            ends = dict.fromkeys([percent(min(shares)), percent(max(shares))])
+            texts |= dict.fromkeys(alike, f"{' to '.join(ends)} of {STATES[kind].words}")
+        else:
+            texts |= {caution: caution.text for caution in alike}
     return texts
 
 
-ANSWER_TYPE_NOTE = (
-    "An answer type is the one that all annotators gave. The authors' answer_f1_<type> groups by "
-    "the best-matching reference instead, and so has other figures."
-)
-
-
 def doubts(run: SavedRun) -> Iterator[str]:
+    """Notes on what may be wrong with a run, though nothing marks its score."""
     if run.may_be_partial:
         yield (
             f"{run.source.where} may be partial: its lm-eval does not record the use of --samples."
         )
-    # lm-eval's own tasks are never fitted to a window, and report no `trimmed`.
-    if run.setup.backend_cuts is UNKNOWN and "trimmed" in run.totals:
+    # Neither lm-eval's own tasks nor a user's own system is fitted to a window.
+    was_fitted = "trimmed" in run.totals and not run.is_outside
+    if was_fitted and run.setup.backend_cuts is UNKNOWN:
         yield f"It is not known whether {run.model}'s backend cut any prompt."
     if run.setup.forced:
         yield f"{run.model}'s backend overrode the protocol: {run.setup.forced}."

@@ -1,98 +1,37 @@
 """`seekqa diff`: choose which tasks to compare, and compare them on their shared questions."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, fields
+from functools import cached_property
 from itertools import permutations
 from statistics import fmean
 from typing import Any
 
 from ..messages import SeekqaError
-from ..metrics.statistics import (
-    UNBOUNDED,
-    clustered_interval,
-    clustered_stderr,
-    paired_p_value,
-    varies,
-)
-from ..protocols.scoring import Metric
-from ..records.setting import UNKNOWN, as_word
-from ..saved.comparing import common_metric, differences, is_same_protocol, require_same_records
+from ..metrics.statistics import paired_p_value
+from ..records.setting import as_word
+from ..saved.comparing import CommonMetric, common_metric, is_same_protocol, require_same_records
+from ..saved.metrics import IncomparableError, current_total
 from ..saved.pairing import Pair, count_questions, paired
-from ..saved.reading import RunSource, read_all, read_runs
-from ..saved.run import IncomparableError, SavedRun, current_total
-from .cautions import as_text, cautions_of, doubts
-from .table.layout import runs_where
-from .wording import listed, model_names, phrases
+from ..saved.reading import RunSource
+from ..saved.run import SavedRun
+from . import diff_notes
+from .baselines import baselines_on
+from .cautions import as_text, cautions_of
+from .estimates import (
+    count_clusters,
+    differences_in,
+    estimate_of,
+    estimate_of_difference,
+    side_values,
+)
+from .naming import Contrast, contrast
+from .sides import Sides, read_sides
+from .wording import Names, listed
 
-_FEW_CLUSTERS = 20
-_SMALL_PART = 0.5
-_IN_A_MODELS_NAME = ("budget_tokenizer", "prompts")
+RunPair = tuple[SavedRun, SavedRun]
 
-
-def size_notes(
-    unit: str, metric: Metric | None, shared: int, counted: int, clusters: int, varies: bool
-) -> Iterator[str]:
-    if not shared:
-        yield "No shared questions, so there is nothing to subtract."
-    if counted < shared:
-        reason = metric.why_uncounted if metric else Metric.why_uncounted
-        yield f"{shared - counted} shared questions do not count: {reason}."
-    if clusters == 1:
-        yield f"Too few clusters for an interval: the shared questions are from one {unit}."
-    elif not varies:
-        yield f"The difference does not vary between {unit}s, so no interval can be estimated."
-    elif 1 < clusters < _FEW_CLUSTERS:
-        yield f"An interval that rests on fewer than {_FEW_CLUSTERS} {unit}s may be too narrow."
-
-
-def overlap_notes(a: SavedRun, b: SavedRun, shared: int, present: set[str]) -> Iterator[str]:
-    """Whether the shared questions can stand for the two tasks."""
-    shares = {side: shared / count_questions(side) for side in (a, b)}
-    kinds = dict.fromkeys(side.description.asks_only for side in (a, b))
-    is_selected = len(kinds) > 1 and min(shares.values()) < 1
-    if shared and (is_selected or min(shares.values()) < _SMALL_PART):
-        note = f"The shared questions are {shares[a]:.0%} of A's and {shares[b]:.0%} of B's"
-        if is_selected:
-            note += f", and unusual: each has {' and '.join(filter(None, kinds))}"
-        yield f"{note}."
-    cover = a.description.covered_by or b.description.covered_by
-    if cover and cover not in present and a.task != b.task and max(shares.values()) < 1:
-        yield f"Add {cover} to the run: it asks every question of both sides."
-
-
-def protocol_notes(a: SavedRun, b: SavedRun) -> Iterator[str]:
-    first, second = a.description, b.description
-    keys = sorted(first.parts | second.parts)
-    changed = [key for key in keys if first.parts.get(key) != second.parts.get(key)]
-    if changed and (a.task == b.task or first.parent or second.parent):
-        yield f"The definitions differ in {', '.join(changed)}."
-    if "process_results" in changed and not (first.packs_scorer and second.packs_scorer):
-        yield "Each side has the values that its own scorer logged, which may be another formula."
-    templates = [side.setup.template for side in (a, b)]
-    if all(templates) and templates[0] != templates[1]:
-        yield f"The chat templates differ ({templates[0]}, {templates[1]}), as the models do."
-    if a.setup.origin is b.setup.origin is UNKNOWN:
-        yield "Both are stock runs, so Answer-F1 has only the annotations that they logged."
-
-
-def run_notes(run: SavedRun) -> Iterator[str]:
-    origin = run.setup.origin
-    if origin is UNKNOWN:
-        yield "A stock qasper run records no data hash, so its data cannot be verified."
-    elif origin != "official":
-        yield f"On {origin} data: these are not benchmark scores."
-    if run.setup.is_partial:
-        cause = "some have no reply" if run.is_outside else "--limit or --samples"
-        yield f"Some tasks ran on a part of their questions ({cause})."
-    if cautions := [item for item in cautions_of([(run, run.findings)]) if item.kind != "partial"]:
-        is_trimmed = any(caution.kind == "trimmed" for caution in cautions)
-        window = f" (window {run.setup.window})" if is_trimmed else ""
-        yield f"Caution for {run.task}, {run.model.name_or_backend}{window}: {as_text(cautions)}."
-    yield from doubts(run)
-
-
-Names = str | Sequence[str] | None
-Side = dict[str, SavedRun]  # the runs of one results file, by task
+# In the next classes, the fields are the keys of `--json`, but for those with `repr=False`.
 
 
 @dataclass(frozen=True)
@@ -111,18 +50,20 @@ class Headline:
 
 @dataclass(frozen=True)
 class Comparison:
-    a: str
+    """Two runs, A and B, on the questions that they share."""
+
+    a: str  # its task
     b: str
     label_a: str
     label_b: str
     metric: str
-    n: int
+    n: int  # the shared questions that count
     score_a: float | None
     score_b: float | None
-    delta: float | None
+    delta: float | None  # A minus B
     ci95: tuple[float, float] | None
     p_value: float | None
-    varies: bool
+    varies: bool  # whether the difference varies between clusters
     same_protocol: bool
     n_a: int
     n_b: int
@@ -132,11 +73,20 @@ class Comparison:
     model_b: str
     signature_a: str
     signature_b: str
+    differ_in: list[str]
     differences: dict[str, tuple[str, str]]
     notes: list[str]
     pairs: list[Pair] = field(repr=False)  # all shared questions, whether they count or not
-    runs: tuple[SavedRun, SavedRun] = field(repr=False)
-    wanted: str | None = field(repr=False)  # the metric, if the user chose it
+    runs: RunPair = field(repr=False)
+    contrast: Contrast = field(repr=False)
+    common_metric: CommonMetric = field(repr=False)
+
+    @cached_property
+    def baselines(self) -> dict[str, list[float]]:
+        """By name, what each baseline scores on these questions with A's contexts and with B's."""
+        return baselines_on(
+            self.pairs, self.runs[0].description.scoring, self.common_metric.formula
+        )
 
 
 @dataclass(frozen=True)
@@ -148,21 +98,35 @@ class YesNo:
     n: int
     lm_eval_f1: float | None
     accuracy: float
-    constant_target: str | None
+    constant_target: str | None  # the one target that it logged for all questions, if it did
 
 
 @dataclass(frozen=True)
 class Diff:
+    """All that `seekqa diff` finds."""
+
     headlines: list[Headline]
     comparisons: list[Comparison]
     yes_no: list[YesNo]
     notes: list[str]
 
-    def to_dict(self) -> dict[str, Any]:
-        """What `--json` prints."""
-        tables = ("headlines", "comparisons", "yes_no")
-        shown = {name: [*map(_public_fields, getattr(self, name))] for name in tables}
-        return shown | {"notes": self.notes}
+    def to_dict(self, baselines: bool = False) -> dict[str, Any]:
+        """What `--json` prints, with or without `--baselines`."""
+        comparisons = [_public_fields(comparison) for comparison in self.comparisons]
+        if baselines:
+            for shown, comparison in zip(comparisons, self.comparisons, strict=True):
+                shown["baselines"] = comparison.baselines
+        return {
+            "headlines": [_public_fields(headline) for headline in self.headlines],
+            "comparisons": comparisons,
+            "yes_no": [_public_fields(result) for result in self.yes_no],
+            "notes": self.notes,
+        }
+
+
+def _public_fields(result: Any) -> dict[str, Any]:
+    names = [declared.name for declared in fields(result) if declared.repr]
+    return {name: getattr(result, name) for name in names}
 
 
 def diff(
@@ -173,127 +137,116 @@ def diff(
     where: Names = None,
 ) -> Diff:
     """Compare the tasks of one lm-eval run, or two runs. `tasks` picks one pair, as "X,Y"."""
-    return diff_runs(*read_sides(a, b, where=where), tasks, metric)
+    return diff_sides(read_sides(a, b, tasks, where), tasks, metric)
 
 
-def read_sides(
-    a: RunSource, b: RunSource | None, keeps_text: bool = False, where: Names = None
-) -> tuple[Side, Side]:
-    if not where:
-        first = read_runs(a, keeps_text)
-        return first, first if b is None else read_runs(b, keeps_text)
-    sides: dict[object, Side] = {}
-    for run in runs_where(read_all([a, b or []], [], keeps_text), where):
-        sides.setdefault(run.source, {})[run.task] = run
-    if len(found := list(sides.values())) > 2:
-        raise SeekqaError(
-            f"--where leaves {len(found)} runs, and a diff takes two. Add a condition."
-        )
-    return found[0], found[-1]
-
-
-def diff_runs(
-    first: Side, second: Side, tasks: Names, metric: str | None = None, may_be_empty: bool = False
+def diff_sides(
+    sides: Sides, tasks: Names, metric: str | None = None, may_be_empty: bool = False
 ) -> Diff:
-    chosen = [_named_pair(first, second, tasks)] if tasks else _default_pairs(first, second)
-    comparisons, notes = [], []
-    for a, b in chosen:
+    """With `may_be_empty`, it is no error if there is nothing to compare."""
+    all_runs = [*sides.first.values(), *sides.second.values()]
+    present = dict.fromkeys(run.task for run in all_runs)
+    run_pairs = [_named_pair(sides, tasks)] if tasks else _default_pairs(sides)
+    comparisons = []
+    notes = list(sides.notes)
+    for a, b in run_pairs:
         try:
-            comparisons.append(_compare(a, b, first.keys() | second.keys(), metric))
+            comparisons.append(_compare(a, b, metric, present))
         except IncomparableError as error:
-            if len(chosen) == 1 and not may_be_empty:
+            if len(run_pairs) == 1 and not may_be_empty:
                 raise
             notes.append(str(error))
-    sides = dict.fromkeys(chosen[0] if tasks else [*first.values(), *second.values()])
-    yes_no = [_yes_no(side) for side in sides if side.description.choices]
-    if not (chosen or yes_no or may_be_empty):
+
+    runs = list(dict.fromkeys(run_pairs[0] if tasks else all_runs))
+    yes_no = [_yes_no(run) for run in runs if run.description.choices]
+    if not (run_pairs or yes_no or may_be_empty):
         raise SeekqaError(
-            f"Nothing to compare among {', '.join(first | second)}: by default each task is set "
-            "against its `compare_with`. Pick a pair with --tasks X,Y, or give a second run. "
+            f"Nothing to compare among {', '.join(present)}: by default each task is set against "
+            "its `compare_with`. Pick a pair with --tasks X,Y, or give a second run. "
             "`seekqa report` shows a single task."
         )
-    notes += dict.fromkeys(note for side in sides for note in run_notes(side))
-    return Diff([_headline(side) for side in sides], comparisons, yes_no, notes)
+    notes += dict.fromkeys(note for run in runs for note in diff_notes.run_notes(run))
+    return Diff([_headline(run) for run in runs], comparisons, yes_no, notes)
 
 
-def _default_pairs(first: Side, second: Side) -> list[tuple[SavedRun, SavedRun]]:
-    if first is not second and first.keys() & second.keys():
-        return [(task, second[name]) for name, task in first.items() if name in second]
-    pairs = permutations((first | second).values(), 2)
-    return [(base, run) for base, run in pairs if base.task in run.description.compare_with]
+def _default_pairs(sides: Sides) -> list[RunPair]:
+    """Each task that two sides both have. If there is none, each task with its `compare_with`."""
+    in_both = [task for task in sides.first if task in sides.second]
+    if sides.are_two and in_both:
+        return [(sides.first[task], sides.second[task]) for task in in_both]
+    runs = (sides.first | sides.second).values()
+    return [(a, b) for a, b in permutations(runs, 2) if a.task in b.description.compare_with]
 
 
-def _named_pair(first: Side, second: Side, tasks: str | Sequence[str]) -> tuple[SavedRun, SavedRun]:
+def _named_pair(sides: Sides, tasks: str | Sequence[str]) -> RunPair:
+    """For `--tasks X,Y`: X from the first side and Y from the second, if they have them."""
     names = listed(tasks)
-    if len(names) == 1 and first is not second:
+    if len(names) == 1 and sides.are_two:
         names *= 2
     if len(names) != 2:
         raise SeekqaError("--tasks takes one pair of task names, as X,Y.")
-    x, y = names
-    for left, right in ((first, second), (second, first), (first, first), (second, second)):
-        if x in left and y in right and (x != y or left is not right):
-            return left[x], right[y]
-    held = " and ".join(dict.fromkeys(", ".join(run) for run in (first, second)))
-    raise SeekqaError(f"--tasks {x},{y} is not a pair in these runs. Pick from: {held}.")
+    task_a, task_b = names
+    first = sides.first
+    second = sides.second
+    for side_a, side_b in ((first, second), (second, first), (first, first), (second, second)):
+        if task_a in side_a and task_b in side_b and side_a[task_a] is not side_b[task_b]:
+            return side_a[task_a], side_b[task_b]
+    held = " and ".join(dict.fromkeys(", ".join(side) for side in (first, second)))
+    raise SeekqaError(f"--tasks {task_a},{task_b} is not a pair in these runs. Pick from: {held}.")
 
 
-def _compare(a: SavedRun, b: SavedRun, present: set[str], wanted: str | None) -> Comparison:
-    name, metric = common_metric(a, b, wanted)
+def _compare(a: SavedRun, b: SavedRun, wanted: str | None, present: Collection[str]) -> Comparison:
+    metric = common_metric(a, b, wanted)
     require_same_records(a, b)
-    shared = paired(a, b, wanted)
-    sides = ((pair.cluster, pair.scores) for pair in shared)
-    scores = [(cluster, x, y) for cluster, (x, y) in sides if x is not None and y is not None]
-    deltas = [(cluster, x - y) for cluster, x, y in scores]
-    clusters, does_vary = len(dict(deltas)), varies(clustered_stderr(deltas))
-    are_shares = all(0 <= x <= 1 and 0 <= y <= 1 for _, x, y in scores)
-    found = differences(a, b)
-    label_a, label_b = _labels(a, b, found)
+    pairs = paired(a, b, wanted)
+    deltas = differences_in(pairs)
+    difference = estimate_of_difference(pairs)
+    ci95 = None
+    if difference.low is not None and difference.high is not None:
+        ci95 = (difference.low, difference.high)
+    p_value = paired_p_value(deltas, [(cluster, 0.0) for cluster, _ in deltas]) if deltas else None
+    clusters = count_clusters(deltas)
+    told_apart = contrast(a, b)
     notes = [
-        *size_notes(a.unit, metric, len(shared), len(scores), clusters, does_vary),
-        *overlap_notes(a, b, len(shared), present),
-        *protocol_notes(a, b),
-        *dict.fromkeys([*run_notes(a), *run_notes(b)]),
+        *diff_notes.uncounted_notes(len(pairs), difference.n, metric.formula),
+        *diff_notes.interval_notes(clusters, difference.varies, a.unit),
+        *diff_notes.overlap_notes(a, b, len(pairs), present),
+        *diff_notes.protocol_notes(a, b),
+        *dict.fromkeys([*diff_notes.run_notes(a), *diff_notes.run_notes(b)]),
     ]
     return Comparison(
         a=a.task,
         b=b.task,
-        label_a=label_a,
-        label_b=label_b,
-        metric=name,
-        n=len(scores),
-        score_a=fmean(x for _, x, _ in scores) if scores else None,
-        score_b=fmean(y for _, _, y in scores) if scores else None,
-        delta=fmean(delta for _, delta in deltas) if scores else None,
-        ci95=clustered_interval(deltas, (-1.0, 1.0) if are_shares else UNBOUNDED),
-        p_value=paired_p_value(deltas, [(key, 0.0) for key, _ in deltas]) if deltas else None,
-        varies=does_vary,
+        label_a=told_apart.labels[0],
+        label_b=told_apart.labels[1],
+        metric=metric.name,
+        n=difference.n,
+        score_a=estimate_of(side_values(pairs, 0)).score,
+        score_b=estimate_of(side_values(pairs, 1)).score,
+        delta=difference.score,
+        ci95=ci95,
+        p_value=p_value,
+        varies=difference.varies,
         same_protocol=is_same_protocol(a, b),
         n_a=count_questions(a),
         n_b=count_questions(b),
-        n_shared=len(shared),
+        n_shared=len(pairs),
         clusters=clusters,
         model_a=str(a.model),
         model_b=str(b.model),
         signature_a=a.signature_text,
         signature_b=b.signature_text,
-        differences={name: (as_word(x), as_word(y)) for name, (x, y) in found.items()},
+        differ_in=told_apart.factors,
+        differences={
+            name: (as_word(of_a), as_word(of_b))
+            for name, (of_a, of_b) in told_apart.settings.items()
+        },
         notes=notes,
-        pairs=shared,
+        pairs=pairs,
         runs=(a, b),
-        wanted=wanted,
+        contrast=told_apart,
+        common_metric=metric,
     )
-
-
-def _labels(a: SavedRun, b: SavedRun, found: dict[str, tuple[Any, Any]]) -> Iterator[str]:
-    """Each side's task, and what else tells it from the other."""
-    models = model_names([a, b], []) if a.model.name and b.model.name else {}
-    names = [models.get(side, side.model.name_or_backend) for side in (a, b)]
-    for index, side in enumerate((a, b)):
-        marks = [names[index]] if names[0] != names[1] else []
-        if a.task == b.task:
-            own = {name: found[name][index] for name in found if name not in _IN_A_MODELS_NAME}
-            marks = [*marks, *phrases(own)] or [f"run {'AB'[index]}"]
-        yield ", ".join([side.task, *marks])
 
 
 def _headline(run: SavedRun) -> Headline:
@@ -305,24 +258,23 @@ def _headline(run: SavedRun) -> Headline:
         metric=description.headline,
         score=current_total(run, description.headline).value,
         n=count_questions(run) if description.per_annotation else run.asked,
-        cautions=as_text(cautions_of([(run, run.findings)])),
+        cautions=as_text(cautions_of(run)),
         run=run,
     )
 
 
 def _yes_no(run: SavedRun) -> YesNo:
-    choices = {str(index): text.lower() for index, text in enumerate(run.description.choices)}
+    # A logged target is the place of a choice, or its text.
+    choices = {str(place): text.lower() for place, text in enumerate(run.description.choices)}
     targets = {choices.get(question.target, question.target) for question in run.questions}
-    real = {question.doc["answer"] for question in run.questions}
+    real_answers = {question.doc["answer"] for question in run.questions}
+    is_constant = len(targets) == 1 and real_answers != targets
+    are_right = [question.answer.lower() == question.doc["answer"] for question in run.questions]
     return YesNo(
         task=run.task,
         model=str(run.model),
         n=len(run.questions),
         lm_eval_f1=run.reported(run.description.headline),
-        accuracy=fmean(item.answer.lower() == item.doc["answer"] for item in run.questions),
-        constant_target=targets.pop() if len(targets) == 1 and real != targets else None,
+        accuracy=fmean(are_right),
+        constant_target=targets.pop() if is_constant else None,
     )
-
-
-def _public_fields(result: Any) -> dict[str, Any]:
-    return {item.name: getattr(result, item.name) for item in fields(result) if item.repr}

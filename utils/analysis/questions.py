@@ -1,37 +1,65 @@
 """`seekqa.questions`: every question of every run, as one DataFrame."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
 import pandas
 
+from ..records.question import Question
 from ..records.setting import UNKNOWN, Role, as_word
-from ..records.setup import SETTINGS, Setup, names_of
+from ..records.setup import OWN_PREFIX, SETTINGS, names_of
+from ..saved.groups import FIXED_GROUPINGS, groups_of
+from ..saved.metrics import IncomparableError, is_mean, metrics_of, value_of
 from ..saved.reading import RunSource, read_all
-from ..saved.run import IncomparableError, SavedRun, is_mean, metrics_of, value_of
-from .wording import model_names
+from ..saved.run import SavedRun
+from .naming import model_names
+from .selecting import users_factors
+
+Row = dict[str, Any]
 
 _SETTINGS = names_of(Role.MEASURED, Role.ASKED, Role.DRAW, Role.MODEL)
 _OF_THE_REPLY = ("reasoning", "ending", "prompt_tokens", "reply_tokens", "error")
+_WHOLE_NUMBERS = [
+    *(name for name in _SETTINGS if SETTINGS[name].is_number),
+    *("prompt_tokens", "reply_tokens", "turn"),
+]
+# A function's `context` is the passages that it read, and the column of that name is the setting.
+_RENAMED = {"context": "retrieved"}
 
 
 def questions(*runs: RunSource | Sequence[RunSource]) -> pandas.DataFrame:
     """One row for each question of each run. Any notes are in `attrs["notes"]`."""
     notes: list[str] = []
-    found = read_all(runs, notes)
-    names = model_names(found, notes)
-    frame = pandas.DataFrame(row for run in found for row in _rows(run, names[run]))
-    numbers = [name for name in _SETTINGS if SETTINGS[name].is_number]
-    frame = frame.astype(dict.fromkeys([*numbers, "prompt_tokens", "reply_tokens"], "Int64"))
+    saved_runs = read_all(runs, notes)
+    names = model_names(saved_runs, notes)
+    rows: list[Row] = []
+    returned = []
+    for run in saved_runs:
+        of_run = run.read_questions()
+        rows += _rows(run, of_run, names[run])
+        returned += [question.received.returned or {} for question in of_run]
+
+    frame = pandas.DataFrame(rows).astype(dict.fromkeys(_WHOLE_NUMBERS, "Int64"))
+    for name, column in pandas.DataFrame(returned).items():
+        frame[_free_name(_RENAMED.get(name, name), frame)] = column
     frame.attrs["notes"] = list(dict.fromkeys(notes))
     return frame
 
 
-def _rows(run: SavedRun, model: str) -> Iterator[dict[str, Any]]:
-    header = {"run": run.source.where, **_columns(run.setup)}
+def _free_name(name: str, frame: pandas.DataFrame) -> str:
+    """The column for a field of the user's own, which must not replace one of the pack's."""
+    while name in frame:
+        name = OWN_PREFIX + name
+    return name
+
+
+def _rows(run: SavedRun, questions: list[Question], model: str) -> Iterator[Row]:
+    of_run = {"run": run.source.where, **_settings_of(run)}
     metrics = metrics_of(run)
-    for question in run.read_questions():
+    groups = {name: groups_of(run, questions, name) for name in FIXED_GROUPINGS}
+    for place, question in enumerate(questions):
         row = {
             "model": model,
             "task": run.task,
@@ -41,23 +69,32 @@ def _rows(run: SavedRun, model: str) -> Iterator[dict[str, Any]]:
             "references": question.doc["answers"],
             "reply": question.reply,
             "answer": question.answer,
-            **{name: getattr(question.received, name) for name in _OF_THE_REPLY},
-            "states": list(question.states),
         }
-        for name in metrics:
-            with suppress(IncomparableError):
-                value = value_of(run, question, name)
-                # Other metrics, such as heq_d, log the input to their aggregation.
-                is_score = is_mean(run, name) or isinstance(value, int | float)
-                row[name] = float(value) if is_score and value is not None else float("nan")
-        yield row | header
+        row |= {name: getattr(question.received, name) for name in _OF_THE_REPLY}
+        row["states"] = list(question.states)
+        row |= {name: labels[place] if labels else None for name, labels in groups.items()}
+        yield row | _scores_of(run, question, metrics) | of_run
 
 
-def _columns(setup: Setup) -> dict[str, Any]:
-    """A number, or the signature's word. `unknown` tells an unknown setting from an unset one."""
-    unknown = [name for name in _SETTINGS if setup[name] is UNKNOWN]
-    columns: dict[str, Any] = dict.fromkeys(_SETTINGS)
+def _scores_of(run: SavedRun, question: Question, metrics: list[str]) -> dict[str, float]:
+    scores = {}
+    for metric in metrics:
+        with suppress(IncomparableError):
+            value = value_of(run, question, metric)
+            # A metric such as heq_d logs the input to its aggregation, and no score.
+            is_score = is_mean(run, metric) or isinstance(value, int | float)
+            scores[metric] = float(value) if is_score and value is not None else math.nan
+    return scores
+
+
+def _settings_of(run: SavedRun) -> Row:
+    """Each as a number or as the signature's word, and `unknown`, which lists the unknown ones."""
+    columns: Row = {}
     for name in _SETTINGS:
-        if setup[name] is not None and name not in unknown:
-            columns[name] = setup[name] if SETTINGS[name].is_number else as_word(setup[name])
-    return columns | {"unknown": unknown}
+        value = run.setup[name]
+        if value is None or value is UNKNOWN:
+            columns[name] = None
+        else:
+            columns[name] = value if SETTINGS[name].is_number else as_word(value)
+    columns["unknown"] = [name for name in _SETTINGS if run.setup[name] is UNKNOWN]
+    return columns | {name: run.model.traits[name] for name in users_factors([run])}

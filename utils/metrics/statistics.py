@@ -77,14 +77,6 @@ def interval(centre: float, stderr: float, clusters: int | None, bounds: Interva
     return max(bounds[0], centre - margin), min(bounds[1], centre + margin)
 
 
-def clustered_interval(items: Items, bounds: Interval = UNBOUNDED) -> Interval | None:
-    """None for fewer than two clusters, or if they do not vary."""
-    centre, stderr = mean(value for _, value in items), clustered_stderr(items)
-    if isinstance(centre, str) or isinstance(stderr, str) or not varies(stderr):
-        return None
-    return interval(centre, stderr, len({cluster for cluster, _ in items}), bounds)
-
-
 def paired_p_value(a: Items, b: Items) -> float | None:
     """Two-sided, for equal means. Sides are paired by cluster, so their draws may differ."""
     residuals: dict[str, float] = defaultdict(float)

@@ -5,6 +5,7 @@ from functools import lru_cache
 
 from ..data.qasper import Question
 from .contexts import RUN_OF_WORDS, WordRun, runs_of_words
+from .scoring import Doc, each_against_the_others
 
 EVIDENCE_F1 = "evidence_f1"
 
@@ -33,6 +34,13 @@ def best_evidence_f1(
         return 2 * shared / (size + len(reference))
 
     return max(f1(reference) for reference in references)
+
+
+def _f1_on_qasper_full(doc: Doc, predicted: list[str]) -> float:
+    return best_evidence_f1(doc["evidence_references"], predicted)
+
+
+human_evidence_f1 = each_against_the_others("evidence_references", _f1_on_qasper_full)
 
 
 def as_paragraphs(texts: Sequence[str], paragraphs: Sequence[str]) -> list[str]:

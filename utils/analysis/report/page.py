@@ -22,11 +22,14 @@ from ...records.reply import token_totals, tokens_text
 from ...records.setup import NAMES_BY_KEY, SAVED_MODEL_ARGS
 from ...records.states import STATES
 from ...saved.files import model_args, task_metadata
-from ...saved.run import SavedRun, current_total
+from ...saved.metrics import current_total
+from ...saved.run import SavedRun
 from .. import diff_text as wording
 from ..cautions import ANSWER_TYPE_NOTE
-from ..diff import Diff, Side, diff_runs
-from ..wording import figure, listed, model_names
+from ..diff import Diff, diff_sides
+from ..naming import model_names
+from ..sides import Sides
+from ..wording import figure, listed
 from .page_data import PageData
 from .sections import Section
 
@@ -162,14 +165,15 @@ def _pairs(flag: str, pairs: Mapping[str, Any]) -> list[str]:
     return [flag, text if is_plain else json.dumps(pairs, default=str)] if pairs else []
 
 
-def report_runs(first: Side, second: Side, tasks: str | None, path: Path) -> None:
+def report_runs(sides: Sides, tasks: str | None, path: Path) -> None:
     """The comparisons, and every task that they do not show whole."""
+    first, second = sides.first, sides.second
     if tasks and first is second and len(names := listed(tasks)) == 1:
         if names[0] not in first:
             raise SeekqaError(f"The run has no task {names[0]}. Pick from: {', '.join(first)}.")
         first = second = {names[0]: first[names[0]]}
         tasks = None
-    result = diff_runs(first, second, tasks, may_be_empty=True)
+    result = diff_sides(Sides(first, second, sides.notes), tasks, may_be_empty=True)
     pairs = result.comparisons if first is not second else []
     whole = {pair.runs[0] for pair in pairs if pair.n_shared == pair.n_a}
     whole |= {pair.runs[1] for pair in pairs if pair.n_shared == pair.n_b}

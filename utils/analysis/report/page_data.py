@@ -8,7 +8,8 @@ from ...protocols.scoring import Metric
 from ...records.question import Question, trimmed_range
 from ...records.reply import Reply
 from ...records.states import STATES
-from ...saved.run import SavedRun, lenient_answer_of
+from ...saved.metrics import lenient_answer_of
+from ...saved.run import SavedRun
 from .sections import Section, in_order
 
 _CONTEXTS = {

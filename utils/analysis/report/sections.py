@@ -3,20 +3,19 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache, cached_property
-from statistics import fmean
+from functools import cached_property
 from typing import NamedTuple
 
-from ...metrics.statistics import UNBOUNDED
 from ...protocols.qasper import ANSWER_F1, UNANSWERABLE
 from ...protocols.scoring import Metric
-from ...saved.comparing import common_metric
+from ...saved.groups import FIXED_GROUPINGS, groups_of
+from ...saved.metrics import is_mean, lenient_answer_of, value_of
 from ...saved.pairing import Pair
-from ...saved.run import GROUPINGS, SavedRun, Total, groups_of, is_mean, lenient_answer_of, value_of
+from ...saved.run import SavedRun
+from ..baselines import baselines_on
 from ..cautions import cautions_of
 from ..diff import Comparison
-from ..table.cells import Estimate, estimate
-from ..table.derived import first_sentence
+from ..estimates import Estimate, estimate_of, estimate_of_difference, side_values
 from ..wording import natural_order
 
 _CAUSES = {"failed": "a failed request", "cut_off": "reasoning that was cut off"}
@@ -31,7 +30,7 @@ class Group(NamedTuple):
 
 
 def in_order(groups: set[Group]) -> list[Group]:
-    kinds = [*GROUPINGS, ""]
+    kinds = [*FIXED_GROUPINGS, ""]
     return sorted(groups, key=lambda group: (kinds.index(group.kind), natural_order(group.label)))
 
 
@@ -50,9 +49,7 @@ class Section:
         self.sides = ("A", "B") if self.comparison else ("the model",)
         self.title = " against ".join(tasks) + ("" if self.comparison else f": {self.names[0]}")
         self.counted = [entry for entry in self.entries if None not in entry.scores]
-        self.cautions = [
-            [item.text for item in cautions_of([(run, run.findings)])] for run in self.runs
-        ]
+        self.cautions = [[item.text for item in cautions_of(run)] for run in self.runs]
 
     @classmethod
     def of_task(cls, run: SavedRun, name: str) -> "Section":
@@ -69,10 +66,11 @@ class Section:
 
     @classmethod
     def of_comparison(cls, pair: Comparison) -> "Section":
-        names = (f"{run.model} on {run.task}" for run in pair.runs)
-        return cls(
-            pair.runs, tuple(names), *common_metric(*pair.runs, pair.wanted), pair.pairs, pair
+        names = (
+            f"{model} on {run.task}"
+            for model, run in zip(pair.contrast.models, pair.runs, strict=True)
         )
+        return cls(pair.runs, tuple(names), *pair.common_metric, pair.pairs, pair)
 
     def lenient_scores(self, entry: Pair) -> list[float | None]:
         """By the formula and references of the scores beside them. None if that is not known."""
@@ -91,7 +89,7 @@ class Section:
         groups = [self._own_groups(entry) for entry in self.entries]
         questions = zip(*(entry.questions for entry in self.entries), strict=True)
         sides = list(zip(self.runs, questions, strict=False))
-        for kind in GROUPINGS:
+        for kind in FIXED_GROUPINGS:
             labels = next(filter(None, (groups_of(run, own, kind) for run, own in sides)), [])
             for found, label in zip(groups, labels, strict=False):
                 found.append(Group(kind, label))
@@ -117,20 +115,10 @@ class Section:
                 members[group].append(entry)
         named = [(str(group), members[group]) for group in in_order(set(members))]
         for label, entries in [("all that count", self.counted), *named] if self.counted else []:
-            sides = [
-                [(entry.cluster, entry.scores[side] or 0.0) for entry in entries]
-                for side in range(len(self.runs))
-            ]
-            if self.comparison:  # and their difference
-                sides.append([(key, a - b) for (key, a), (_, b) in zip(*sides, strict=True)])
-            bounds = [None, None, UNBOUNDED]
-            yield (
-                label,
-                [
-                    estimate([Total(fmean(x for _, x in own))], own, 0, at)
-                    for own, at in zip(sides, bounds, strict=False)
-                ],
-            )
+            estimates = [estimate_of(side_values(entries, side)) for side in range(len(self.runs))]
+            if self.comparison:
+                estimates.append(estimate_of_difference(entries))
+            yield label, estimates
 
     def unanswered(self, run: SavedRun) -> str:
         """How many questions have no answer, and why. Empty if all have one."""
@@ -146,18 +134,6 @@ class Section:
             parts and f"{causes.total()} of {len(run.questions)} questions have no answer: {parts}."
         )
 
-    def baselines(self) -> Iterator[tuple[str, list[float]]]:
+    def baselines(self) -> dict[str, list[float]]:
         """What a score should be read against, on the same questions and under the same metric."""
-        entries, formula = self.counted, self.formula
-        sides = list(zip(*(entry.questions for entry in entries), strict=True))
-        if formula is None:
-            return
-
-        @cache  # both sides mostly have the same contexts
-        def score(*answers: str) -> float:
-            return fmean(map(formula.score, (entry.doc for entry in entries), answers))
-
-        if word := self.runs[0].description.scoring.abstention:
-            yield f"baseline: always {word}", [score(*[word] * len(own)) for own in sides]
-        firsts = ([first_sentence(question.context) for question in own] for own in sides)
-        yield "baseline: the context's first sentence", [score(*own) for own in firsts]
+        return baselines_on(self.entries, self.runs[0].description.scoring, self.formula)

@@ -1,115 +1,143 @@
-"""Runs that a table makes of saved ones: on shared questions only, and the baselines."""
+"""Runs that a table makes of saved ones: on shared questions only, and the reference rows."""
 
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from ...messages import SeekqaError
-from ...records.hashing import digest
+from ...protocols.abstention import ABSTENTION_METRICS
+from ...protocols.evidence import EVIDENCE_F1
+from ...protocols.scoring import Scores
+from ...records.hashing import short_hash
 from ...records.question import Question
 from ...records.reply import Reply
 from ...records.setting import Share
-from ...saved.comparing import ranking_keys, study_keys
-from ...saved.run import Model, SavedRun
+from ...records.setup import OUTSIDE
+from ...saved.ranking import ranking_keys, study_keys
+from ...saved.run import BASELINE, Model, SavedRun, Total
+from ..baselines import FIRST_SENTENCE, HUMANS, Baseline, baselines_for, human_scores
 
-BASELINE, HUMANS = "baseline", "humans"  # a backend, and a model that is never ranked
-_FIRST_SENTENCE = "first sentence"
+# These totals keep their values, since they tell whether a run's window made a difference.
 _OF_THE_WINDOW = ("trimmed", "shots_shown")
 
 
 def on_shared_questions(runs: list[SavedRun]) -> list[SavedRun]:
-    """Each run on the questions that all runs of its task and split have."""
-
-    def kind(run: SavedRun) -> object:
-        return run.base_task, run.setup.split, run.setup.data
-
-    def only(run: SavedRun, ids: set[Any]) -> list[Question]:
-        return [item for item in run.read_questions() if (item.id or item.number) in ids]
-
-    shared: dict[object, set[Any]] = {}
+    """Each run on only those questions that all runs of its task and data have."""
+    shared_ids: dict[object, set[object]] = {}
     for run in runs:
-        own = {item.id or item.number for item in run.read_questions()}
-        if not (both := shared.get(kind(run), own) & own):
+        ids = {_id_of(question) for question in run.read_questions()}
+        kept = shared_ids.setdefault(_pool_of(run), ids)
+        kept &= ids
+        if not kept:
             raise SeekqaError(
                 f"The runs of {run.task} share no question. Choose some with --where."
             )
-        shared[kind(run)] = both
-    derived = []
-    for run in runs:
-        ids, docs = shared[kind(run)], run.setup.docs
-        choice = (
-            str(digest(sorted(ids))) if len(ids) < (total := docs.total if docs else 0) else "all"
-        )
-        setup = replace(run.setup, docs=Share(len(ids), total), doc_choice=choice)
-        derived.append(replace(_rescored(run, partial(only, run, ids)), setup=setup))
-    return derived
+    return [_on_questions(run, shared_ids[_pool_of(run)]) for run in runs]
 
 
-def _rescored(run: SavedRun, read_questions: Callable[[], list[Question]]) -> SavedRun:
-    """Its totals must come from its questions. Those of the window still tell what it cut."""
-    totals = {
-        name: replace(
-            total, value=total.value if name in _OF_THE_WINDOW else None, is_outdated=True
-        )
-        for name, total in run.totals.items()
-    }
+def _pool_of(run: SavedRun) -> object:
+    """Equal for runs that draw their questions from the same pool."""
+    return run.base_task, run.setup.split, run.setup.data
+
+
+def _id_of(question: Question) -> object:
+    return question.id or question.number
+
+
+def _on_questions(run: SavedRun, ids: Collection[object]) -> SavedRun:
+    def read_questions() -> list[Question]:
+        return [question for question in run.read_questions() if _id_of(question) in ids]
+
+    total = run.setup.docs.total if run.setup.docs else 0
+    choice = short_hash(sorted(map(str, ids))) if len(ids) < total else "all"
+    setup = replace(run.setup, docs=Share(len(ids), total), doc_choice=choice)
+    return replace(_with_questions(run, read_questions), setup=setup)
+
+
+def _with_questions(run: SavedRun, read_questions: Callable[[], list[Question]]) -> SavedRun:
+    """The run with other questions, from which its totals and findings are to be computed."""
+    totals = {}
+    for name, total in run.totals.items():
+        value = total.value if name in _OF_THE_WINDOW else None
+        totals[name] = replace(total, value=value, is_outdated=True)
     return replace(run, read_questions=read_questions, totals=totals, has_current_findings=False)
 
 
-def baselines(runs: list[SavedRun], rows: str, by: str | None) -> Iterator[SavedRun]:
-    """For each column, on the questions of its plainest run."""
-    chosen: dict[object, SavedRun] = {}
-    for task in dict.fromkeys(run.task for run in runs if run.description.packs_scorer):
-        own = sorted(
-            (run for run in runs if run.task == task), key=lambda run: len(run.setup.labelled)
+def reference_runs(runs: list[SavedRun], rows: str, by: str | None) -> Iterator[SavedRun]:
+    """For each column that the runs will fill, a run of each baseline and one of the humans."""
+    for source in _plainest_of_each_column(runs, rows, by):
+        description = source.description
+        for baseline in baselines_for(description.scoring):
+            yield _reference_run(source, baseline.name, partial(_answered_by, baseline, source))
+        if description.scoring.metric and description.scoring.metric.human:
+            yield _reference_run(source, HUMANS, partial(_answered_by_humans, source))
+
+
+def _plainest_of_each_column(runs: list[SavedRun], rows: str, by: str | None) -> list[SavedRun]:
+    """The run from which a column's reference rows take their questions, and one for each draw."""
+    scorable = [
+        run for run in runs if run.description.packs_scorer and not run.description.per_annotation
+    ]
+    plainest: dict[object, SavedRun] = {}
+    for task in dict.fromkeys(run.task for run in scorable):
+        of_task = sorted((run for run in scorable if run.task == task), key=_plainness)
+        keys = study_keys(of_task) if rows == "setup" else ranking_keys(of_task, by)
+        for run, key in keys.items():
+            column_task = run.base_task if rows == "setup" else task
+            plainest.setdefault((column_task, *key.items(), run.setup.stop_seed), run)
+    return list(plainest.values())
+
+
+def _plainness(run: SavedRun) -> tuple[int, bool, bool]:
+    """A sort key. A scored pipeline has contexts of its own, and an older run lacks evidence."""
+    return len(run.setup.labelled), run.setup.made_by == OUTSIDE, EVIDENCE_F1 not in run.totals
+
+
+def _reference_run(
+    source: SavedRun, name: str, read_questions: Callable[[], list[Question]]
+) -> SavedRun:
+    run = _with_questions(source, read_questions)
+    totals = dict(run.totals)
+    if source.description.scoring.score_evidence:
+        totals.setdefault(EVIDENCE_F1, Total(None, is_outdated=True))
+    setup = replace(run.setup, template=None, budget_tokenizer=None, step=None, prompts=None)
+    return replace(run, model=Model(name, BASELINE), setup=setup, totals=totals)
+
+
+def _answered_by(baseline: Baseline, source: SavedRun) -> list[Question]:
+    return [
+        _with_reply(
+            question, baseline.reply_to(question), baseline.scores_on(question, source.description)
         )
-        for run, key in (study_keys(own) if rows == "setup" else ranking_keys(own, by)).items():
-            family = run.base_task if rows == "setup" else task
-            chosen.setdefault((family, *key.items(), run.setup.stop_seed), run)
-    for run in chosen.values():
-        if run.description.per_annotation:
-            continue
-        scoring, replies = run.description.scoring, dict[str, Callable[[Question], str] | None]()
-        if word := scoring.abstention:
-            replies[f"always {word}"] = partial(lambda word, _: word, word)
-        if not scoring.evidence_as_reply:  # whose answers are numbers
-            replies[_FIRST_SENTENCE] = lambda question: first_sentence(question.context)
-        if scoring.metric and scoring.metric.human:
-            replies[HUMANS] = None
-        of_no_model: Any = dict.fromkeys(["template", "budget_tokenizer", "step", "prompts"])
-        for name, reply in replies.items():
-            derived = _rescored(run, partial(_answered, run, reply))
-            yield replace(
-                derived, model=Model(name, BASELINE), setup=replace(run.setup, **of_no_model)
-            )
+        for question in source.read_questions()
+    ]
 
 
-def _answered(run: SavedRun, reply: Callable[[Question], str] | None) -> list[Question]:
-    """Without `reply`, as the annotators answered."""
-    scorer, metric = run.description.packs_scorer, run.description.scoring.metric
-    assert scorer and metric
-    questions = []
-    for item in run.read_questions():
-        text, is_counted = reply(item) if reply else "", metric.counts(item.doc)
-        human = metric.human(item.doc) if metric.human and is_counted else None
-        values = scorer(item.doc, [text]) if reply else {metric.name: human}
-        questions.append(replace(item, reply=text, values=values, received=Reply(), states={}))
-    return questions
+def _answered_by_humans(source: SavedRun) -> list[Question]:
+    scoring = source.description.scoring
+    return [
+        _with_reply(question, "", human_scores(question, scoring))
+        for question in source.read_questions()
+    ]
+
+
+def _with_reply(question: Question, reply: str, values: Scores) -> Question:
+    return replace(question, reply=reply, values=values, received=Reply(), states={})
 
 
 def ignores_the_setup(run: SavedRun) -> bool:
-    """Whether it is a baseline that reads no context, so that no setting may label its row."""
-    return run.model.backend == BASELINE and run.model.name != _FIRST_SENTENCE
+    """Whether it is a reference row that reads no context, so that no setting may label it."""
+    return run.is_baseline and run.model.name != FIRST_SENTENCE
 
 
-def has_metric(baseline: SavedRun, name: str) -> bool:
-    about = baseline.description
-    if baseline.model.name == HUMANS:
-        return bool(about.scoring.metric and about.scoring.metric.name == name)
-    return name in about.averaged or name in about.scoring.per_cluster
-
-
-def first_sentence(context: str) -> str:
-    return re.split(r"(?<=[.!?])\s|\n", context.lstrip(), maxsplit=1)[0].rstrip()
+def reference_has_metric(run: SavedRun, metric: str) -> bool:
+    """Whether a reference row has a score for the metric. It has none of a prompt's, for one."""
+    description = run.description
+    scoring = description.scoring
+    if metric == EVIDENCE_F1 and scoring.score_evidence:
+        return run.model.name != FIRST_SENTENCE
+    if run.model.name == HUMANS:
+        return scoring.metric is not None and scoring.metric.name == metric
+    if metric in ABSTENTION_METRICS:
+        return run.model.name != FIRST_SENTENCE
+    return metric in description.averaged or metric in scoring.per_cluster

@@ -1,5 +1,6 @@
-"""Lay a study out in blocks of rows, for any form of text."""
+"""Lay a study out in blocks of lines, which `text` and `latex` then spell."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
@@ -10,149 +11,212 @@ from .caption import Caption
 from .cells import Cell
 from .study import Key, Study, speaks_for_itself
 
+Marks = list[str]  # the letters of footnotes
+
 
 class Entry(NamedTuple):
+    """What stands in one place of a line."""
+
     content: str | Cell | None  # None where no run gives a score
-    span: int = 1
+    span: int = 1  # the number of columns that it takes
     marks: Sequence[str] = ()
 
 
 class Line(NamedTuple):
+    """A title tops a block. A section line heads the controls, below the other rows."""
+
     kind: Literal["title", "head", "section", "body"]
     entries: list[Entry]
 
 
 @dataclass
 class Block:
+    """One rectangle of a table, with its own headings."""
+
     stubs: int  # the number of columns at the left that name a row
-    columns: list[str]  # the others' headings, each as one text
+    columns: list[str]  # the headings of the others, each as one text
     lines: list[Line] = field(default_factory=list)
 
 
 def blocks_of(study: Study, caption: Caption, fits: Callable[[Block], bool]) -> Iterator[Block]:
-    """With `--by`, each task and metric has a block. One that does not fit is split in parts."""
-    titled = study.column_factors if study.by else []
-    for cells in study.grouped(study.cells, titled).values():
-        title = study.title(cells[0], titled)
-        title += "" if not title or caption.size(study.cells) else caption.size(cells)
-        layout = _Layout(study, caption, cells, title)
-        for size in range(len(layout.keys), 0, -1):
-            count = -(-len(layout.keys) // size)
-            size = -(-len(layout.keys) // count)  # parts of about one size
-            starts = range(0, len(layout.keys), size)
-            parts = [layout.block(layout.keys[start : start + size]) for start in starts]
-            if size == 1 or all(map(fits, parts)):
-                yield from parts
-                break
+    """With `--by`, each task and metric has a block. One that is too wide is split by columns."""
+    title_factors = study.column_factors if study.by else []
+    for cells in study.grouped(study.cells, title_factors).values():
+        title = study.title(cells[0], title_factors)
+        if title and not caption.size(study.cells):
+            title += caption.size(cells)
+        yield from _widest_that_fit(_Layout(study, caption, cells, title), fits)
+
+
+def _widest_that_fit(layout: "_Layout", fits: Callable[[Block], bool]) -> list[Block]:
+    """The fewest blocks of about one width that all fit, or else one for each column."""
+    keys = layout.column_keys
+    blocks: list[Block] = []
+    for count in range(1, len(keys) + 1):
+        width = math.ceil(len(keys) / count)
+        blocks = [layout.block(keys[start : start + width]) for start in range(0, len(keys), width)]
+        if all(map(fits, blocks)):
+            break
+    return blocks
 
 
 class _Layout:
-    def __init__(self, study: Study, caption: Caption, cells: list[Cell], title: str) -> None:
-        self._study, self._caption, self._title = study, caption, title
-        self._down, self._across = study.row_factors, study.column_factors
-        self._swept = [cell for cell in study.cells if not study.is_control(cell)]
-        self._methods, self._controls, self._spans = cells, list[Cell](), False
-        if study.by and study.is_by_group:  # there are many groups, with long names and an n each
-            self._down, self._across = [study.by], study.row_factors
-        else:
-            self._across = [study.by] if study.by else self._across
-            self._part_controls(cells)
-        in_columns = self._methods if self._spans else cells
-        # A block of controls alone spans the columns of the other blocks.
-        self._columns = study.grouped(in_columns or self._swept, self._across)
-        self.keys = list(self._columns)
-        self._said = caption.marks(cells) if title else []
+    """Places the cells that share a title.
 
-    def _part_controls(self, cells: list[Cell]) -> None:
+    A footnote's letter stands as far out as it can: on the title, on a column, on a row, or only
+    then on a cell.
+    """
+
+    def __init__(self, study: Study, caption: Caption, cells: list[Cell], title: str) -> None:
+        self._study = study
+        self._caption = caption
+        self._title = title
+        self._title_marks = caption.marks(cells) if title else []
+
+        self._down = study.row_factors
+        self._across = [study.by] if study.by else study.column_factors
+        if study.is_by_group:  # There are many groups, each with a long name and an n.
+            self._down, self._across = self._across, self._down
+
+        self._main_cells = cells
+        self._controls: list[Cell] = []
+        if self._has_section_of_controls(cells):
+            self._main_cells = [cell for cell in cells if not study.is_control(cell)]
+            self._controls = [cell for cell in cells if study.is_control(cell)]
+        # In a sweep, a control has no value of the swept setting, and so spans all columns.
+        self._controls_span = study.is_sweep and bool(self._controls)
+
+        in_columns = self._main_cells if self._controls_span else cells
+        self._cells_by_column = study.grouped(in_columns, self._across)
+        # A block with only spanning controls takes its headings from the other blocks.
+        headed = in_columns or [cell for cell in study.cells if not study.is_control(cell)]
+        by_column = study.grouped(headed, self._across)
+        self._first_in_column = {key: column[0] for key, column in by_column.items()}
+        self.column_keys = list(by_column)
+
+    def _has_section_of_controls(self, cells: list[Cell]) -> bool:
         study = self._study
-        controls = [cell for cell in cells if study.is_control(cell)]
-        methods = [cell for cell in cells if not study.is_control(cell)]
+        if study.is_by_group or all(map(study.is_control, study.cells)):
+            return False
         # Where every row has a control of its own, such as its whole history, that is a column.
-        rows = [study.grouped(own, self._down).keys() for own in (controls, methods)]
-        if self._swept and not (study.by and rows[0] == rows[1]):
-            self._methods, self._controls, self._spans = methods, controls, bool(study.by)
+        with_control = study.grouped(filter(study.is_control, cells), self._down)
+        with_other = study.grouped(
+            [cell for cell in cells if not study.is_control(cell)], self._down
+        )
+        return not (study.is_sweep and with_control.keys() == with_other.keys())
 
     def block(self, keys: list[Key]) -> Block:
-        study, placed = self._study, self._methods + ([] if self._spans else self._controls)
-        columns = study.grouped(placed, self._across)
-        names = [*map(study.name, self._down), *["n"] * study.is_by_group]
-        headings = [study.title(self._columns[key][0], self._across) for key in keys]
-        block = Block(len(names), [text or "score" for text in headings])
-        marks = {key: self._shared(columns.get(key, []), self._said) for key in keys}
-        width = len(names) + len(keys)
+        """The block with these of the columns."""
+        study = self._study
+        stub_names = [study.name(factor) for factor in self._down]
+        if study.is_by_group:
+            stub_names.append("n")
+        headings = [study.title(self._first_in_column[key], self._across) for key in keys]
+        block = Block(len(stub_names), [heading or "score" for heading in headings])
+        marks = {
+            key: self._shared_marks(self._cells_by_column.get(key, []), self._title_marks)
+            for key in keys
+        }
+
+        width = len(stub_names) + len(keys)
         if self._title:
-            block.lines.append(Line("title", [Entry(self._title, width, self._said)]))
-        block.lines += self._head(names, keys, marks)
-        block.lines += self._rows(self._methods, keys, marks)
-        swept = [study.by] if self._spans and study.by else []
-        for value, cells in study.grouped(self._controls, swept).items():
-            block.lines.append(Line("section", [Entry(self._section(value), width)]))
-            block.lines += self._rows(cells, [] if self._spans else keys, marks, len(keys))
+            block.lines.append(Line("title", [Entry(self._title, width, self._title_marks)]))
+        block.lines += self._head(stub_names, marks)
+        block.lines += self._body(self._main_cells, marks)
+        if self._controls_span and study.by:
+            for (value,), cells in study.grouped(self._controls, [study.by]).items():
+                block.lines.append(Line("section", [Entry(self._section_of(value), width)]))
+                block.lines += self._spanning_body(cells, span=len(keys))
+        elif self._controls:
+            block.lines.append(Line("section", [Entry("controls", width)]))
+            block.lines += self._body(self._controls, marks)
         return block
 
-    def _section(self, value: Key) -> str:
-        if not (by := self._study.by):
-            return "controls"
-        name, label = self._study.name(by), self._study.label(by, value[0])
-        if value[0] is UNKNOWN:
+    def _section_of(self, swept_value: object) -> str:
+        """The heading of the controls of a sweep, as in "controls, with no budget"."""
+        assert self._study.by is not None
+        name = self._study.name(self._study.by)
+        if swept_value is UNKNOWN:
             return f"{name} unknown"
+        label = self._study.label(self._study.by, swept_value)
         return f"controls, with {'no' if label == 'none' else label} {name}"
 
-    def _shared(self, cells: Sequence[Cell | None], said: Sequence[str]) -> list[str]:
-        """The marks that go on a row's or a column's name in place of each of its cells."""
-        return self._caption.marks(cells, said) if sum(map(bool, cells)) > 1 else []
+    def _shared_marks(self, cells: Sequence[Cell | None], said: Marks) -> Marks:
+        """The letters that go on a row's or a column's name, in place of each of its cells."""
+        has_several = sum(cell is not None for cell in cells) > 1
+        return self._caption.marks(cells, said) if has_several else []
 
-    def _head(self, names: list[str], keys: list[Key], marks: dict[Key, list[str]]) -> list[Line]:
-        study, rows = self._study, []
-        for depth, factor in enumerate(self._across, 1):
-            is_last = depth == len(self._across)
+    def _head(self, stub_names: list[str], marks: dict[Key, Marks]) -> list[Line]:
+        """A line of headings for each factor that parts the columns. The last names the stubs."""
+        headings = list(self._headings(marks)) or [[Entry("score")]]
+        blank_stubs = [Entry("")] * len(stub_names)
+        lines = [Line("head", blank_stubs + entries) for entries in headings[:-1]]
+        return [*lines, Line("head", [*map(Entry, stub_names), *headings[-1]])]
+
+    def _headings(self, marks: dict[Key, Marks]) -> Iterator[list[Entry]]:
+        study = self._study
+        keys = list(marks)
+        for place, factor in enumerate(self._across):
+            is_innermost = place == len(self._across) - 1
             # The innermost setting is named once, above its values.
-            is_named_above = is_last and bool(study.by) and not speaks_for_itself(factor)
+            is_named_above = is_innermost and study.by and not speaks_for_itself(factor)
             if is_named_above:
-                rows.append([Entry(study.name(factor), len(own)) for own in _runs(keys, depth - 1)])
-            row = []
-            for own in _runs(keys, depth):
-                value, cell = own[0][depth - 1], self._columns[own[0]][0]
-                text = study.label(factor, value) if is_named_above else study.title(cell, [factor])
-                row.append(Entry(text, len(own), marks[own[0]] if is_last else ()))
-            rows.append(row)
-        rows = rows or [[Entry("score")]]
-        stubs = [[""] * len(names)] * (len(rows) - 1) + [names]
-        return [
-            Line("head", [*map(Entry, left), *row]) for left, row in zip(stubs, rows, strict=True)
-        ]
+                yield [Entry(study.name(factor), len(run)) for run in _stretches(keys, place)]
+            entries = []
+            for stretch in _stretches(keys, place + 1):
+                key = stretch[0]
+                if is_named_above:
+                    text = study.label(factor, key[place])
+                else:
+                    text = study.title(self._first_in_column[key], [factor])
+                entries.append(Entry(text, len(stretch), marks[key] if is_innermost else ()))
+            yield entries
 
-    def _rows(
-        self, cells: list[Cell], keys: list[Key], marks: dict[Key, list[str]], span: int = 1
-    ) -> Iterator[Line]:
-        """Without `keys`, each row has one cell, which spans the columns."""
-        study, previous = self._study, Key()
-        for row, own in study.grouped(cells, self._down).items():
-            by_key = study.grouped(own, self._across)
-            found = [next(iter(by_key.get(key, [])), None) for key in keys] if keys else [own[0]]
-            if not any(found):
+    def _body(self, cells: list[Cell], column_marks: dict[Key, Marks]) -> Iterator[Line]:
+        """A line for each row that has a cell in any of these columns."""
+        first_marks, *other_marks = column_marks.values()
+        on_every_column = set(first_marks).intersection(*other_marks)
+        previous: Key = ()
+        for row, row_cells in self._study.grouped(cells, self._down).items():
+            by_column = self._study.grouped(row_cells, self._across)
+            placed = [by_column[key][0] if key in by_column else None for key in column_marks]
+            if not any(placed):
                 continue
-            # A name is written where it changes.
-            stubs = [
-                Entry("" if previous[: at + 1] == row[: at + 1] else study.label(factor, row[at]))
-                for at, factor in enumerate(self._down)
-            ]
-            of_columns = [marks[key] for key in keys] or [[]]
-            above = [*self._said, *set(of_columns[0]).intersection(*of_columns)]
-            of_row = self._shared(found, above)
-            stubs[-1] = stubs[-1]._replace(marks=of_row)
-            if study.is_by_group:
-                sizes = [cell.n for cell in own]
-                stubs.append(Entry("-".join(dict.fromkeys(map(str, (min(sizes), max(sizes)))))))
-            said = [*self._said, *of_row]
-            entries = [
-                Entry(cell, 1 if keys else span, self._caption.marks([cell], [*said, *of_column]))
-                for cell, of_column in zip(found, of_columns, strict=True)
-            ]
-            yield Line("body", stubs + entries)
+            row_marks = self._shared_marks(placed, [*self._title_marks, *on_every_column])
+            entries = self._stubs(row, previous, row_marks)
+            if self._study.is_by_group:
+                entries.append(Entry(_range_of_sizes(row_cells)))
+            for cell, of_column in zip(placed, column_marks.values(), strict=True):
+                said = [*self._title_marks, *row_marks, *of_column]
+                entries.append(Entry(cell, marks=self._caption.marks([cell], said)))
+            yield Line("body", entries)
             previous = row
 
+    def _spanning_body(self, cells: list[Cell], span: int) -> Iterator[Line]:
+        """A line for each row, with one cell across all columns."""
+        previous: Key = ()
+        for row, (cell, *_) in self._study.grouped(cells, self._down).items():
+            entry = Entry(cell, span, self._caption.marks([cell], self._title_marks))
+            yield Line("body", [*self._stubs(row, previous, marks=[]), entry])
+            previous = row
 
-def _runs(keys: list[Key], depth: int) -> list[list[Key]]:
-    """The stretches of columns that share their first `depth` headings."""
-    return [list(own) for _, own in groupby(keys, lambda key: key[:depth])]
+    def _stubs(self, row: Key, previous: Key, marks: Marks) -> list[Entry]:
+        """The names of a row. Each is written only where it changes from the previous row."""
+        entries = []
+        for place, factor in enumerate(self._down):
+            is_unchanged = previous[: place + 1] == row[: place + 1]
+            entries.append(Entry("" if is_unchanged else self._study.label(factor, row[place])))
+        entries[-1] = entries[-1]._replace(marks=marks)
+        return entries
+
+
+def _range_of_sizes(cells: list[Cell]) -> str:
+    """Their number of questions, as in "12" or "9-12"."""
+    fewest = min(cell.n for cell in cells)
+    most = max(cell.n for cell in cells)
+    return str(most) if fewest == most else f"{fewest}-{most}"
+
+
+def _stretches(keys: list[Key], depth: int) -> list[list[Key]]:
+    """The stretches of neighbouring columns that share their first `depth` headings."""
+    return [list(stretch) for _, stretch in groupby(keys, lambda key: key[:depth])]

@@ -4,92 +4,109 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import partial
+from typing import NamedTuple
 
 from ...messages import log
 from ..wording import one_line
 from .caption import Caption
 from .cells import Cell
 from .grid import Block, Entry, Line, blocks_of
+from .signs import ARROWS, PLUS_MINUS, key_to_signs, margin, shown_rank
 from .study import Study
-from .text import ARROWS, margin, rank_key, shown_rank
 
-_RANKS = {"best": r"\textbf{%s}", "tied": r"%s$^\dagger$", "untested": "%s$^?$"}
-_SIGNS = {"best": "Bold", "tied": "\u2020", "untested": "?"}
+_RANKED = {"best": r"\textbf{%s}", "tied": r"%s$^\dagger$", "untested": "%s$^?$"}
+_SIGNS = {"best": "Bold", "tied": "\u2020", "untested": "?"}  # as the caption names them
 _ESCAPES = str.maketrans({
     "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}",
     "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "`": "{}`", "\u00b1": r"$\pm$",
     "\u2191": r"$\uparrow$", "\u2193": r"$\downarrow$", "\u2020": r"$\dagger$",
     **{sign: f"\\{sign}" for sign in "&%$#_{}"},
 })  # fmt: skip
-# In points: a column and the text block of the ACL style, which are about the narrowest in use,
-# a character at \small, and the space between two columns.
-_COLUMN, _PAGE, _CHARACTER, _GAP = 219, 455, 4.7, 8
+_BEYOND_PDFLATEX = re.compile(r"[^\x00-\u017f\u2010-\u2026]")
+
+# Widths in points. Those of the page are the ACL style's, which is about the narrowest in use.
+_COLUMN_WIDTH = 219
+_PAGE_WIDTH = 455
+_CHARACTER_WIDTH = 4.7  # at \small
+_COLUMN_GAP = 8
+_SCRIPT_SIZE = 0.8  # the width of \scriptsize over that of \small
 _LINES_ON_A_PAGE = 45
-_SMALLER = 0.8  # the width of \scriptsize over that of \small
 
 
 def latex_table(study: Study) -> str:
     caption = Caption(study)
-    blocks = _fitted_blocks(study, caption)
-    environment = "table" if _width(study, blocks) <= _COLUMN else "table*"
-    size = max(len(block.columns) for block in blocks)
-    sentences = [caption.intervals("\u00b1 gives"), *rank_key(study, blocks, _SIGNS)]
-    text = "\n".join(
-        [
-            rf"\begin{{{environment}}}",
-            rf"\centering\small\setlength{{\tabcolsep}}{{{_GAP // 2}pt}}",
-            rf"\begin{{tabular}}{{@{{}}{'l' * blocks[0].stubs}{'l' * size}@{{}}}}",
-            *_tabular(study, blocks),
-            r"\bottomrule",
-            r"\end{tabular}",
-            latex_caption(study, caption, sentences, "tab"),
-            rf"\end{{{environment}}}",
-        ]
-    )
-    if foreign := "".join(dict.fromkeys(re.findall(r"[^\x00-\u017f\u2010-\u2026]", text))):
+    blocks = _blocks_for_a_page(study, caption)
+    environment = "table" if _width(study, blocks) <= _COLUMN_WIDTH else "table*"
+    column_count = blocks[0].stubs + max(len(block.columns) for block in blocks)
+    sentences = [caption.intervals(f"{PLUS_MINUS} gives"), *key_to_signs(study, blocks, _SIGNS)]
+    lines = [
+        rf"\begin{{{environment}}}",
+        rf"\centering\small\setlength{{\tabcolsep}}{{{_COLUMN_GAP // 2}pt}}",
+        rf"\begin{{tabular}}{{@{{}}{'l' * column_count}@{{}}}}",
+        *_tabular(study, blocks),
+        r"\bottomrule",
+        r"\end{tabular}",
+        latex_caption(study, caption, sentences, label_prefix="tab"),
+        rf"\end{{{environment}}}",
+    ]
+    _warn_of_other_scripts("".join(lines))
+    signatures = [one_line(f"% {cell.model}: {cell.signature}") for cell in study.all_cells]
+    return "\n".join([r"% Needs \usepackage{booktabs}.", *lines, *dict.fromkeys(signatures)])
+
+
+def _warn_of_other_scripts(text: str) -> None:
+    characters = "".join(dict.fromkeys(_BEYOND_PDFLATEX.findall(text)))
+    if characters:
         log.warning(
-            f"pdflatex cannot set {foreign[:20]!r}. Use xelatex or lualatex with a font that has "
-            "them, or rename with --names."
+            f"pdflatex cannot set {characters[:20]!r}. Use xelatex or lualatex with a font that "
+            "has them, or rename with --names."
         )
-    comments = dict.fromkeys(
-        one_line(f"% {cell.model}: {cell.signature}") for cell in study.all_cells
-    )
-    return "\n".join([r"% Needs \usepackage{booktabs}.", text, *comments])
 
 
-def _fitted_blocks(study: Study, caption: Caption) -> list[Block]:
-    """Blocks share their columns, so together they can be wider than any one of them."""
-    for share in (1, 0.85, 0.7):
-        blocks = [*blocks_of(study, caption, lambda one: _width(study, [one]) <= share * _PAGE)]  # noqa: B023
-        if _width(study, blocks) <= _PAGE:
+def _blocks_for_a_page(study: Study, caption: Caption) -> list[Block]:
+    """Blocks share one tabular, so together they can be wider than any of them.
+
+    If they are too wide, they are made again with less room for each.
+    """
+
+    def fits(share_of_page: float, block: Block) -> bool:
+        return _width(study, [block]) <= share_of_page * _PAGE_WIDTH
+
+    for share_of_page in (1, 0.85, 0.7):
+        blocks = list(blocks_of(study, caption, partial(fits, share_of_page)))
+        if _width(study, blocks) <= _PAGE_WIDTH:
             break
-    lines = sum(line.kind != "head" for block in blocks for line in block.lines)
-    if lines > _LINES_ON_A_PAGE or _width(study, blocks) > _PAGE:
+    line_count = sum(line.kind != "head" for block in blocks for line in block.lines)
+    if line_count > _LINES_ON_A_PAGE or _width(study, blocks) > _PAGE_WIDTH:
         log.warning("The table is larger than a page. Narrow it with --tasks, --where or --names.")
     return blocks
 
 
-def latex_caption(study: Study, caption: Caption, sentences: Iterable[str], kind: str) -> str:
-    """With its `\\label`, which starts with `kind`."""
-    parts = [*map(_escaped, [caption.subject(), *sentences])]
-    parts += (_marks([letter]) + _escaped(text) for letter, text in caption.footnotes().items())
-    parts += (_escaped(text).replace("/", r"/\allowbreak{}") for text in caption.caveats())
+def latex_caption(
+    study: Study, caption: Caption, sentences: Iterable[str], label_prefix: str
+) -> str:
+    """The `\\caption`, with `sentences` after its subject, and a `\\label`."""
+    parts = [_escaped(sentence) for sentence in (caption.subject(), *sentences)]
+    parts += [_marks([letter]) + _escaped(text) for letter, text in caption.footnotes().items()]
+    # A note may hold a long path.
+    parts += [_escaped(text).replace("/", r"/\allowbreak{}") for text in caption.caveats()]
     first = study.cells[0]
     name = re.sub(r"[^A-Za-z0-9]+", "-", f"{first.task} {first.metric} {study.by or ''}").strip("-")
-    return f"\\caption{{{' '.join(parts)}}}\n\\label{{{kind}:{name}}}"
+    return f"\\caption{{{' '.join(parts)}}}\n\\label{{{label_prefix}:{name}}}"
 
 
 def _tabular(study: Study, blocks: list[Block]) -> Iterator[str]:
-    """The blocks share one grid, and headings are repeated only where they change."""
-    last_head: list[Line] = []
+    """The lines of all blocks. Headings are repeated only where they change."""
+    previous_head: list[Line] = []
     for block in blocks:
         head = [line for line in block.lines if line.kind == "head"]
-        if head != last_head:
-            yield r"\midrule" if last_head else r"\toprule"
-            for line in head:
+        if head != previous_head:
+            yield r"\midrule" if previous_head else r"\toprule"
+            for line in head[:-1]:
                 yield _row(study, line, block.stubs)
-                yield from _rules(line) if line is not head[-1] else []
-        last_head = head
+                yield from _rules_under(line)
+            yield _row(study, head[-1], block.stubs)
+        previous_head = head
         yield r"\midrule"
         for line in block.lines:
             if line.kind == "section":
@@ -98,72 +115,114 @@ def _tabular(study: Study, blocks: list[Block]) -> Iterator[str]:
                 yield _row(study, line, block.stubs)
 
 
-def _rules(line: Line) -> Iterator[str]:
-    start = 1
+def _rules_under(line: Line) -> Iterator[str]:
+    """One for each heading that spans several columns."""
+    column = 1
     for entry in line.entries:
         if entry.span > 1 and entry.content:
-            yield rf"\cmidrule(lr){{{start}-{start + entry.span - 1}}}"
-        start += entry.span
+            yield rf"\cmidrule(lr){{{column}-{column + entry.span - 1}}}"
+        column += entry.span
 
 
 def _row(study: Study, line: Line, stubs: int) -> str:
-    texts: list[str] = []
-    for entry in line.entries:
-        text = _text(study, entry)
-        if line.kind in ("title", "section"):
-            style = r"\textbf" if line.kind == "title" else r"\textit"
-            is_long = len(str(entry.content)) * _CHARACTER > _COLUMN
-            shape = r"p{0.8\linewidth}" if is_long else "l"
-            text = rf"\multicolumn{{{entry.span}}}{{@{{}}{shape}}}{{{style}{{{text}}}}}"
-        elif entry.span > 1 or (line.kind == "head" and len(texts) >= stubs):
-            fill = r"\dotfill{}" if line.kind == "body" else ""
-            text = rf"\multicolumn{{{entry.span}}}{{c}}{{{fill}{text}{fill}}}"
-        elif not texts:  # braced, since `\\` would read a leading [ or * as its own argument
+    if line.kind in ("title", "section"):
+        return _heading_row(study, line)
+    texts = []
+    for place, entry in enumerate(line.entries):
+        text = _entry(study, entry)
+        if entry.span > 1 and line.kind == "body":
+            text = rf"\multicolumn{{{entry.span}}}{{c}}{{\dotfill{{}}{text}\dotfill{{}}}}"
+        elif line.kind == "head" and place >= stubs:
+            text = rf"\multicolumn{{{entry.span}}}{{c}}{{{text}}}"
+        elif place == 0:  # The `\\` before it would read a leading [ or * as its own argument.
             text = f"{{{text}}}"
         texts.append(text)
     return " & ".join(texts) + r" \\"
 
 
-def _text(study: Study, entry: Entry) -> str:
-    cell = entry.content
-    if not isinstance(cell, Cell):
-        return "--" if cell is None else _escaped(cell) + _marks(entry.marks)
-    score, rest = _figures(study, cell)
-    # Padded, so that the decimal points of one metric stand in line.
-    peers = (other for other in study.cells if other.metric == cell.metric)
-    missing = max(len(_figures(study, other)[0]) for other in peers) - len(score)
-    padding = rf"\phantom{{{'0' * missing}}}" if missing and entry.span == 1 else ""
-    score = _RANKS.get(shown_rank(study, cell, entry.span), "%s") % score
-    rest = rest and rf"\,{{\scriptsize {_escaped(rest)}}}"
-    return padding + score + rest + _escaped(ARROWS[cell.against]) + _marks(entry.marks)
+def _heading_row(study: Study, line: Line) -> str:
+    """A title or a section, which has one entry across the table."""
+    [entry] = line.entries
+    style = r"\textbf" if line.kind == "title" else r"\textit"
+    is_long = len(str(entry.content)) * _CHARACTER_WIDTH > _COLUMN_WIDTH
+    shape = r"p{0.8\linewidth}" if is_long else "l"
+    return rf"\multicolumn{{{entry.span}}}{{@{{}}{shape}}}{{{style}{{{_entry(study, entry)}}}}} \\"
 
 
-def _figures(study: Study, cell: Cell) -> tuple[str, str]:
-    """The score, and what follows it in smaller type."""
+def _entry(study: Study, entry: Entry) -> str:
+    content = entry.content
+    if content is None:
+        return "--"
+    text = _score(study, content, entry.span) if isinstance(content, Cell) else _escaped(content)
+    return text + _marks(entry.marks)
+
+
+def _score(study: Study, cell: Cell, span: int) -> str:
+    figures = _figures(study, cell)
+    text = _RANKED.get(shown_rank(study, cell, span), "%s") % figures.score
+    # Padding sets the decimal points of one metric in line.
+    peers = [other for other in study.cells if other.metric == cell.metric]
+    missing_digits = max(len(_figures(study, peer).score) for peer in peers) - len(figures.score)
+    if missing_digits and span == 1:
+        text = rf"\phantom{{{'0' * missing_digits}}}{text}"
+    if figures.small_print:
+        text += rf"\,{{\scriptsize {_escaped(figures.small_print)}}}"
+    return text + _escaped(ARROWS[cell.against])
+
+
+class _Figures(NamedTuple):
+    """A cell's numbers as plain text."""
+
+    score: str
+    small_print: str = ""  # its margin and its standard deviation
+
+
+def _figures(study: Study, cell: Cell) -> _Figures:
     if cell.score is None:
-        return "N/A", ""
-    half, number = margin(cell), partial(study.number, metric=cell.metric)
-    rest = [] if half is None else [f"\u00b1{number(half)}"]
-    rest += [] if cell.spread is None else [f"sd {number(cell.spread)}"]
-    return number(cell.score), ", ".join(rest)
+        return _Figures("N/A")
+    small_print = []
+    half = margin(cell)
+    if half is not None:
+        small_print.append(PLUS_MINUS + study.number(half, cell.metric))
+    if cell.spread is not None:
+        small_print.append(f"sd {study.number(cell.spread, cell.metric)}")
+    return _Figures(study.number(cell.score, cell.metric), ", ".join(small_print))
 
 
 def _width(study: Study, blocks: list[Block]) -> float:
-    """An estimate, in points. Text that spans columns is spread over them."""
+    """An estimate of the tabular's width, in points.
+
+    A spanning entry is spread over its columns.
+    """
     widths: dict[int, float] = defaultdict(float)
-    for line in (line for block in blocks for line in block.lines if line.kind in ("head", "body")):
-        start = 0
-        for cell, span, marks in line.entries:
-            text, rest = _figures(study, cell) if isinstance(cell, Cell) else (cell or "", "")
-            size = len(text) + _SMALLER * (len(rest) + len(",".join(marks)) + bool(rest))
-            for place in range(start, start := start + span):
-                widths[place] = max(widths[place], (size * _CHARACTER + _GAP) / span)
-    return sum(widths.values()) - _GAP
+    lines = [line for block in blocks for line in block.lines if line.kind in ("head", "body")]
+    for line in lines:
+        first_column = 0
+        for entry in line.entries:
+            share = (_characters(study, entry) * _CHARACTER_WIDTH + _COLUMN_GAP) / entry.span
+            for column in range(first_column, first_column + entry.span):
+                widths[column] = max(widths[column], share)
+            first_column += entry.span
+    return sum(widths.values()) - _COLUMN_GAP
+
+
+def _characters(study: Study, entry: Entry) -> float:
+    """The entry's length, in which a small character counts as less than one."""
+    content = entry.content
+    text, small_print = (
+        _figures(study, content) if isinstance(content, Cell) else (content or "", "")
+    )
+    small_characters = len(",".join(entry.marks))
+    if small_print:
+        small_characters += len(small_print) + 1  # with the space before it
+    return len(text) + _SCRIPT_SIZE * small_characters
 
 
 def _marks(letters: Iterable[str]) -> str:
-    return rf"$^{{\mathrm{{{text}}}}}$" if (text := ",".join(letters)) else ""
+    joined = ",".join(letters)
+    return rf"$^{{\mathrm{{{joined}}}}}$" if joined else ""
 
 
 def _escaped(text: str) -> str:
+    """The text as LaTeX. Two hyphens are kept from becoming a dash."""
     return re.sub("-(?=-)", "-{}", one_line(text).translate(_ESCAPES))
