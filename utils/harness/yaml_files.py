@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 
 from ..records.description import packs_task_files
+from ..records.own_settings import users_settings
 from ..records.setup import NAMES_BY_KEY, SAVED_MODEL_ARGS
 from ..records.urls import without_credentials
 
@@ -86,6 +87,7 @@ def lm_eval_config(config: Config) -> Config:
     """
     metadata = config["metadata"]
     saved = {key: value for key, value in metadata.items() if key in _SAVED_METADATA}
+    saved |= users_settings(metadata)
     for key in SAVED_MODEL_ARGS:
         value = metadata.get(key)
         if isinstance(value, str):
