@@ -4,7 +4,7 @@ import pytest
 
 from seekqa import SeekqaError
 from support.readers import DOCS, TASK, ask, doc_of, reader, text_of
-from support.running import Scripted, evaluate, fields, gold
+from support.running import Scripted, evaluate, fields, gold, load_task, write_variant
 from support.servers import recording_api
 
 CUT_OFF, GARBLED = "<think>Let me see", "so\u0120it\u0120is"
@@ -62,3 +62,16 @@ def test_a_cut_is_no_fault_if_the_user_leaves_long_prompts_to_the_backend():
     counts = [row["doc"]["seekqa_reply"]["prompt_tokens"] for row in results["samples"][TASK]]
     assert cut == [count >= 99 for count in counts] and 0 < sum(cut) < len(cut)
     assert fields(results, TASK)["faults"] == "none"
+
+
+@pytest.mark.parametrize("too_long_by", [0, 0.04, 0.1])
+def test_a_cut_of_under_an_eighth_is_found(tmp_path, too_long_by):
+    history = "{% for turn in history %}{{turn.question}} {% endfor %}"
+    text = f"{'one more word ' * 600}{history}{{{{question}}}}"
+    task = load_task(TASK)
+    longest = max(len(task.doc_to_text(doc, text).split()) for doc in DOCS)
+    window = int(1.3 * longest * (1 - too_long_by))
+    settings = write_variant(tmp_path, TASK, f"doc_to_text: '{text}'")
+    with recording_api(reader(count=lambda tokens: min(tokens, window))) as server:
+        results = ask(server, "mine", settings=settings | {"ignore_faults": True})
+    assert fields(results, "mine")["backend_cuts"] == ("yes" if too_long_by else "no")

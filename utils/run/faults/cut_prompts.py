@@ -16,6 +16,9 @@ _FEWEST_REMOVED_WORDS = 16
 _FEWEST_TOKENS_PER_WORD = 0.25  # far below any tokenizer's, which is about 1.3 for English
 _PROBE_REPLY_LENGTH = 16
 _MORE_TRIES = 3
+# Fewer missing tokens than these may be due to a text's own variation, and are not looked into.
+_SMALLEST_CUT = 32
+_SMALLEST_CUT_SHARE = 0.01
 # A later prompt is suspect if it has under this share of the tokens that its words should give,
 _SUSPECT_SHARE = 0.75
 # or if it has this many times the words of the prompt with the highest count, and no higher count.
@@ -116,6 +119,9 @@ class CutPrompts(Fault):
 
         least_fall = removed * _FEWEST_TOKENS_PER_WORD
         if count - shortened_count >= least_fall:
+            skipped = self._words_of_small_cut(exchange, removed, shortened_count)
+            if skipped:
+                return self._found(count, words, count, words - skipped)
             lowest_rate = min(1, _SUSPECT_SHARE * count / words)
             self._whole = _WholePrompts(lowest_rate, count, words)
             self._has_read_longest = True
@@ -126,13 +132,32 @@ class CutPrompts(Fault):
         if self._falls_on_more_tries(exchange, removed, shortened_count, least_fall):
             self._has_read_longest = True
             return None
+        return self._found(count, words, shortened_count, words - removed)
 
+    def _words_of_small_cut(self, exchange: Exchange, removed: int, shortened_count: int) -> int:
+        """A number of first words that the server does not count, or 0 if it counts them all.
+
+        A prompt may be only a little too long. At a window of 4,096, one of 4,400 tokens falls to
+        3,850, which is by 246 and not by 550. It then has the same count without its first 150.
+        """
+        count = exchange.reply.prompt_tokens or 0
+        words = count_words(exchange.request.prompt)
+        tokens_per_word = shortened_count / (words - removed)
+        missing_tokens = words * tokens_per_word - count
+        if missing_tokens < max(_SMALLEST_CUT, _SMALLEST_CUT_SHARE * count):
+            return 0
+        skipped = int(missing_tokens / tokens_per_word / 2)
+        is_same_count = abs(self._count_without(exchange, skipped) - count) <= 1
+        return skipped if is_same_count else 0
+
+    def _found(self, count: int, words: int, other_count: int, fewer_words: int) -> str | None:
+        """Note that prompts are cut to `count` tokens, and return the words for the user."""
         self._cut_to = count
         if self.run.task.setup.trim == "none":  # The user has left long prompts to the backend.
             return None
         return (
             f"The server cuts prompts: it counted {count} tokens in {words} words, and "
-            f"{shortened_count} in {words - removed}. Raise its context size (for Ollama, "
+            f"{other_count} in {fewer_words}. Raise its context size (for Ollama, "
             f"OLLAMA_CONTEXT_LENGTH), or {FIT_PROMPTS}"
         )
 
