@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 import seekqa
-from seekqa.analysis.report.page import recipe_of
+from seekqa.analysis.report.recipe import recipe_of
 from seekqa.analysis.report.sections import Section
 from seekqa.cli import main
 from seekqa.records.states import STATES

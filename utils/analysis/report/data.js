@@ -1,43 +1,90 @@
-// Reads what page_data.py lays out. All its text goes into the page as text nodes.
-const parsed = (id) => JSON.parse(document.getElementById(id).textContent);
-const [{ flags, sections }, lists] = ["sections", "lists"].map(parsed);
-let details;
+// Reads the JSON that page_data.py writes. packing.py explains how its tables are stored.
+//
+// A section is one run or a pair of runs. An entry is one of its questions, and has a reply and a
+// score for each side. A side is given by its number: 0 for A or the only run, and 1 for B.
 
-function rowOf({ tables, texts, lines }, table, number) {
-  const unpacked = (value) => Array.isArray(value) ? value.map(unpacked)
-    : typeof value === "string" ? texts[value].map((line) => lines[line]).join("\n") : value;
-  return Object.fromEntries(Object.entries(tables[table]).map(([name, column]) => [name, unpacked(column[number])]));
+function parseScript(id) {
+  return JSON.parse(document.getElementById(id).textContent);
 }
 
-// As `printable` in messages.py.
-const UNPRINTABLE = /[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]/gu;
-function spelledOut(mark) {
-  const code = mark.charCodeAt(0);
-  return code < 256 ? "\\x" + code.toString(16).padStart(2, "0") : "\\u" + code.toString(16);
+const { findings: FINDINGS, sections: SECTIONS } = parseScript("sections");
+const LISTS = parseScript("lists");
+let parsedDetails = null;
+
+/** The tables of long texts. They are most of the page, so they are parsed on first use. */
+function detailTables() {
+  parsedDetails ??= parseScript("details");
+  return parsedDetails;
 }
 
-function element(tag, properties, ...children) {
-  const node = Object.assign(document.createElement(tag), properties);
-  for (const child of children.flat().filter(Boolean)) {
-    node.append(typeof child === "string" ? child.replace(UNPRINTABLE, spelledOut) : child);
+/** A stored value, with each text's number replaced by the text. */
+function unpack(packed, value) {
+  if (Array.isArray(value)) {
+    return value.map((item) => unpack(packed, item));
   }
-  return node;
+  if (typeof value === "string") {
+    const lineNumbers = packed.texts[value];
+    return lineNumbers.map((number) => packed.lines[number]).join("\n");
+  }
+  return value;
 }
 
-const squeezed = (text) => text.replace(/\s+/g, " ").trim();
-const asScore = (score) => score?.toFixed(3) ?? "N/A";
+/** One row of a table, as an object with a property for each column. */
+function readRow(packed, tableName, rowNumber) {
+  const row = {};
+  for (const [name, column] of Object.entries(packed.tables[tableName])) {
+    row[name] = unpack(packed, column[rowNumber]);
+  }
+  return row;
+}
 
-// A section's questions are unpacked only when it is first shown.
+/** A section's entries, in the data's order. They are unpacked when it is first shown. */
 function entriesOf(section) {
-  return (section.entries ??= (lists.tables[section.key]?.sides ?? []).map((numbers, place) => {
-    const entry = rowOf(lists, section.key, place);
-    const sides = numbers.map((number) => ({ number, ...rowOf(lists, "replies", number) }));
-    return { ...entry, sides, id: sides[0].id, counts: !entry.scores.includes(null) };
-  }));
+  if (!section.entries) {
+    const table = LISTS.tables[section.key]; // A section without questions has none.
+    const length = table ? table.replyNumbers.length : 0;
+    section.entries = Array.from({ length }, (_, rowNumber) => readEntry(section, rowNumber));
+  }
+  return section.entries;
 }
 
-function detailOf(side) {
-  const row = rowOf((details ??= parsed("details")), "replies", side.number);
-  const shown = row.parts[0] + row.parts[2];
-  return { ...row, shown, context: row.parts.join(""), prompt: row.around.join(row.isInPrompt ? shown : "") };
+function readEntry(section, rowNumber) {
+  const entry = readRow(LISTS, section.key, rowNumber);
+  entry.replies = entry.replyNumbers.map((number) => readRow(LISTS, "replies", number));
+  const first = entry.replies[0];
+  entry.id = first.id;
+  entry.title = first.title;
+  entry.question = first.question;
+  entry.isCounted = !entry.scores.includes(null);
+  return entry;
+}
+
+/** The long texts of one side of an entry, with its context and its prompt put together again. */
+function detailsOf(entry, side) {
+  const details = readRow(detailTables(), "replies", entry.replyNumbers[side]);
+  const [start, trimmed, end] = details.contextParts;
+  details.context = start + trimmed + end;
+  details.keptContext = start + end;
+  details.trimmedRange = { from: start.length, to: start.length + trimmed.length };
+  details.prompt = details.promptParts.join(details.keptContext);
+  details.isContextInPrompt = details.promptParts.length > 1;
+  return details;
+}
+
+/** [0] for one run, and [0, 1] for a pair. */
+function sidesOf(section) {
+  return [...section.sides.keys()];
+}
+
+function isPair(section) {
+  return section.sides.length === 2;
+}
+
+function asScore(score) {
+  return score === null ? "N/A" : score.toFixed(3);
+}
+
+/** The text with one space for each stretch of white space, and none at its ends. */
+function withSingleSpaces(text) {
+  return text.replace(/\s+/g, " ").trim();
 }

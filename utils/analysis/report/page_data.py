@@ -1,24 +1,26 @@
-"""A report's questions as compact JSON, which `data.js` reads."""
+"""The page's questions and replies as JSON, which `data.js` reads.
 
-from collections import defaultdict
-from collections.abc import Iterator
+It comes in three parts, so that a page of 7,000 questions opens at once:
+
+- `sections` describes each section.
+- `lists` has what the list shows: a table for each section, and one of all replies.
+- `details` has the long texts of those replies. The page parses it only when it needs one.
+"""
+
 from typing import Any
 
 from ...protocols.scoring import Metric
-from ...records.question import Question, trimmed_range
+from ...records.question import Question
 from ...records.reply import Reply
 from ...records.states import STATES
 from ...saved.metrics import lenient_answer_of
+from ...saved.pairing import Pair
 from ...saved.run import SavedRun
+from . import given
+from .packing import PackedTables
 from .sections import Section, in_order
 
-_CONTEXTS = {
-    "title": "Only the title was given (context=title).",
-    "abstract": "Only the title and abstract were given (context=abstract).",
-    "evidence": "The annotators' evidence passages were given (context=evidence, the oracle).",
-    "bm25": "The passages were given in BM25's order, best first (context=bm25).",
-}
-_ENDINGS: dict[str | None, str] = {
+_ABOUT_ENDING = {
     "stop": "It ended by itself, or at a stop string.",
     "length": "It reached the limit on its length.",
     "filtered": "The server's content filter ended it.",
@@ -26,154 +28,125 @@ _ENDINGS: dict[str | None, str] = {
 }
 
 
-def _is_context_known(run: SavedRun, question: Question) -> bool:
-    return not run.is_outside or "evidence_recall" in question.values
+def page_data(sections: list[Section]) -> dict[str, Any]:
+    """The three parts, by the ids of their script elements."""
+    tables = _Tables()
+    for section in sections:
+        tables.add_section(section)
+    return {
+        "lists": tables.lists.as_json(),
+        "details": tables.details.as_json(),
+        "sections": {
+            "findings": [state.name for state in STATES.values()],
+            "sections": [_about_section(section) for section in sections],
+        },
+    }
 
 
-def _about_reply(reply: Reply) -> str:
-    """Why it ended, and its tokens, as far as they are known."""
-    counts = {"prompt": reply.prompt_tokens, "reply": reply.reply_tokens}
-    tokens = [f"{count:,} {kind} tokens" for kind, count in counts.items() if count is not None]
-    sentences = [_ENDINGS.get(reply.ending), f"{' and '.join(tokens)}." if tokens else None]
-    return " ".join(filter(None, sentences))
+class _Tables:
+    """Collects the rows. A reply is stored once, however many sections show it."""
 
+    def __init__(self) -> None:
+        self.lists = PackedTables()
+        self.details = PackedTables()
+        self._reply_numbers: dict[int, int] = {}  # by `id(question)`
 
-def _explanations(run: SavedRun, question: Question) -> Iterator[str]:
-    setup = run.setup
-    if run.is_outside:
-        yield (
-            "This run was made outside lm-eval. Below is the context that its row carried."
-            if _is_context_known(run, question)
-            else "This run was made outside lm-eval, so what its model saw is not known. Below is "
-            "the context that its task or its samples file gave."
-        )
-        return
-    if why := run.description.scoring.why_cut(question.doc):
-        yield why
-    if "context" in setup.labelled:
-        yield _CONTEXTS.get(str(setup.context), f"The context came from the file {setup.context}.")
-    if original := question.doc.get("original_question"):
-        yield f"It was asked: {question.doc['question']} The original wording is: {original}"
-    if setup.top_passages:
-        yield f"At most its first {setup.top_passages} passages were given (top_passages)."
-    if setup.history_turns is not None:
-        yield f"At most the last {setup.history_turns} turns were given (history_turns)."
-    if setup.budget:
-        yield f"The context was held to a budget of {setup.budget} tokens, which cuts off its end."
-    if question.received.is_prompt_cut:
-        yield (
-            f"The server cut the prompt to {question.received.prompt_tokens} tokens, and did not "
-            "say which part it kept."
-        )
-    elif question.values.get("trimmed"):
-        result = (
-            f"so the {setup.trim} of the context was trimmed"
-            if setup.trim != "none"
-            else "and was left to the backend to cut (trim=none)"
-        )
-        yield f"The prompt was too long for the window of {setup.window} tokens, {result}."
-
-
-class PageData:
-    """`lists` is what the page needs to open, and `details` what it parses for a first question."""
-
-    def __init__(self, sections: list[Section]) -> None:
-        self.lists, self.details = Packed(), Packed()
-        self._numbers: dict[int, int] = {}  # of the replies, by their questions' identity
-        self.sections = [*map(self._section, sections)]
-
-    def _section(self, section: Section) -> dict[str, Any]:
-        field = section.formula.references if section.formula else "answers"
+    def add_section(self, section: Section) -> None:
         for entry, groups in zip(section.entries, section.groups, strict=True):
+            sides = zip(section.runs, entry.questions, strict=True)
             self.lists.add(
                 section.key,
-                gold=[*dict.fromkeys(entry.doc.get(field) or entry.doc["answers"])],
-                sides=[*map(self._reply, section.runs, entry.questions)],
-                scores=[score and round(score, 6) for score in entry.scores],
+                replyNumbers=[self._reply_number(run, question) for run, question in sides],
+                goldAnswers=_gold_answers(section, entry),
+                scores=[_shortened(score) for score in entry.scores],
                 lenientScores=section.lenient_scores(entry),
-                groups=[*map(str, groups)],
+                groups=[str(group) for group in groups],
                 cluster=entry.cluster,
                 turn=entry.doc.get("turn"),
             )
-        return {
-            "key": section.key,
-            "metric": section.metric,
-            "whyUncounted": (section.formula or Metric).why_uncounted,
-            "sides": section.sides,
-            "groups": [*map(str, in_order({group for own in section.groups for group in own}))],
-        }
 
-    def _reply(self, run: SavedRun, question: Question) -> int:
-        if id(question) not in self._numbers:
-            self._numbers[id(question)], name = len(self._numbers), run.description.headline
-            self.lists.add(
-                "replies",
-                id=question.id or f"doc {question.number}",
-                title=": ".join(filter(None, map(question.doc.get, ("title", "section_title")))),
-                error=question.received.error,
-                own=[
-                    name,
-                    score if isinstance(score := question.values.get(name), float) else None,
-                ],
-                question=question.doc["question"],
-                answer=question.answer,
-                reply=question.reply,
-                flags=[STATES[state].name for state in question.states],
-            )
+    def _reply_number(self, run: SavedRun, question: Question) -> int:
+        """The row of this reply in both tables of replies, to which it is added if it is new."""
+        if id(question) not in self._reply_numbers:
+            self._reply_numbers[id(question)] = len(self._reply_numbers)
+            self.lists.add("replies", **_summary(run, question))
             self.details.add("replies", **_details(run, question))
-        return self._numbers[id(question)]
+        return self._reply_numbers[id(question)]
 
 
-class Packed:
-    """Tables by column. A text is replaced by its number, and each of its lines is stored once."""
-
-    def __init__(self) -> None:
-        self._tables: dict[str, dict[str, list[Any]]] = defaultdict(lambda: defaultdict(list))
-        self._texts: dict[str, str] = {}
-
-    def add(self, table: str, **row: Any) -> None:
-        for column, value in row.items():
-            self._tables[table][column].append(self._packed(value))
-
-    def _packed(self, value: Any) -> Any:
-        if isinstance(value, str):
-            return self._texts.setdefault(value, str(len(self._texts)))
-        return [*map(self._packed, value)] if isinstance(value, list) else value
-
-    def as_json(self) -> dict[str, Any]:
-        lines: dict[str, int] = {}
-        texts = [
-            [lines.setdefault(line, len(lines)) for line in text.split("\n")]
-            for text in self._texts
-        ]
-        return {"tables": self._tables, "texts": texts, "lines": list(lines)}
-
-
-def _details(run: SavedRun, question: Question) -> dict[str, Any]:
-    context, prompt, doc = question.context, question.prompt, question.doc
-    start = end = len(context)
-    if question.values.get("trimmed") and context not in prompt:
-        start, end = trimmed_range(context, prompt, run.setup.trim)
-    before, found, after = prompt.rpartition(context[:start] + context[end:] or "\0")
-    # A server or a backend may have cut the prompt after it was logged.
-    is_left_to_backend = run.setup.trim == "none" and question.values.get("trimmed")
-    is_whole = not (
-        question.received.is_prompt_cut or question.received.error or is_left_to_backend
-    )
-    is_known = _is_context_known(run, question) and (found or not prompt or not start)
-    scoring, lenient = run.description.scoring, lenient_answer_of(run, question)
-    turns = (f"Q: {pair['question']}\nA: {pair['answer']}" for pair in doc.get("history") or [])
+def _about_section(section: Section) -> dict[str, object]:
+    groups = {group for of_entry in section.groups for group in of_entry}
+    formula = section.formula
     return {
-        "parts": [context[:start], context[start:end], context[end:]],  # the second was trimmed
-        "around": [before, after],
-        "isInPrompt": int(bool(found)),
-        "isShown": int(bool(is_whole and is_known)),
-        "history": "\n".join(turns),
-        "gold": [*map(str, scoring.gold_spans(doc))],
-        "evidence": [*dict.fromkeys(scoring.evidence(doc))],
-        "chosen": scoring.chosen_spans(doc, question.answer),
-        "explanations": [*_explanations(run, question)],
-        "lenient": None if lenient == question.answer else lenient,
-        "ending": _about_reply(question.received),
+        "key": section.key,
+        "metric": section.metric,
+        "whyUncounted": formula.why_uncounted if formula else Metric.why_uncounted,
+        "sides": section.sides,
+        "ownMetrics": [run.description.headline for run in section.runs],
+        "groups": [str(group) for group in in_order(groups)],
+    }
+
+
+def _gold_answers(section: Section, entry: Pair) -> list[str]:
+    """The distinct references that the section's metric scores against."""
+    field = section.formula.references if section.formula else "answers"
+    references = entry.doc.get(field) or entry.doc["answers"]
+    return list(dict.fromkeys(references))
+
+
+def _shortened(score: float | None) -> float | None:
+    """The score with six decimals, to save space."""
+    return None if score is None else round(score, 6)
+
+
+def _summary(run: SavedRun, question: Question) -> dict[str, object]:
+    """What the list shows of a reply, or searches in it."""
+    doc = question.doc
+    titles = [doc[key] for key in ("title", "section_title") if doc.get(key)]
+    own_score = question.values.get(run.description.headline)
+    return {
+        "id": question.id or f"doc {question.number}",
+        "title": ": ".join(titles),
+        "question": doc["question"],
+        "answer": question.answer,
+        "reply": question.reply,
+        "error": question.received.error,
+        "ownScore": own_score if isinstance(own_score, float) else None,
+        "findings": [STATES[state].name for state in question.states],
+    }
+
+
+def _details(run: SavedRun, question: Question) -> dict[str, object]:
+    """What only an open question shows of a reply, and of what the model was given."""
+    doc = question.doc
+    scoring = run.description.scoring
+    context = given.split_context(run, question)
+    lenient_answer = lenient_answer_of(run, question)
+    return {
+        "contextParts": [context.start, context.trimmed, context.end],
+        "promptParts": given.prompt_around(context, question.prompt),
+        "surelySawContext": given.surely_saw_context(run, question, context),
+        "history": given.history_text(question),
+        "explanations": given.explanations(run, question),
+        "goldSpans": [str(span) for span in scoring.gold_spans(doc)],
+        "evidence": list(dict.fromkeys(scoring.evidence(doc))),
+        "chosenSpans": scoring.chosen_spans(doc, question.answer),
+        "lenientAnswer": None if lenient_answer == question.answer else lenient_answer,
+        "aboutReply": _about_reply(question.received),
         "reasoning": question.received.reasoning,
     }
+
+
+def _about_reply(reply: Reply) -> str:
+    """Why the reply ended and how many tokens it took, as far as these are known."""
+    sentences = []
+    if reply.ending is not None and reply.ending in _ABOUT_ENDING:
+        sentences.append(_ABOUT_ENDING[reply.ending])
+    counts = []
+    if reply.prompt_tokens is not None:
+        counts.append(f"{reply.prompt_tokens:,} prompt tokens")
+    if reply.reply_tokens is not None:
+        counts.append(f"{reply.reply_tokens:,} reply tokens")
+    if counts:
+        sentences.append(" and ".join(counts) + ".")
+    return " ".join(sentences)
