@@ -78,7 +78,7 @@ def test_the_keyboard_alone_reads_questions_across_pages(opened, many, width):
                 break
         for key in [*["ArrowDown"] * 49, "Enter"]:
             page.keyboard.press(key)
-        for key, place in (("ArrowDown", 50), ("ArrowDown", 51), ("ArrowUp", 50)):
+        for key, place in (("ArrowRight", 50), ("ArrowRight", 51), ("ArrowLeft", 50)):
             expect(heading(page)).to_be_in_viewport()
             page.keyboard.press(key)
             expect(heading(page)).to_have_text(wanted[place])
@@ -224,7 +224,7 @@ def test_a_question_shows_what_was_cut_and_why(opened, tmp_path, task, trim):
             doc["context"],
             prompt,
         )
-        assert all(pair["answer"] in history[0] for pair in doc.get("history", []))
+        assert all(pair["answer"] in history[-1] for pair in doc.get("history", []))
         kept = "".join(page.locator(".context > :not(.unseen)").all_text_contents())
         whole = load_task(task, **settings).doc_to_text(doc)
         assert whole.replace(doc["context"], kept) == prompt

@@ -1,5 +1,7 @@
 """Read the report page in a browser."""
 
+from playwright.sync_api import expect
+
 WIDE, NARROW = 1280, 390
 
 
@@ -13,3 +15,9 @@ def heading(page):
 
 def status(page):
     return page.get_by_role("status").inner_text()
+
+
+def open_question(page, question):
+    """Click the first question of the list that has these words, and wait until it is open."""
+    page.locator("#list a").nth(listed(page).index(question)).click()
+    expect(heading(page)).to_have_text(question)

@@ -71,6 +71,12 @@ function detailsOf(entry, side) {
   return details;
 }
 
+/** One side's reasoning, or null. The search reads it for every entry, and needs no more. */
+function reasoningOf(entry, side) {
+  const packed = detailTables();
+  return unpack(packed, packed.tables.replies.reasoning[entry.replyNumbers[side]]);
+}
+
 /** [0] for one run, and [0, 1] for a pair. */
 function sidesOf(section) {
   return [...section.sides.keys()];
@@ -78,10 +84,6 @@ function sidesOf(section) {
 
 function isPair(section) {
   return section.sides.length === 2;
-}
-
-function asScore(score) {
-  return score === null ? "N/A" : score.toFixed(3);
 }
 
 /** The text with one space for each stretch of white space, and none at its ends. */

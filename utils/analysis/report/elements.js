@@ -40,6 +40,12 @@ function textBox(text) {
   return element("div", { className: "text" }, text);
 }
 
+/** Several texts in one grey box, as a list with bullets ("ul") or numbers ("ol"). */
+function textList(tag, texts) {
+  const items = texts.map((text) => element("li", {}, text));
+  return element(tag, { className: "texts" }, items);
+}
+
 function titled(title, ...content) {
   return [element("h4", {}, title), content];
 }

@@ -13,6 +13,7 @@ _ABOUT_CONTEXT = {
     "evidence": "The annotators' evidence passages were given (context=evidence, the oracle).",
     "bm25": "The passages were given in BM25's order, best first (context=bm25).",
 }
+_BACKGROUND_LABELS = {"title": "Title", "background": "Background", "section_title": "Section"}
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,22 @@ def surely_saw_context(run: SavedRun, question: Question, context: SplitContext)
 def _has_declared_context(question: Question) -> bool:
     """Whether an outside system said what it read. Only then is its evidence recall measured."""
     return "evidence_recall" in question.values
+
+
+def background_text(run: SavedRun, question: Question) -> str:
+    """A dialogue's title, background and section, as far as they were given. Empty for a paper.
+
+    The lines are worded as in the pack's prompts, so that the page stores each only once.
+    """
+    if "background" not in question.doc:
+        return ""
+    lines = []
+    for field, label in _BACKGROUND_LABELS.items():
+        text = question.doc.get(field)
+        # A user's template may leave a field out. A row always has all three.
+        if text and (run.is_outside or str(text) in question.prompt):
+            lines.append(f"{label}: {text}")
+    return "\n".join(lines)
 
 
 def history_text(question: Question) -> str:

@@ -7,11 +7,16 @@ const list = find("#list");
 const statusLine = find("[role=status]");
 
 function addFilterBoxes() {
-  for (const filter of FILTERS) {
-    const box = element("input", { type: "checkbox", name: "only", value: filter.name });
-    const count = element("span", { className: "count" });
-    find("fieldset").append(element("label", {}, box, ` ${filter.label}`, count));
+  for (const set of FILTER_SETS) {
+    const title = element("span", { className: "hint" }, `${set.title}:`);
+    form.append(element("fieldset", { ariaLabel: set.title }, title, set.filters.map(filterBox)));
   }
+}
+
+function filterBox(filter) {
+  const box = element("input", { type: "checkbox", name: "only", value: filter.name });
+  const count = element("span", { className: "count" });
+  return element("label", {}, box, ` ${filter.label}`, count);
 }
 
 /** Show a section's overview, and fill the menus with its groups and sorts. */
@@ -34,14 +39,16 @@ function drawControls(view) {
       form[name].value = view[name];
     }
   }
-  const searched = searchedEntries(view);
+  const countsByFilter = filterCounts(view);
   for (const box of form.only) {
-    const filter = FILTERS.find((candidate) => candidate.name === box.value);
-    const counts = filterCounts(filter, searched, view);
+    const counts = countsByFilter.get(box.value);
     const label = box.closest("label");
-    box.checked = view.ticked.includes(filter.name);
+    box.checked = view.ticked.includes(box.value);
     label.hidden = !box.checked && counts.every((count) => count === 0);
     label.querySelector(".count").textContent = ` (${counts.join(", ")})`;
+  }
+  for (const set of findAll("fieldset")) {
+    set.hidden = !set.querySelector("label:not([hidden])");
   }
 }
 
@@ -86,7 +93,7 @@ function listItem(section, entry) {
     "a",
     { href: linkToEntry(entry), tabIndex: -1 },
     entry.question || entry.id,
-    badges(badgeWords(section, entry)),
+    badges(badgeWords(entry)),
     placeLine(entry),
     sidesOf(section).map((side) => answerLine(section, entry, side)),
   );
@@ -94,14 +101,13 @@ function listItem(section, entry) {
   return element("li", {}, anchor);
 }
 
-function badgeWords(section, entry) {
+function badgeWords(entry) {
   const findings = entry.replies.flatMap((reply) => reply.findings);
   if (!entry.isCounted) {
     return ["not counted", ...findings];
   }
-  if (isPair(section) && entry.scores[0] !== entry.scores[1]) {
-    const difference = entry.scores[0] - entry.scores[1];
-    return [`A \u2212 B = ${difference > 0 ? "+" : ""}${asScore(difference)}`, ...findings];
+  if (entry.differenceText) {
+    return [`A \u2212 B = ${entry.differenceText}`, ...findings];
   }
   return findings;
 }
@@ -117,7 +123,7 @@ function placeLine(entry) {
 
 function answerLine(section, entry, side) {
   const name = isPair(section) ? sideName(section, side) : [];
-  const score = element("span", { className: "score" }, asScore(entry.scores[side]));
+  const score = element("span", { className: "score" }, entry.scoreTexts[side] ?? "N/A");
   const answer = element("span", {}, entry.replies[side].answer);
   return element("span", { className: "line" }, name, score, answer);
 }

@@ -3,25 +3,31 @@
 const WRONG_BELOW = 0.5;
 
 // Each filter is a checkbox. `holds` tells whether it is true of one side of an entry.
-const FILTERS = [
+const SCORE_FILTERS = [
   {
     name: "wrong",
     label: `wrong (below ${WRONG_BELOW})`,
     holds: (entry, side) => entry.isCounted && entry.scores[side] < WRONG_BELOW,
   },
-  ...FINDINGS.map((name) => ({
-    name,
-    label: name,
-    holds: (entry, side) => entry.replies[side].findings.includes(name),
-  })),
   { name: "not counted", label: "not counted", holds: (entry) => !entry.isCounted },
 ];
+const FINDING_FILTERS = FINDINGS.map((name) => ({
+  name,
+  label: name,
+  holds: (entry, side) => entry.replies[side].findings.includes(name),
+}));
 
-/** The entries to list for a view, in its order. */
+// The ticked filters of one set are alternatives, and the sets narrow each other. So "wrong",
+// "failed" and "empty" together list the wrong replies that failed or are empty.
+const FILTER_SETS = [
+  { title: "Score", filters: SCORE_FILTERS },
+  { title: "Any of", filters: FINDING_FILTERS },
+];
+
+/** The entries to list for a view, in its order. In a pair, one side must pass all filters. */
 function matchingEntries(view) {
   const sides = sidesOf(view.section);
-  const ticked = FILTERS.filter((filter) => view.ticked.includes(filter.name));
-  const passes = (entry, side) => ticked.every((filter) => filter.holds(entry, side));
+  const passes = filterTest(view, FILTER_SETS);
   const entries = searchedEntries(view).filter(
     (entry) => sides.some((side) => passes(entry, side)),
   );
@@ -29,11 +35,33 @@ function matchingEntries(view) {
   return sort?.sortValue ? sortedBy(entries, sort.sortValue) : entries;
 }
 
-/** For each side, how many of the searched entries a filter holds of. */
-function filterCounts(filter, searched, view) {
-  return sidesOf(view.section).map(
-    (side) => searched.filter((entry) => filter.holds(entry, side)).length,
-  );
+/** A function that tells whether one side of an entry passes what is ticked in these sets. */
+function filterTest(view, sets) {
+  const tickedBySet = sets
+    .map((set) => set.filters.filter((filter) => view.ticked.includes(filter.name)))
+    .filter((ticked) => ticked.length > 0);
+  return (entry, side) =>
+    tickedBySet.every((ticked) => ticked.some((filter) => filter.holds(entry, side)));
+}
+
+/**
+ * By a filter's name, how many entries it holds of on each side. Only those are counted that the
+ * search, the group and the other set of filters leave.
+ */
+function filterCounts(view) {
+  const searched = searchedEntries(view);
+  const counts = new Map();
+  for (const set of FILTER_SETS) {
+    const passesOthers = filterTest(view, FILTER_SETS.filter((other) => other !== set));
+    const leftBySide = sidesOf(view.section).map(
+      (side) => searched.filter((entry) => passesOthers(entry, side)),
+    );
+    for (const filter of set.filters) {
+      const count = (left, side) => left.filter((entry) => filter.holds(entry, side)).length;
+      counts.set(filter.name, leftBySide.map(count));
+    }
+  }
+  return counts;
 }
 
 /** The entries that are in the view's group and match its search. */
@@ -41,8 +69,17 @@ function searchedEntries(view) {
   const terms = searchTerms(view.search);
   return entriesOf(view.section).filter((entry) => {
     const isInGroup = !view.group || entry.groups.includes(view.group);
-    return isInGroup && terms.every((term) => searchedText(entry).includes(term));
+    return isInGroup && (hasId(entry, view.search) || hasTerms(entry, terms));
   });
+}
+
+/** Only a whole id matches. Ids are long runs of digits, of which most would hold "31". */
+function hasId(entry, search) {
+  return entry.id === search.trim();
+}
+
+function hasTerms(entry, terms) {
+  return terms.every((term) => searchedText(entry).includes(term));
 }
 
 /** What must all occur, in any order: each word, and each phrase in quotation marks. */
@@ -56,17 +93,21 @@ function searchTerms(search) {
 function searchedText(entry) {
   if (entry.searchedText === undefined) {
     const texts = [...entry.goldAnswers];
-    for (const reply of entry.replies) {
-      texts.push(reply.id, reply.title, reply.question, reply.reply, reply.error ?? "");
+    for (const [side, reply] of entry.replies.entries()) {
+      texts.push(reply.title, reply.question, reply.reply);
+      texts.push(reply.error ?? "", reasoningOf(entry, side) ?? "");
     }
     entry.searchedText = texts.map(normalized).join("\n");
   }
   return entry.searchedText;
 }
 
-/** The text without the differences that a search ignores. */
+/** The text without what a search ignores: case, spacing, and whether quotes are curly. */
 function normalized(text) {
-  return withSingleSpaces(text).toLowerCase();
+  return withSingleSpaces(text)
+    .toLowerCase()
+    .replace(/[\u2018-\u201b]/g, "'")
+    .replace(/[\u201c-\u201f]/g, '"');
 }
 
 /** The choices of the Sort menu. Each but the first lists entries by rising `sortValue`. */

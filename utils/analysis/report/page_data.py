@@ -59,7 +59,9 @@ class _Tables:
                 replyNumbers=[self._reply_number(run, question) for run, question in sides],
                 goldAnswers=_gold_answers(section, entry),
                 scores=[_shortened(score) for score in entry.scores],
-                lenientScores=section.lenient_scores(entry),
+                scoreTexts=[_score_text(score) for score in entry.scores],
+                lenientScoreTexts=[_score_text(score) for score in section.lenient_scores(entry)],
+                differenceText=_difference_text(entry),
                 groups=[str(group) for group in groups],
                 cluster=entry.cluster,
                 turn=entry.doc.get("turn"),
@@ -95,8 +97,26 @@ def _gold_answers(section: Section, entry: Pair) -> list[str]:
 
 
 def _shortened(score: float | None) -> float | None:
-    """The score with six decimals, to save space."""
+    """The score with six decimals, which is enough to sort and filter by. It is never shown."""
     return None if score is None else round(score, 6)
+
+
+def _score_text(score: float | None) -> str | None:
+    """A question's score as the page shows it.
+
+    The scripts format no score, since they would round 0.0625 to 0.063, and Python to 0.062.
+    """
+    return None if score is None else f"{score:.3f}"
+
+
+def _difference_text(entry: Pair) -> str | None:
+    """A's score minus B's, as the page shows it. None unless there are two scores that differ."""
+    if len(entry.scores) != 2:
+        return None
+    score_a, score_b = entry.scores
+    if score_a is None or score_b is None or _shortened(score_a) == _shortened(score_b):
+        return None
+    return f"{score_a - score_b:+.3f}"
 
 
 def _summary(run: SavedRun, question: Question) -> dict[str, object]:
@@ -111,7 +131,7 @@ def _summary(run: SavedRun, question: Question) -> dict[str, object]:
         "answer": question.answer,
         "reply": question.reply,
         "error": question.received.error,
-        "ownScore": own_score if isinstance(own_score, float) else None,
+        "ownScoreText": _score_text(own_score) if isinstance(own_score, float) else None,
         "findings": [STATES[state].name for state in question.states],
     }
 
@@ -126,6 +146,7 @@ def _details(run: SavedRun, question: Question) -> dict[str, object]:
         "contextParts": [context.start, context.trimmed, context.end],
         "promptParts": given.prompt_around(context, question.prompt),
         "surelySawContext": given.surely_saw_context(run, question, context),
+        "background": given.background_text(run, question),
         "history": given.history_text(question),
         "explanations": given.explanations(run, question),
         "goldSpans": [str(span) for span in scoring.gold_spans(doc)],

@@ -6,7 +6,7 @@ function questionView(section, entry) {
   return [
     element("h2", { tabIndex: -1 }, entry.question || entry.id),
     hint(facts.join(" \u00b7 ")),
-    titled("Gold answers", textBox(entry.goldAnswers.join("\n"))),
+    titled("Gold answers", textList("ul", entry.goldAnswers)),
     sideBySide(replyView, section, entry),
     dialogueView(section, entry),
     sideBySide(givenView, section, entry),
@@ -52,22 +52,22 @@ function replyView(section, entry, side) {
 /** The score under the section's metric, and under the task's own if that is another. */
 function scoreView(section, entry, side) {
   const uncounted = `not counted, since ${section.whyUncounted}`;
-  const score = entry.isCounted ? asScore(entry.scores[side]) : uncounted;
+  const score = entry.isCounted ? entry.scoreTexts[side] : uncounted;
   const parts = [`${section.metric}: `, element("strong", {}, score)];
   const ownMetric = section.ownMetrics[side];
-  const ownScore = entry.replies[side].ownScore;
+  const ownScore = entry.replies[side].ownScoreText;
   if (ownMetric !== section.metric && ownScore !== null) {
-    parts.push(` (its task's own ${ownMetric}: ${asScore(ownScore)})`);
+    parts.push(` (its task's own ${ownMetric}: ${ownScore})`);
   }
   return paragraph(parts);
 }
 
 function lenientTitle(section, entry, side) {
-  const score = entry.lenientScores[side];
+  const score = entry.lenientScoreTexts[side];
   if (score === null) {
     return "Lenient answer";
   }
-  return `Lenient answer (${section.metric}_lenient: ${asScore(score)})`;
+  return `Lenient answer (${section.metric}_lenient: ${score})`;
 }
 
 /** Every turn of the entry's dialogue that the section has, if it has several. */
@@ -90,12 +90,20 @@ function dialogueView(section, entry) {
 function replyInDialogue(section, turn, side) {
   const reply = turn.replies[side];
   const name = isPair(section) ? [sideName(section, side), ", "] : [];
-  const score = turn.isCounted ? asScore(turn.scores[side]) : "not counted";
-  const line = element("div", {}, element("small", {}, name, `${score}: `), reply.reply.trim());
-  if (!reply.reply.trim()) {
-    line.append(element("em", {}, reply.error ? "the request failed" : "no answer"));
+  const score = turn.isCounted ? turn.scoreTexts[side] : "not counted";
+  const label = element("small", {}, name, `${score}: `);
+  return element("div", {}, label, textInDialogue(reply), badges(reply.findings));
+}
+
+function textInDialogue(reply) {
+  if (reply.reply.trim()) {
+    return reply.reply.trim();
   }
-  return line;
+  if (reply.error) {
+    return element("em", {}, "the request failed");
+  }
+  // A finding's badge says why there is no text. "No answer" would read as the model's choice.
+  return reply.findings.length > 0 ? [] : element("em", {}, "no answer");
 }
 
 /** What one side was given: why, its history, its marked context, and its prompt. */
@@ -111,6 +119,9 @@ function givenView(section, entry, side) {
     parts.push(paragraph("The prompt does not hold this context whole."));
   }
   parts.push(unseenEvidenceView(details));
+  if (details.background) {
+    parts.push(titled("Title and background", textBox(details.background)));
+  }
   if (details.history) {
     const title = details.prompt ? "History, as it was sent" : "History";
     parts.push(titled(title, textBox(details.history)));

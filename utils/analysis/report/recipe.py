@@ -14,7 +14,7 @@ from ...records.credentials import Secrets
 from ...records.description import packs_task_files
 from ...records.model_args import printable_args
 from ...records.setup import NAMES_BY_KEY, SAVED_MODEL_ARGS
-from ...records.urls import HIDDEN
+from ...records.urls import HIDDEN, safe_url
 from ...saved.files import model_args, task_metadata
 from ...saved.run import SavedRun
 
@@ -25,6 +25,7 @@ _NAME_THE_MODEL = ("model_name", "step")
 # lm-eval's defaults, in the order in which --seed takes them.
 _DEFAULT_SEEDS = {"random_seed": 0, "numpy_seed": 1234, "torch_seed": 1234, "fewshot_seed": 1234}
 _PLAIN_VALUE = re.compile(r"[\w./:@-]+")
+_HAS_LOGIN = re.compile(r"\w+://[^/?#]*@")  # as in https://user:password@host
 
 
 class Recipe(NamedTuple):
@@ -249,7 +250,19 @@ def _left_out(run: SavedRun) -> list[str]:
         needs.append(
             f"The model args {', '.join(hidden_keys)}, left out since they may hold a key."
         )
-    if HIDDEN in str(shown_args.get("base_url")):
+    if given_args.get("base_url"):
+        needs += _left_out_of_url(str(given_args["base_url"]))
+    return needs
+
+
+def _left_out_of_url(url: str) -> list[str]:
+    """A sentence for each part of base_url that the command lacks, or may lack."""
+    needs = []
+    if _HAS_LOGIN.match(url):
+        needs.append("The user name and password in base_url, which are left out here.")
+    else:  # `seekqa run` removes them as it saves, and leaves no sign that there were any.
+        needs.append("Any user name and password that base_url had. A run does not save them.")
+    if HIDDEN in safe_url(url):
         needs.append(
             f"What base_url has in place of {HIDDEN}, which may be a key or an api-version."
         )

@@ -30,7 +30,8 @@ function draw() {
     drawControls(view);
   }
   const matching = isNewList ? matchingEntries(view) : shown.matching;
-  const open = entriesOf(section).find((entry) => entry.id === view.openId);
+  const open = entryToOpen(view);
+  drawNotice(view, open);
   const page = pageToShow(view, matching, open);
   if (isNewList || page !== shown.page) {
     drawList(section, matching, page);
@@ -40,6 +41,27 @@ function draw() {
   shown = { section, listKey, matching, page, open };
   drawQuestionPane();
   moveFocus(before);
+}
+
+/** The entry that the URL names, if this file has it under that task. */
+function entryToOpen(view) {
+  if (view.unknownTask) {
+    return undefined;
+  }
+  return entriesOf(view.section).find((entry) => entry.id === view.openId);
+}
+
+/** Say so if the URL names a task or a question that is not here. */
+function drawNotice(view, open) {
+  const notice = find("[role=alert]");
+  let problem = "";
+  if (view.unknownTask) {
+    problem = `The link is to the task ${view.unknownTask}, which is not in this file.`;
+  } else if (view.openId && !open) {
+    problem = `The link is to the question ${view.openId}, which this file lacks for this task.`;
+  }
+  notice.hidden = !problem;
+  notice.replaceChildren(element("span", {}, problem));
 }
 
 /** The page that the URL names, or else the one with the open question, or else the first. */
@@ -106,28 +128,46 @@ function onKey(event) {
   if (event.altKey || event.ctrlKey || event.metaKey || event.shiftKey) {
     return;
   }
-  if (event.key === "Escape" && shown.open) {
+  const action = actionOfKey(event.key, event.target);
+  if (action) {
     event.preventDefault();
-    document.activeElement.blur();
-    go(linkToList());
-    return;
+    action();
   }
-  const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
-  const hasOwnUseForArrows = event.target.closest("select, #figures");
-  if (step && !hasOwnUseForArrows) {
-    event.preventDefault();
-    if (shown.open) {
-      openNeighbour(step);
-    } else {
-      moveInList(step);
-    }
+}
+
+/** What a key does while `target` has the focus. Null leaves the key to the browser. */
+function actionOfKey(key, target) {
+  if (key === "Escape" && shown.open) {
+    return closeQuestion;
   }
+  const listStep = { ArrowUp: -1, ArrowDown: 1 }[key];
+  if (listStep && arrowsBelongToList(target)) {
+    return () => moveInList(listStep);
+  }
+  const questionStep = { ArrowLeft: -1, ArrowRight: 1 }[key];
+  if (questionStep && shown.open && !target.closest("input, select")) {
+    return () => openNeighbour(questionStep);
+  }
+  return null;
+}
+
+/** Whether Up and Down move in the list. Otherwise they scroll what is being read. */
+function arrowsBelongToList(target) {
+  if (target.closest("select, #figures")) {
+    return false;
+  }
+  return !shown.open || target.closest("#browse") !== null;
+}
+
+function closeQuestion() {
+  document.activeElement.blur(); // The focus would otherwise stay in the search box.
+  go(linkToList());
 }
 
 function openNeighbour(step) {
   const entry = neighbourInList(shown.open, step);
   if (entry) {
-    goInPlace(linkToEntry(entry));
+    go(linkToEntry(entry));
   }
 }
 

@@ -12,7 +12,7 @@ from ...records.question import Question
 from ...saved.groups import FIXED_GROUPINGS, groups_of
 from ...saved.metrics import is_mean, lenient_answer_of, value_of
 from ...saved.pairing import Pair
-from ...saved.run import SavedRun
+from ...saved.run import SavedRun, Source
 from ..baselines import baselines_on
 from ..cautions import cautions_of
 from ..diff import Comparison
@@ -90,6 +90,10 @@ class Section:
             return f"{self.runs[0].task}: {self.names[0]}"
         tasks = dict.fromkeys(run.task for run in self.runs)
         return " against ".join(tasks)
+
+    def sides_from(self, source: Source) -> list[int]:
+        """The sides whose runs are from this results file: 0 for A, and 1 for B."""
+        return [side for side, run in enumerate(self.runs) if run.source is source]
 
     @cached_property
     def counted(self) -> list[Pair]:

@@ -11,6 +11,7 @@ function readView() {
   const section = SECTIONS.find((candidate) => candidate.key === read("task"));
   return {
     section: section ?? SECTIONS[0],
+    unknownTask: section ? "" : read("task"), // from a link that was made for another file
     search: read("search"),
     group: read("group"),
     sort: read("sort"),
@@ -23,7 +24,7 @@ function readView() {
 /** The link to this view with some parameters changed. An empty value removes its parameter. */
 function linkTo(changes) {
   const current = Object.fromEntries(urlParameters());
-  const wanted = { task: readView().section.key, ...current, ...changes };
+  const wanted = { ...current, task: readView().section.key, ...changes };
   const nonEmpty = Object.entries(wanted).filter(([, value]) => value);
   return "#" + new URLSearchParams(nonEmpty);
 }
