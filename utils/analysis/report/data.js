@@ -71,6 +71,13 @@ function detailsOf(entry, side) {
   return details;
 }
 
+/** All that a user's system says it retrieved, or named as evidence. */
+function reportedTexts(details) {
+  const retrieved = details.retrieved ?? [];
+  const named = details.namedEvidence ?? [];
+  return [...retrieved, ...named];
+}
+
 /** One side's reasoning, or null. The search reads it for every entry, and needs no more. */
 function reasoningOf(entry, side) {
   const packed = detailTables();

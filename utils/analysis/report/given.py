@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ...records.question import Question, trimmed_range
-from ...records.setup import Setup
+from ...records.setup import FUNCTION, Setup
 from ...saved.run import SavedRun
 
 _ABOUT_CONTEXT = {
@@ -29,8 +29,16 @@ class SplitContext:
         return self.start + self.end
 
 
+def is_function(run: SavedRun) -> bool:
+    """Whether a user's Python function made the replies."""
+    return run.setup.made_by == FUNCTION
+
+
 def split_context(run: SavedRun, question: Question) -> SplitContext:
+    """The question's context, split at what the model never saw of it."""
     context = question.context
+    if run.is_outside:  # A row has the whole text, even if its prompt was trimmed.
+        return SplitContext(context)
     if not question.values.get("trimmed") or context in question.prompt:
         return SplitContext(context)
     start, end = trimmed_range(context, question.prompt, run.setup.trim)
@@ -49,6 +57,8 @@ def prompt_around(context: SplitContext, prompt: str) -> list[str]:
 
 def surely_saw_context(run: SavedRun, question: Question, context: SplitContext) -> bool:
     """Whether the model is known to have read just what was kept of the context."""
+    if is_function(run):  # It may have read any part of its row.
+        return False
     if run.is_outside and not _has_declared_context(question):
         return False
     # A server or a backend may have cut the prompt after it was logged.
@@ -65,6 +75,12 @@ def surely_saw_context(run: SavedRun, question: Question, context: SplitContext)
 def _has_declared_context(question: Question) -> bool:
     """Whether an outside system said what it read. Only then is its evidence recall measured."""
     return "evidence_recall" in question.values
+
+
+def retrieved_texts(question: Question) -> list[str] | None:
+    """What a system says that it retrieved for its reader. None if it has not said."""
+    context: list[str] | str | None = question.received.retrieved.context
+    return [context] if isinstance(context, str) else context
 
 
 def background_text(run: SavedRun, question: Question) -> str:
@@ -91,14 +107,27 @@ def history_text(question: Question) -> str:
 
 def explanations(run: SavedRun, question: Question) -> list[str]:
     """Sentences on why the model was given this, and not the whole text."""
+    if is_function(run):
+        return [*_about_function(question), *_about_question(run.setup, question)]
     if run.is_outside:
         return [_about_outside_run(question)]
     sentences = []
     why_cut = run.description.scoring.why_cut(question.doc)
     if why_cut:
         sentences.append(why_cut)
-    sentences += _about_settings(run.setup, question)
+    sentences += _about_context(run.setup)
+    sentences += _about_question(run.setup, question)
     sentences += _about_long_prompt(run.setup, question)
+    return sentences
+
+
+def _about_function(question: Question) -> list[str]:
+    sentences = [
+        "A function was given this question's row, which has the whole text and a prompt. Below "
+        "is the context that the task chose for that prompt."
+    ]
+    if retrieved_texts(question) is None:
+        sentences.append("It did not say what it retrieved, so what its model saw is not known.")
     return sentences
 
 
@@ -111,19 +140,24 @@ def _about_outside_run(question: Question) -> str:
     )
 
 
-def _about_settings(setup: Setup, question: Question) -> Iterator[str]:
+def _about_context(setup: Setup) -> Iterator[str]:
+    """A sentence for each setting that chose or shortened the context."""
     if "context" in setup.labelled:
         from_file = f"The context came from the file {setup.context}."
         yield _ABOUT_CONTEXT.get(str(setup.context), from_file)
+    if setup.top_passages:
+        yield f"At most its first {setup.top_passages} passages were given (top_passages)."
+    if setup.budget:
+        yield f"The context was held to a budget of {setup.budget} tokens, which cuts off its end."
+
+
+def _about_question(setup: Setup, question: Question) -> Iterator[str]:
+    """A sentence for each setting that reworded the question or shortened its history."""
     original = question.doc.get("original_question")
     if original:
         yield f"It was asked: {question.doc['question']} The original wording is: {original}"
-    if setup.top_passages:
-        yield f"At most its first {setup.top_passages} passages were given (top_passages)."
     if setup.history_turns is not None:
         yield f"At most the last {setup.history_turns} turns were given (history_turns)."
-    if setup.budget:
-        yield f"The context was held to a budget of {setup.budget} tokens, which cuts off its end."
 
 
 def _about_long_prompt(setup: Setup, question: Question) -> Iterator[str]:

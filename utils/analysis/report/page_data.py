@@ -7,11 +7,12 @@ It comes in three parts, so that a page of 7,000 questions opens at once:
 - `details` has the long texts of those replies. The page parses it only when it needs one.
 """
 
+import json
 from typing import Any
 
 from ...protocols.scoring import Metric
 from ...records.question import Question
-from ...records.reply import Reply
+from ...records.reply import Reply, Retrieved
 from ...records.states import STATES
 from ...saved.metrics import lenient_answer_of
 from ...saved.pairing import Pair
@@ -85,6 +86,7 @@ def _about_section(section: Section) -> dict[str, object]:
         "whyUncounted": formula.why_uncounted if formula else Metric.why_uncounted,
         "sides": section.sides,
         "ownMetrics": [run.description.headline for run in section.runs],
+        "areFunctions": [given.is_function(run) for run in section.runs],
         "groups": [str(group) for group in in_order(groups)],
     }
 
@@ -152,10 +154,23 @@ def _details(run: SavedRun, question: Question) -> dict[str, object]:
         "goldSpans": [str(span) for span in scoring.gold_spans(doc)],
         "evidence": list(dict.fromkeys(scoring.evidence(doc))),
         "chosenSpans": scoring.chosen_spans(doc, question.answer),
+        "retrieved": given.retrieved_texts(question),
+        "namedEvidence": question.received.retrieved.predicted_evidence,
+        "ownFields": _own_fields(question.received),
         "lenientAnswer": None if lenient_answer == question.answer else lenient_answer,
         "aboutReply": _about_reply(question.received),
         "reasoning": question.received.reasoning,
     }
+
+
+def _own_fields(reply: Reply) -> list[str]:
+    """Each field of a user's own that came with the reply, as in "confidence: 0.73"."""
+    lines = []
+    for name, value in (reply.returned or {}).items():
+        if name not in Retrieved._fields:  # Those are shown with the context.
+            text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+            lines.append(f"{name}: {text}")
+    return lines
 
 
 def _about_reply(reply: Reply) -> str:

@@ -7,7 +7,9 @@ const MARKS = [
   { name: "chosen", meaning: "a passage that the model chose", tag: "model" },
   { name: "unseen", meaning: "trimmed, so the model never saw it" },
 ];
-// All three are numbers of characters.
+// A system may retrieve a whole paper as one text, and browsers refuse a pattern of that length.
+const MOST_WORDS_IN_PATTERN = 500;
+// These three are numbers of characters.
 const LONG_SPAN = 30; // A span this long may start or end inside a word.
 const SHORTEST_FOLD = 1200;
 const KEPT_BESIDE_FOLD = 200;
@@ -43,7 +45,7 @@ function markedPieces(details) {
   const rangesByMark = {
     gold: rangesOfAll(details.goldSpans),
     evidence: rangesOfAll(details.evidence),
-    chosen: rangesOfAll(details.chosenSpans),
+    chosen: rangesOfAll([...details.chosenSpans, ...reportedTexts(details)]),
     unseen: [details.trimmedRange],
   };
   const ends = Object.values(rangesByMark).flat().flatMap((range) => [range.from, range.to]);
@@ -72,7 +74,7 @@ function classesOf(marks) {
 
 /** Each place at which the context has the span, as { from, to }. */
 function rangesOf(span, context) {
-  const lines = span.split("\n").filter((line) => line.trim());
+  const lines = nonEmptyLines(span);
   if (lines.length === 0) {
     return [];
   }
@@ -84,9 +86,27 @@ function rangesOf(span, context) {
   return lines.flatMap((line) => rangesOf(line, context));
 }
 
+/** The lines of a span that the context lacks, and that therefore get no mark. */
+function linesNotIn(context, span) {
+  const isInContext = (text) => rangesOfWords(text.trim(), context).length > 0;
+  const lines = nonEmptyLines(span);
+  if (lines.length === 0 || isInContext(span)) {
+    return [];
+  }
+  return lines.filter((line) => !isInContext(line));
+}
+
+function nonEmptyLines(text) {
+  return text.split("\n").filter((line) => line.trim());
+}
+
 /** Where the span's words follow each other, with any white space between them. */
 function rangesOfWords(span, context) {
-  let pattern = span.split(/\s+/).map(escapedForPattern).join("\\s*");
+  const words = span.split(/\s+/);
+  if (words.length > MOST_WORDS_IN_PATTERN) {
+    return rangesOfManyWords(words, context);
+  }
+  let pattern = words.map(escapedForPattern).join("\\s*");
   if (span.length < LONG_SPAN) { // "RNN" must not be found in "ARNN" or in "RNNs".
     const letterOrDigit = /[\p{L}\p{N}]/u;
     if (letterOrDigit.test(span.at(0))) {
@@ -98,6 +118,21 @@ function rangesOfWords(span, context) {
   }
   const matches = [...context.matchAll(new RegExp(pattern, "gu"))];
   return matches.map((match) => ({ from: match.index, to: match.index + match[0].length }));
+}
+
+/** As `rangesOfWords`, for a span that is too long for one pattern: its halves must adjoin. */
+function rangesOfManyWords(words, context) {
+  const middle = Math.floor(words.length / 2);
+  const firstHalves = rangesOfWords(words.slice(0, middle).join(" "), context);
+  const secondHalves = rangesOfWords(words.slice(middle).join(" "), context);
+  const ranges = [];
+  for (const first of firstHalves) {
+    const second = secondHalves.find((range) => range.from >= first.to);
+    if (second && context.slice(first.to, second.from).trim() === "") {
+      ranges.push({ from: first.from, to: second.to });
+    }
+  }
+  return ranges;
 }
 
 function escapedForPattern(word) {

@@ -40,6 +40,9 @@ function replyView(section, entry, side) {
   if (reply.reply.trim() !== reply.answer) {
     parts.push(titled("Whole reply", textBox(reply.reply)));
   }
+  if (details.ownFields.length > 0) {
+    parts.push(titled("Its own fields", textList("ul", details.ownFields)));
+  }
   if (details.reasoning) {
     parts.push(folded("Reasoning", textBox(details.reasoning)));
   }
@@ -109,41 +112,81 @@ function textInDialogue(reply) {
 /** What one side was given: why, its history, its marked context, and its prompt. */
 function givenView(section, entry, side) {
   const details = detailsOf(entry, side);
+  const isFunction = section.areFunctions[side];
+  const wasPromptSent = details.prompt !== "" && !isFunction;
   // A request that failed may never have reached the model.
   const verb = entry.replies[side].error ? " was sent" : " was given";
   const parts = [
     element("h3", {}, "What ", sideName(section, side), verb),
     details.explanations.map((sentence) => paragraph(sentence)),
   ];
-  if (details.prompt && details.keptContext && !details.isContextInPrompt) {
+  if (wasPromptSent && details.keptContext && !details.isContextInPrompt) {
     parts.push(paragraph("The prompt does not hold this context whole."));
   }
-  parts.push(unseenEvidenceView(details));
+  parts.push(unseenEvidenceView(details), retrievalView(details));
   if (details.background) {
     parts.push(titled("Title and background", textBox(details.background)));
   }
   if (details.history) {
-    const title = details.prompt ? "History, as it was sent" : "History";
+    const title = wasPromptSent ? "History, as it was sent" : "History";
     parts.push(titled(title, textBox(details.history)));
   }
   parts.push(titled("Context", passageView(details)));
-  if (details.prompt) {
+  if (wasPromptSent) {
     parts.push(folded("The prompt, as it was sent", textBox(details.prompt)));
+  } else if (details.prompt) {
+    parts.push(folded("The row's prompt, which it need not have used", textBox(details.prompt)));
   }
   return parts;
 }
 
-/** The annotators' evidence that the model lacked. Nothing, unless we know what it saw. */
+/** What a user's system says that it chose. What cannot be marked in the context is shown here. */
+function retrievalView(details) {
+  const parts = [];
+  if (details.retrieved) {
+    parts.push(foldedTexts("What it retrieved, in its order", details.retrieved));
+  }
+  if (details.namedEvidence) {
+    parts.push(foldedTexts("The evidence that it named", details.namedEvidence));
+  }
+  const missing = reportedTexts(details).flatMap((text) => linesNotIn(details.context, text));
+  const elsewhere = [...new Set(missing)];
+  if (elsewhere.length > 0) {
+    const title = "Texts that it chose and that are not in the context below";
+    parts.push(titled(title, textList("ul", elsewhere)));
+  }
+  return parts;
+}
+
+function foldedTexts(title, texts) {
+  if (texts.length === 0) {
+    return hint(`${title}: nothing.`);
+  }
+  return folded(`${title} (${texts.length})`, textList("ol", texts));
+}
+
+/** The text that the model read, or null if that is not known. */
+function textThatWasRead(details) {
+  if (details.retrieved) {
+    return details.retrieved.join("\n");
+  }
+  return details.surelySawContext ? details.keptContext : null;
+}
+
+/** The annotators' evidence that the model lacked. Nothing, unless we know what it read. */
 function unseenEvidenceView(details) {
-  if (!details.surelySawContext || details.evidence.length === 0) {
+  const read = textThatWasRead(details);
+  if (read === null || details.evidence.length === 0) {
     return [];
   }
-  const seen = withSingleSpaces(details.keptContext);
+  const seen = withSingleSpaces(read);
   const unseen = details.evidence.filter((passage) => !seen.includes(withSingleSpaces(passage)));
   if (unseen.length === 0) {
-    return hint("The model was shown every passage that the annotators gave as evidence.");
+    const subject = details.retrieved ? "It retrieved" : "The model was shown";
+    return hint(`${subject} every passage that the annotators gave as evidence.`);
   }
-  return titled("Evidence that the model was not shown whole", unseen.map(evidenceBox));
+  const lack = details.retrieved ? "it did not retrieve" : "the model was not shown";
+  return titled(`Evidence that ${lack} whole`, unseen.map(evidenceBox));
 }
 
 function evidenceBox(passage) {

@@ -18,6 +18,7 @@ from ..cautions import cautions_of
 from ..diff import Comparison
 from ..estimates import Estimate, estimate_of, estimate_of_difference, side_values
 from ..wording import natural_order
+from .given import is_function
 
 
 class Group(NamedTuple):
@@ -82,7 +83,9 @@ class Section:
     @property
     def sides(self) -> tuple[str, ...]:
         """What the page calls each side."""
-        return ("A", "B") if self.comparison else ("the model",)
+        if self.comparison:
+            return ("A", "B")
+        return ("the function",) if is_function(self.runs[0]) else ("the model",)
 
     @property
     def title(self) -> str:
