@@ -116,6 +116,13 @@ def test_always_abstaining_scores_the_share_of_unanswerable_questions(opened, pa
         assert scores == [f"{unanswerable / int(count):.4f}"] * 2
 
 
+def test_always_abstaining_uses_the_word_of_the_metric_that_is_shown(opened, tmp_path):
+    """One of the ten shared questions has an annotator who found no answer."""
+    with opened("report", save_run(tmp_path, "qaspercut,qasper_full")) as page:
+        row = page.locator(".groups tr:visible", has_text="always Unanswerable")
+        assert row.locator("td").all_inner_texts() == ["10", "0.1000", "0.1000"]
+
+
 def test_a_small_groups_difference_has_an_interval_that_is_possible(opened, pair):
     with opened("report", *pair, "--tasks", TURNS) as page:
         intervals = page.locator(".groups td:nth-child(5) small").all_inner_texts()
@@ -248,7 +255,7 @@ def test_a_password_that_saving_has_removed_is_still_asked_for(opened, tmp_path)
     login = {"base_url": "https://me:pass-word@example.invalid/v1/completions"}
     seekqa.evaluate(Scripted(), data="sample", output_path=tmp_path / "run", model_args=login)
     with opened("report", tmp_path / "run") as page:
-        assert "user name and password" in page.inner_text("#figures")
+        assert "The user name and password in base_url" in page.inner_text("#figures")
         assert "pass-word" not in page.content()
 
 

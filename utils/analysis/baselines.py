@@ -37,10 +37,16 @@ class Baseline:
         return scores
 
 
-def baselines_for(scoring: Scoring) -> list[Baseline]:
+def baselines_for(scoring: Scoring, formula: Metric | None) -> list[Baseline]:
+    """Those for a task whose replies are scored by this formula.
+
+    A baseline abstains in the word of the formula's references. `qaspercut` says CANNOTANSWER, but
+    when it is compared on Answer-F1, only Unanswerable scores.
+    """
     baselines = []
-    if scoring.abstention:
-        baselines.append(Baseline(f"always {scoring.abstention}", scoring.abstention))
+    word = formula.abstention if formula and formula.abstention else scoring.abstention
+    if word:
+        baselines.append(Baseline(f"always {word}", fixed_reply=word))
     if not scoring.evidence_as_reply:  # Such a task's answers are numbers, and no sentences.
         baselines.append(Baseline(FIRST_SENTENCE, fixed_reply=None))
     return baselines
@@ -67,7 +73,7 @@ def baselines_on(
     if formula is None or not counted:
         return {}
     means = {}
-    for baseline in baselines_for(scoring):
+    for baseline in baselines_for(scoring, formula):
         scores_by_pair = []
         for pair in counted:
             replies = [baseline.reply_to(question) for question in pair.questions]

@@ -16,7 +16,9 @@ def _answer_f1(doc: Doc, answer: str) -> float:
 
 
 _HUMAN = each_against_the_others("annotator_answers", _answer_f1)
-ANSWER_F1 = Metric("answer_f1", _answer_f1, references="annotator_answers", human=_HUMAN)
+ANSWER_F1 = Metric(
+    "answer_f1", _answer_f1, references="annotator_answers", human=_HUMAN, abstention=UNANSWERABLE
+)
 
 
 def title_and_abstract(paper: Paper) -> str:

@@ -25,6 +25,7 @@ class Metric:
     counts: Callable[[Doc], bool] = lambda doc: True
     why_uncounted: str = "the scorer gives them no value"
     human: Callable[[Doc], float | None] | None = None  # by the rule of the data set's paper
+    abstention: str | None = None  # its references' word for no answer, if a task may have another
 
     def value(self, doc: Doc, answer: str) -> float | None:
         return self.score(doc, answer) if self.counts(doc) else None

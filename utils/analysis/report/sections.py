@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from ...protocols.qasper import ANSWER_F1, UNANSWERABLE
 from ...protocols.scoring import Metric
 from ...records.question import Question
 from ...saved.groups import FIXED_GROUPINGS, groups_of
@@ -116,8 +115,8 @@ class Section:
         run = self.runs[side]
         question = entry.questions[side]
         answer = lenient_answer_of(run, question)
-        if self.formula is ANSWER_F1 and answer == run.description.scoring.abstention:
-            answer = UNANSWERABLE  # This formula's references have that word for it.
+        if self.formula.abstention and answer == run.description.scoring.abstention:
+            answer = self.formula.abstention
         if answer == question.answer:
             return None
         return self.formula.lenient_value(entry.doc, answer)

@@ -67,7 +67,7 @@ def reference_runs(runs: list[SavedRun], rows: str, by: str | None) -> Iterator[
     """For each column that the runs will fill, a run of each baseline and one of the humans."""
     for source in _plainest_of_each_column(runs, rows, by):
         description = source.description
-        for baseline in baselines_for(description.scoring):
+        for baseline in baselines_for(description.scoring, description.scoring.metric):
             yield _reference_run(source, baseline.name, partial(_answered_by, baseline, source))
         if description.scoring.metric and description.scoring.metric.human:
             yield _reference_run(source, HUMANS, partial(_answered_by_humans, source))
