@@ -19,12 +19,14 @@ def without_credentials(name: str) -> str:
 def safe_url(url: str) -> str:
     """Only the URL's host and API route, since a key may stand anywhere else in it.
 
-    `https://me:pw@host/KEY/v1/chat?code=KEY` becomes `https://host/[hidden]/v1/chat?[hidden]`.
+    `https://me:pw@host/KEY/v1?code=KEY` becomes `https://[hidden]@host/[hidden]/v1?[hidden]`.
     """
     scheme, _, rest = url.partition("://")
     address, *query = re.split("[?#]", rest, maxsplit=1)
     login_and_host, *path = address.split("/")
-    host = login_and_host.rpartition("@")[2]
+    login, _, host = login_and_host.rpartition("@")
+    if login:
+        host = f"{HIDDEN}@{host}"
     route = [part if _ROUTE_PART.fullmatch(part) else HIDDEN for part in path]
     shown = f"{scheme}://" + "/".join([host, *route])
     if query:

@@ -256,13 +256,11 @@ def _left_out(run: SavedRun) -> list[str]:
 
 
 def _left_out_of_url(url: str) -> list[str]:
-    """A sentence for each part of base_url that the command lacks, or may lack."""
+    """A sentence for each part of base_url that the command lacks."""
     needs = []
     if _HAS_LOGIN.match(url):
-        needs.append("The user name and password in base_url, which are left out here.")
-    else:  # `seekqa run` removes them as it saves, and leaves no sign that there were any.
-        needs.append("Any user name and password that base_url had. A run does not save them.")
-    if HIDDEN in safe_url(url):
+        needs.append("The user name and password in base_url, which are left out.")
+    if HIDDEN in safe_url(url).rpartition("@")[2]:
         needs.append(
             f"What base_url has in place of {HIDDEN}, which may be a key or an api-version."
         )
