@@ -12,6 +12,7 @@ from seekqa import SeekqaError
 from seekqa.backends.journal import Journal
 from seekqa.cli import main
 from support.readers import ASKED_AGAIN, DOCS, TASK, ask, doc_of, f1, questions_asked, reader, right
+from support.running import Scripted, evaluate
 from support.servers import recording_api
 
 NO_CREDIT = 402, {"error": "No credit."}
@@ -95,3 +96,9 @@ def test_a_cache_that_cannot_be_written(tmp_path, capsys):
     words += ["--output_path", str(tmp_path), "--use_cache", str(tmp_path / "file" / "cache")]
     assert main(words) == 1
     assert "Give another --use_cache" in capsys.readouterr().err
+
+
+def test_a_model_class_of_the_users_own_gets_no_replies_of_its_earlier_weights(tmp_path):
+    options = {"settings": {"model_name": "m"}, "use_cache": str(tmp_path / "cache")}
+    evaluate(TASK, Scripted(lambda doc: f"wrong about {doc['id']}"), **options)
+    assert f1(evaluate(TASK, Scripted(), **options)) == 1

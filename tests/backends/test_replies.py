@@ -311,7 +311,8 @@ def test_a_cache_never_serves_another_models_replies(tmp_path):
 
     assert run("a", "first", "yes") == {"first", "Yes"}
     assert run("b", "second", "no") == {"second", "No"}
-    assert run("a", "never asked", "no") == {"first", "Yes"}
+    assert run("a", "first", "yes") == {"first", "Yes"}
+    assert run("a", "third", "no") == {"third", "No"}  # the same name, with other weights
 
 
 def test_another_task_in_the_run_is_asked_and_cached_as_without_the_pack(tmp_path):

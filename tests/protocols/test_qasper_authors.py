@@ -130,10 +130,8 @@ def test_the_authors_prediction_file(tmp_path, capsys):
     path = write_lines(tmp_path / "predictions.jsonl", [row])
     for task, metric in (("qasper_full", "answer_f1"), ("qasper_evidence", "evidence_f1")):
         result = seekqa.score(path, task, "sample", split="test")
-        assert (result["scores"][metric], result["missing_as_zero"]) == (
-            2 / 3,
-            {metric: pytest.approx(1 / 6)},
-        )
+        assert result["scores"][metric] == 2 / 3
+        assert result["missing_as_zero"] == pytest.approx({metric: 1 / 6, "evidence_f1": 1 / 6})
     main(["score", str(path), "--task", "qasper_full", "--data", "sample", "--split", "test"])
     assert "as the authors' script does: answer_f1 0.1667" in capsys.readouterr().out
 

@@ -90,7 +90,7 @@ def test_use_cache_resumes_between_waves(tmp_path, whole):
     with pytest.raises(KeyboardInterrupt):
         evaluate(TASK, Echo(fail_after=2), use_cache=cache)
     assert per_doc(evaluate(TASK, resumed, use_cache=cache)) == per_doc(whole)
-    assert len(resumed.requests) == 19 - 3 - 5
+    assert len(resumed.requests) == 19 - 3 - 5 + 5  # The kept first turns are checked again.
 
 
 def test_it_is_a_switch_that_a_variant_can_set(tmp_path):

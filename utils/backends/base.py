@@ -90,6 +90,10 @@ class Backend(ABC):
         """Whether a reply that an earlier run has kept under this identity may serve again."""
         return True
 
+    def may_change_unseen(self) -> bool:
+        """Whether it could give other replies than before, with the same identity and weights."""
+        return self.is_server
+
     def answering_model(self) -> str | None:
         """The name under which a server answers at present."""
         return None

@@ -51,6 +51,9 @@ class FunctionBackend(LmEvalBackend):
     def trusts_kept_replies(self) -> bool:
         return self.lm.resumes
 
+    def may_change_unseen(self) -> bool:
+        return True
+
     def signed(self, setup: Setup) -> Setup:
         unknown: dict[str, Any] = dict.fromkeys(_OF_ITS_OWN_MODEL, UNKNOWN)
         if setup.window is None:

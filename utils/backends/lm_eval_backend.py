@@ -70,6 +70,11 @@ class LmEvalBackend(Backend):
     def weights(self) -> list[object]:
         return [self.stamps_of(self.given.get(key)) for key in _PATH_ARGS]
 
+    def may_change_unseen(self) -> bool:
+        """True for a class that the pack does not know, too. Several ranks cannot test it."""
+        is_unknown_class = type(self) is LmEvalBackend and self.lm.world_size == 1
+        return self.is_server or is_unknown_class
+
     def stamps_of(self, model: object) -> list[FileStamp]:
         """The stamps of the files that the model args choose from this name or folder."""
         return stamps_of(model, self.given.get("subfolder"), self.given.get("revision"))

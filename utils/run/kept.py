@@ -1,7 +1,7 @@
-"""Check that a server or a function still gives the replies that an earlier run has kept.
+"""Check that a model still gives the replies that an earlier run has kept.
 
-A server may be restarted with other weights under the same name and path, and a function may be
-edited. Only their replies show it.
+A server may be restarted with other weights under the same name and path, and a user's own code may
+be edited. Only their replies show it.
 """
 
 import math
@@ -36,8 +36,7 @@ def drop_outdated_replies(
             )
         store.drop_earlier_results()
         return
-    may_change_unseen = backend.is_server or backend.takes_rows
-    if kept and may_change_unseen and _can_be_repeated(decoding, list(kept.values())):
+    if kept and backend.may_change_unseen() and _can_be_repeated(decoding, list(kept.values())):
         _drop_if_replies_differ(kept, backend, decoding, store, asker)
 
 
@@ -68,7 +67,7 @@ def _drop_if_replies_differ(
     may_be_random = decoding.is_sampled or backend.takes_rows
     if may_be_random and _varies_by_itself(differing[0], backend, store):
         return
-    source = "server" if backend.is_server else "function"
+    source = "server" if backend.is_server else "model"
     log.warning(
         f"{differing[0].task}: the {source} now gives other replies to {len(differing)} of {total} "
         "questions than those that were kept, so it has other weights or settings. All kept "
