@@ -1,4 +1,4 @@
-"""The manual's commands, with lm-eval's dummy in place of a model, and its links."""
+"""The manual's commands, mostly with lm-eval's dummy in place of a model, and its links."""
 
 import os
 import re
@@ -22,6 +22,11 @@ GUIDES = {
         r"0 +1 +3 +all(?s:.*)topic(?s:.*)own_history: A has no",
         ["curve.png", "turns.png"],
     ),
+    "docs/systems.md": (
+        r"Answer F1 +Evidence F1(?s:.*)humans(?s:.*)quac_all_turns +quac_own_history"
+        r"(?s:.*)answer shown(?s:.*)Abstention recall",
+        [],
+    ),
     "docs/training.md": (r"0 +3 +6", ["curve.png"]),
     "docs/outside.md": (r"first-sentence(?s:.*)context bm25;\s+top_passages 1", ["batch.jsonl"]),
     "docs/tables.md": (
@@ -29,7 +34,7 @@ GUIDES = {
         ["table.tex", "scores.pdf"],
     ),
     "docs/analysis.md": ("different protocols", ["report.html"]),
-    "README.md": (r"\| bm25(?s:.*)1B qasper_bool", ["recall.png"]),
+    "README.md": (r"Official F1(?s:.*)\| bm25(?s:.*)1B qasper_bool", ["recall.png"]),
 }
 
 
@@ -38,13 +43,11 @@ GUIDES = {
 def test_a_guides_commands_do_its_job(tmp_path, page):
     blocks = re.findall(r"```sh\n(.*?)```", (ROOT / page).read_text("utf-8"), re.S)
     script = "".join(block for block in blocks if "pip install" not in block)
-    for written, run in {
-        "hf-fast": "dummy",
-        "--apply_chat_template": "",
-        "MODEL": SMOLLM2,
-        "256 1024 4096": "32",  # each run takes seconds to start
-    }.items():
-        script = script.replace(written, run)
+    script = script.replace("MODEL", SMOLLM2)
+    script = script.replace("256 1024 4096", "32")  # Each run takes seconds to start.
+    if page != "docs/running.md":
+        script = script.replace(" --apply_chat_template false", "")
+        script = script.replace("seekqa run ", "seekqa run --model dummy --model_args pretrained=")
     if not re.search("seekqa.(run|score|evaluate)", script):
         save_run(tmp_path / "out", "qasper_full,qaspercut")
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"

@@ -329,9 +329,7 @@ def test_the_documented_variant(tmp_path):
     [script] = code_blocks("variants.md", "sh")
     assert script.count("\n") <= 10
     flags = f'{DISTILGPT2} --metadata \'{{"data": "sample"}}\''
-    script = script.replace("--model hf", "--model dummy").replace(
-        "MODEL --apply_chat_template", flags
-    )
+    script = script.replace("MODEL", f"--model dummy --model_args pretrained={flags}")
     script = f"export PATH={Path(sys.executable).parent}:$PATH HF_HUB_OFFLINE=1\n{script}"
     done = subprocess.run(["bash", "-ec", script], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
