@@ -38,10 +38,10 @@ class Baseline:
 
 
 def baselines_for(scoring: Scoring, formula: Metric | None) -> list[Baseline]:
-    """Those for a task whose replies are scored by this formula.
+    """The baselines for a task whose replies are scored by this formula.
 
-    A baseline abstains in the word of the formula's references. `qaspercut` says CANNOTANSWER, but
-    when it is compared on Answer-F1, only Unanswerable scores.
+    A baseline abstains with the word that the formula's references use. `qaspercut` says
+    CANNOTANSWER, but when it is compared on Answer-F1, only Unanswerable scores.
     """
     baselines = []
     word = formula.abstention if formula and formula.abstention else scoring.abstention

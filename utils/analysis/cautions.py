@@ -10,7 +10,7 @@ from ..records.setup import FUNCTION, OUTSIDE
 from ..records.states import STATES
 from ..saved.run import SavedRun
 
-Draws = Mapping[SavedRun, Sequence[Finding]]  # one run, or several that are averaged
+Draws = Mapping[SavedRun, Sequence[Finding]]  # one run or several that are averaged, with findings
 
 _MOST_FOOTNOTES_OF_A_KIND = 2
 _OF_MAKERS = {
@@ -41,9 +41,10 @@ def cautions_of(run: SavedRun) -> list[Caution]:
 
 
 def cautions_of_draws(draws: Draws) -> list[Caution]:
-    """For the mean of these runs, each of which comes with its findings."""
+    """The cautions for the mean score of these runs."""
     first = next(iter(draws))
-    if first.is_baseline:  # It has only its questions from the run that it was made of.
+    if first.is_baseline:
+        # A baseline borrows a real run's questions, but not its replies or their faults.
         return list(_of_partial_run(first))
     fault_marks = dict.fromkeys(run.setup.fault_mark for run in draws)
     cautions = [Caution("fault", mark) for mark in fault_marks if mark]
@@ -57,7 +58,7 @@ def cautions_of_draws(draws: Draws) -> list[Caution]:
 
 
 def _of_states(draws: Draws) -> Iterator[Caution]:
-    """One for each state that marks any draw's score, with its mean share over all draws."""
+    """A caution for each state that marks any draw's score, with its mean share over the draws."""
     for kind, state in STATES.items():
         findings = [found for of_run in draws.values() for found in of_run if found.kind == kind]
         if not any(finding.marks_the_score for finding in findings):
@@ -78,7 +79,7 @@ def _lenient_score(runs: list[SavedRun], findings: list[Finding]) -> str:
 
 
 def _of_dropped_examples(run: SavedRun) -> Iterator[Caution]:
-    """By its totals, for an older run that was saved with no finding on that."""
+    """A caution if an older run's totals show that it lost few-shot examples to its window."""
     shown = run.reported("shots_shown")
     wanted = run.setup.shots
     if shown is not None and wanted and shown < wanted * (1 - STATES["shots_dropped"].tolerated):

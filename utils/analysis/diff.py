@@ -143,7 +143,10 @@ def diff(
 def diff_sides(
     sides: Sides, tasks: Names, metric: str | None = None, may_be_empty: bool = False
 ) -> Diff:
-    """With `may_be_empty`, it is no error if there is nothing to compare."""
+    """Compare the pair that `tasks` names, or else the default pairs of these sides.
+
+    With `may_be_empty`, it is no error if there is nothing to compare.
+    """
     all_runs = [*sides.first.values(), *sides.second.values()]
     present = dict.fromkeys(run.task for run in all_runs)
     run_pairs = [_named_pair(sides, tasks)] if tasks else _default_pairs(sides)
@@ -179,7 +182,7 @@ def _default_pairs(sides: Sides) -> list[RunPair]:
 
 
 def _named_pair(sides: Sides, tasks: str | Sequence[str]) -> RunPair:
-    """For `--tasks X,Y`: X from the first side and Y from the second, if they have them."""
+    """The runs for `--tasks X,Y`: X from the first side and Y from the second, where possible."""
     names = listed(tasks)
     if len(names) == 1 and sides.are_two:
         names *= 2
@@ -196,6 +199,7 @@ def _named_pair(sides: Sides, tasks: str | Sequence[str]) -> RunPair:
 
 
 def _compare(a: SavedRun, b: SavedRun, wanted: str | None, present: Collection[str]) -> Comparison:
+    """Compare two runs on the `wanted` metric. `present` are all tasks that the user has run."""
     metric = common_metric(a, b, wanted)
     require_same_records(a, b)
     pairs = paired(a, b, wanted)
@@ -264,6 +268,7 @@ def _headline(run: SavedRun) -> Headline:
 
 
 def _yes_no(run: SavedRun) -> YesNo:
+    """The real accuracy of lm-eval's `qasper_bool`, whose own f1 is against a constant target."""
     # A logged target is the place of a choice, or its text.
     choices = {str(place): text.lower() for place, text in enumerate(run.description.choices)}
     targets = {choices.get(question.target, question.target) for question in run.questions}

@@ -14,7 +14,7 @@ _SMALL_SHARE = 0.5
 
 
 def uncounted_notes(shared: int, counted: int, formula: Metric | None) -> Iterator[str]:
-    """On shared questions that have no score."""
+    """Notes on shared questions that have no score, or on there being none."""
     if not shared:
         yield "No shared questions, so there is nothing to subtract."
     if counted < shared:
@@ -23,7 +23,7 @@ def uncounted_notes(shared: int, counted: int, formula: Metric | None) -> Iterat
 
 
 def interval_notes(clusters: int, varies: bool, unit: str) -> Iterator[str]:
-    """On an interval that is missing or weak. `unit` is "paper" or "dialogue"."""
+    """A note if the interval is missing or weak. `unit` is "paper" or "dialogue"."""
     if clusters == 1:
         yield f"Too few clusters for an interval: the shared questions are from one {unit}."
     elif not varies:
@@ -33,7 +33,10 @@ def interval_notes(clusters: int, varies: bool, unit: str) -> Iterator[str]:
 
 
 def overlap_notes(a: SavedRun, b: SavedRun, shared: int, present: Collection[str]) -> Iterator[str]:
-    """On whether the shared questions can stand for the two tasks. `present` are all tasks run."""
+    """Notes if the shared questions are too few or too special to stand for the two tasks.
+
+    `present` are all tasks that the user has run.
+    """
     share_of_a = shared / count_questions(a)
     share_of_b = shared / count_questions(b)
     smaller_share = min(share_of_a, share_of_b)
@@ -53,7 +56,7 @@ def overlap_notes(a: SavedRun, b: SavedRun, shared: int, present: Collection[str
 
 
 def protocol_notes(a: SavedRun, b: SavedRun) -> Iterator[str]:
-    """On differences that no setting names."""
+    """Notes on differences between the runs that no setting names."""
     first = a.description
     second = b.description
     parts = sorted(first.parts | second.parts)
@@ -70,7 +73,7 @@ def protocol_notes(a: SavedRun, b: SavedRun) -> Iterator[str]:
 
 
 def run_notes(run: SavedRun) -> Iterator[str]:
-    """On one run, whatever it is compared with."""
+    """Notes on one run, which hold whatever it is compared with."""
     origin = run.setup.origin
     if origin is UNKNOWN:
         yield "A stock qasper run records no data hash, so its data cannot be verified."

@@ -121,7 +121,7 @@ def _remarks_by_title(result: Diff) -> dict[str, list[str]]:
 
 
 def general_remarks(result: Diff) -> list[str]:
-    """Those on the runs, whatever they are compared with."""
+    """The remarks on the runs themselves, as opposed to those on a pair."""
     remarks = []
     if any(headline.cautions for headline in result.headlines):
         remarks.append("!: read this score with the cautions below.")

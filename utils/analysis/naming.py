@@ -56,6 +56,7 @@ def model_names(
 
 
 def _model_names(runs: Sequence[SavedRun], swept: str | None) -> dict[SavedRun, ModelName]:
+    """Each run's model, with what tells it from the others among these runs that have its name."""
     namesakes = defaultdict(list)
     for run in runs:
         namesakes[_plain_name(run, runs, swept)].append(run)
@@ -75,7 +76,11 @@ def _model_names(runs: Sequence[SavedRun], swept: str | None) -> dict[SavedRun, 
 
 
 def _plain_name(run: SavedRun, runs: Sequence[SavedRun], swept: str | None) -> str:
-    """An alias such as "gpt-4o" also names the runs of the dated model that answered to it."""
+    """The model's name without any trait.
+
+    A run asked as "gpt-4o" and one asked as "gpt-4o-2024-08-06" both get the shorter name, if the
+    server gave the same name for both.
+    """
     name = run.model.name_or_backend
     aliases = [other.model.name or name for other in runs if _have_one_answerer(run, other)]
     name = min(aliases, key=len, default=name)
@@ -112,6 +117,7 @@ class Contrast:
 
 
 def contrast(a: SavedRun, b: SavedRun) -> Contrast:
+    """Find and word what tells two runs apart."""
     if a.model.name and b.model.name:
         names = _model_names([a, b], swept=None)
     else:  # Nothing says whether runs that name no model are of one model.

@@ -88,7 +88,7 @@ def _scores_of(run: SavedRun, question: Question, metrics: list[str]) -> dict[st
 
 
 def _settings_of(run: SavedRun) -> Row:
-    """Each as a number or as the signature's word, and `unknown`, which lists the unknown ones."""
+    """The columns of a run's settings. The column `unknown` lists those that it does not record."""
     columns: Row = {}
     for name in _SETTINGS:
         value = run.setup[name]

@@ -30,10 +30,11 @@ class Sides:
 def read_sides(
     a: RunSource, b: RunSource | None, tasks: Names, where: Names, keeps_text: bool = False
 ) -> Sides:
-    """A side may span several results files, as when each task was saved by itself.
+    """Read the runs, and sort them into sides.
 
-    Without `where`, `a` is the first side and `b` the second. With it, the sides are whatever runs
-    of the two it leaves.
+    A side may span several results files, as when each task was saved by itself. Without `where`,
+    `a` is the first side and `b` the second. With it, the sides are made of the runs that it
+    leaves.
     """
     notes: list[str] = []
     if not where:
@@ -51,6 +52,7 @@ def read_sides(
 
 
 def _read_side(given: RunSource, tasks: Names, notes: list[str], keeps_text: bool) -> Side:
+    """The runs in one path or results dict. It is an error if a task occurs twice among them."""
     if not isinstance(given, str | Path) or len(finished_results_paths(given)) == 1:
         return read_runs(given, keeps_text)
     sides = _as_sides(read_all([given], notes, keeps_text), tasks)
@@ -65,7 +67,10 @@ def _read_side(given: RunSource, tasks: Names, notes: list[str], keeps_text: boo
 
 
 def _as_sides(runs: list[SavedRun], tasks: Names) -> list[Side]:
-    """As few sides as hold the runs. Where that takes several, each is one model's."""
+    """Sort the runs into as few sides as possible, so that no side has a task twice.
+
+    If that takes several, a side joins only results files of one model.
+    """
     if _repeat_a_task(runs) and tasks:
         runs = [run for run in runs if run.task in listed(tasks)] or runs
     if not _repeat_a_task(runs):

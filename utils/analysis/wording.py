@@ -46,7 +46,7 @@ def spellings(factor: str, value: object) -> list[str]:
 
 
 def _spellings_of_model(full_name: str) -> list[str]:
-    """For "a/b (step=3)", they are "b (step=3)" and then "a/b (step=3)"."""
+    """The name with ever more of its path: for "a/b (step=3)", "b (step=3)" and then all of it."""
     name, bracket, traits = full_name.partition(" (")
     folders = name.rstrip("/").split("/")
     ends = ["/".join(folders[start:]) for start in reversed(range(len(folders)))]

@@ -83,7 +83,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _with_underscores(words: list[str]) -> list[str]:
-    """A flag may be spelled `--output-path` as well as `--output_path`."""
+    """The words with `--output-path` respelled as `--output_path`, and so for every flag."""
     end = words.index("--") if "--" in words else len(words)
     flags = [
         _NAME_OF_FLAG.sub(lambda name: name[0].replace("-", "_"), word) for word in words[:end]
@@ -100,7 +100,7 @@ def _tune_process(words: list[str]) -> None:
 
 
 def _give_up_output(error: OSError) -> None:
-    """After standard output has failed. Python would try it again on exit, and complain."""
+    """Close standard output after it has failed, or Python would try it again on exit."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     if error.errno == errno.ENOSPC:
         print(f"seekqa: error: {error.strerror}.", file=sys.stderr)

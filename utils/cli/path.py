@@ -10,7 +10,7 @@ EXAMPLE = 'lm_eval --model dummy --tasks qaspercut --include_path "$(seekqa path
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """It has none."""
+    """This command has no arguments."""
 
 
 def output(arguments: argparse.Namespace) -> Iterator[str]:

@@ -9,7 +9,7 @@ EXAMPLE = "seekqa run HuggingFaceTB/SmolLM2-135M-Instruct --tasks qasper_full,qu
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """It takes lm-eval's."""
+    """This command's arguments are lm-eval's, which has its own parser."""
 
 
 def hand_over(words: list[str]) -> None:

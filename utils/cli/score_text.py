@@ -11,7 +11,7 @@ _IDS_LISTED = 5
 
 
 def score_text(result: dict[str, Any]) -> str:
-    """`result` is what `score` returns."""
+    """The result of `seekqa.score` as a table of metrics, with remarks above and below."""
     rows = [
         [one_line(name), figure(value), figure(result["stderr"][name])]
         for name, value in result["scores"].items()

@@ -27,6 +27,7 @@ def add_output_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def table_output(table: "Table", arguments: argparse.Namespace) -> Iterator[str]:
+    """Draw any figure, and yield the table in the format that the flags ask for."""
     from ..analysis.table.latex import latex_table
     from ..analysis.table.study import Study
     from ..analysis.table.text import csv_table, text_table
@@ -57,7 +58,10 @@ def table_output(table: "Table", arguments: argparse.Namespace) -> Iterator[str]
 
 
 def _names_of(arguments: argparse.Namespace) -> dict[str, str]:
-    """`OLD=NEW` renames a value, and `OLD` alone only places it. JSON allows commas in a name."""
+    """The user's new name for each value, from `--names`.
+
+    `OLD=NEW` renames a value, and `OLD` alone only places it. JSON allows commas in a name.
+    """
     names: dict[str, str] = {}
     for text in arguments.names or []:
         if text.startswith("{"):

@@ -13,9 +13,10 @@ _PLACE_OF_CONTEXT = "\0"
 
 
 def doubts_about(task: SeekqaTask, answered: list[Answered], made_for: str | None) -> Iterator[str]:
-    """`made_for` is the task that the replies' file is named after, if it is a samples file.
+    """Warnings that the replies may be another task's, or in another order.
 
-    Tasks share question ids, so only that name, the docs and the prompts can tell them apart.
+    `made_for` is the task that their file is named after, if it is a samples file. Tasks share
+    question ids, so only that name, the docs and the prompts can tell them apart.
     """
     name = task.task_name
     if made_for not in (None, name):
@@ -36,6 +37,7 @@ def doubts_about(task: SeekqaTask, answered: list[Answered], made_for: str | Non
 
 
 def _is_sample_of_another_task(task: SeekqaTask, answered: Answered) -> bool:
+    """Whether the row is an lm-eval sample whose doc or prompt this task would not have made."""
     row = answered.given.row
     if answered.given.kind is not Kind.SAMPLE or "arguments" not in row.fields:
         return False

@@ -13,7 +13,7 @@ from ..data.output import write_output
 from ..harness.loading import load_task
 from ..harness.task import SeekqaTask
 from ..harness.yaml_files import original_of
-from ..messages import SeekqaError, tell
+from ..messages import SeekqaError, note, tell
 from ..records.generation import LENGTH_ALIASES, Generation
 from ..records.prompt import Message, Prompting
 from ..records.request import Row
@@ -73,6 +73,7 @@ def exported(task: SeekqaTask, form: Form) -> Iterator[Row | str]:
 
 
 def _rows(task: SeekqaTask, form: Form, limit: int | None) -> Iterator[Row]:
+    """Build each question's prompt as a run would, and yield its row in the wanted form."""
     generation = _generation(task, form)
     maker = task.row_maker(generation)
     prompting = Prompting()
@@ -127,13 +128,18 @@ def _generation(task: SeekqaTask, form: Form) -> Generation:
 def _limit_of_window(
     task: SeekqaTask, counter: TokenCounter | None, generation: Generation
 ) -> Limit:
-    """As in a run, a prompt must leave room in the window for the longest reply."""
+    """The limit to which prompts are trimmed: the window, less room for the longest reply."""
+    no_limit = Limit()
     window = task.setup.window
     if window is None or task.setup.trim == "none":
-        return Limit()
+        return no_limit
     if counter is None:
-        if window == original_of(task.yaml)["metadata"].get("window"):
-            return Limit()  # It is the protocol's, which a run without a tokenizer leaves too.
+        default_window = original_of(task.yaml)["metadata"].get("window")  # as qaspercut has one
+        if window == default_window:
+            note(
+                f"The prompts are not trimmed to {window:,} tokens, since no --tokenizer is named."
+            )
+            return no_limit
         raise SeekqaError("--window counts tokens. Name the model's tokenizer with --tokenizer.")
     room = window - (generation["max_gen_toks"] or 0)
     return Limit(window, backend_cuts="no", fitter=PromptFitter(counter, room, task.setup.trim))

@@ -31,7 +31,10 @@ class Matches:
 def match_replies(
     replies: list[ReplyRow], docs: list[Doc], wanted_filter: str, where: str
 ) -> Matches:
-    """`wanted_filter` is the task's first filter, and `where` is what errors call the replies."""
+    """Give each of the task's docs its reply, and list the ids that are left over on either side.
+
+    `wanted_filter` is the task's first filter, and `where` is what errors call the replies.
+    """
     replies = _with_own_ids(replies, docs)
     replies = _without_failed_tries(replies)
     replies = _of_one_filter(replies, wanted_filter)
@@ -52,13 +55,13 @@ def match_replies(
 
 
 def _with_own_ids(replies: list[ReplyRow], docs: list[Doc]) -> list[ReplyRow]:
-    """A batch's output has each id in the form that the export gave it for the API."""
+    """The replies with the task's ids, in place of those that the export made for a batch API."""
     own_ids = {batch_id(doc["id"]): doc["id"] for doc in docs}
     return [replace(reply, id=own_ids.get(reply.id or "", reply.id)) for reply in replies]
 
 
 def _without_failed_tries(replies: list[ReplyRow]) -> list[ReplyRow]:
-    """A failed request may have been sent again. A failure counts only if no try has worked."""
+    """The replies without the failures of requests that were sent again and then worked."""
     kept = [reply for reply in replies if not reply.reply.error or reply.kind is Kind.SAMPLE]
     kept_ids = {reply.id for reply in kept}
     last_failures = {reply.id: reply for reply in replies if reply.id not in kept_ids}
@@ -66,7 +69,7 @@ def _without_failed_tries(replies: list[ReplyRow]) -> list[ReplyRow]:
 
 
 def _of_one_filter(replies: list[ReplyRow], wanted: str) -> list[ReplyRow]:
-    """A samples file has each question once for every filter of its task."""
+    """The replies of the wanted filter. A samples file repeats each question for every filter."""
 
     def filter_of(reply: ReplyRow) -> object:
         return reply.row.fields.get("filter") if reply.kind is Kind.SAMPLE else wanted
@@ -77,7 +80,7 @@ def _of_one_filter(replies: list[ReplyRow], wanted: str) -> list[ReplyRow]:
 
 
 def _id_by_place(reply: ReplyRow, docs: list[Doc]) -> str:
-    """OpenCompass has no ids, only each question's place in the data."""
+    """The id of the question at the row's `idx`, which is all that OpenCompass saves."""
     place = whole_number(f"{reply.row.where}: idx", reply.row.fields["idx"])
     if place not in range(len(docs)):
         return str(place)  # It is then listed among the unknown ids.
@@ -92,7 +95,10 @@ def _id_by_place(reply: ReplyRow, docs: list[Doc]) -> str:
 
 
 def _refuse_swallowed_rows(replies: list[ReplyRow], missing_ids: set[str]) -> None:
-    """In a CSV, a quotation mark that opens a cell takes in the next rows, until it is closed."""
+    """Raise an error if a missing question's row stands inside a cell of another row.
+
+    In a CSV, a quotation mark that opens a cell takes in the next rows, until it is closed.
+    """
     for reply in replies:
         cells = [cell for cell in reply.row.fields.values() if isinstance(cell, str)]
         later_lines = "\n".join(cell.partition("\n")[2] for cell in cells)

@@ -95,7 +95,7 @@ def _refuse_other_metrics(
 
 
 def _setting_of_columns(budgets: list[int | None], passage_counts: list[int | None]) -> str | None:
-    """Of the two settings, the one that was given more values."""
+    """Which of `budget` and `top_passages` gets the table's columns: the one with more values."""
     if any(budgets) and (len(budgets) >= len(passage_counts) or not any(passage_counts)):
         return "budget"
     return "top_passages" if any(passage_counts) else None
@@ -154,12 +154,15 @@ class _Sweep:
             return evidence_recall(doc, text[: min(length, end)])
 
         def recall_at(budget: int | None) -> float | None:
-            if self.counter is None or budget is None or not recall_within(end):
-                return recall_within(end)
-            # The exact place of the cut matters only if evidence lies near it.
-            cut = self.counter.budget_end(text, budget)
-            if recall_within(cut.earliest) == recall_within(cut.latest):
-                return recall_within(cut.latest)
+            uncut = recall_within(end)
+            if self.counter is None or budget is None:
+                return uncut
+            if not uncut:  # The context holds no evidence, so a cut changes nothing.
+                return uncut
+            # The exact place of the cut is slow to find, and matters only if evidence is near it.
+            bounds = self.counter.budget_end(text, budget)
+            if recall_within(bounds.earliest) == recall_within(bounds.latest):
+                return recall_within(bounds.latest)
             return recall_within(len(self.counter.cut(text, budget)))
 
         return {budget: recall_at(budget) for budget in self.budgets}
@@ -167,6 +170,7 @@ class _Sweep:
     def _run(
         self, setup: Setup, values: list[Scores], contexts: Contexts, source: Source
     ) -> SavedRun:
+        """A run with no replies, in the form that a table takes. `values` are each question's."""
         questions = [
             Question(
                 number,

@@ -48,7 +48,7 @@ class ReplyRow:
 
 
 def read_replies(source: Path | Iterable[Any], reply_key: str | None, where: str) -> list[ReplyRow]:
-    """From a file, a DataFrame or a list of rows, which errors call `where`.
+    """The replies in a file, a DataFrame or a list of rows, which errors call `where`.
 
     `reply_key` is the column of replies, if the user has named one.
     """

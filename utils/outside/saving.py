@@ -55,6 +55,7 @@ def _sample(question: Question, filter_name: str) -> dict[str, object]:
 def _results(
     task: SeekqaTask, metadata: Metadata, figures: Figures, scored: int
 ) -> dict[str, object]:
+    """The content of the results file, with those of lm-eval's keys that the commands read."""
     name = task.task_name
     totals = {
         f"{metric},{task.description.filter}": UNDEFINED if value is None else value

@@ -117,7 +117,7 @@ def _figures(task: SeekqaTask, questions: list[Question]) -> Figures:
 
 
 def _number(figure: float | str) -> float | None:
-    """None in place of lm-eval's "N/A"."""
+    """The figure as a float, or None if it is lm-eval's "N/A"."""
     return None if isinstance(figure, str) else float(figure)
 
 

@@ -63,6 +63,7 @@ class Scorer:
         return doc | {key: logged[key] for key in _AS_ASKED if key in logged}
 
     def _question(self, answered: Answered, retrieved: Retrieved, measured: Scores) -> Question:
+        """Score one reply. `measured` are the metrics of what its system retrieved."""
         task = self.task
         doc = answered.doc
         given = answered.given
@@ -84,10 +85,11 @@ class Scorer:
         return task.question(answered.number, doc, reply, filtered, values)
 
     def _reply(self, given: ReplyRow, retrieved: Retrieved) -> Reply:
-        """The record of the reply, as it is saved."""
+        """The reply as it is scored and saved."""
         reply = given.reply
-        if given.kind is Kind.BATCH:
+        if given.kind is Kind.BATCH:  # A batch is sent without stop strings, so they apply now.
             reply = reply.until(stops_of(self.task.protocol_generation))
+        # The report reads the evidence from `returned`, where a user's function would have put it.
         if retrieved.predicted_evidence is not None and reply.returned is None:
             reply = replace(reply, returned={PREDICTED_EVIDENCE: retrieved.predicted_evidence})
         return reply

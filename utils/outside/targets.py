@@ -24,7 +24,10 @@ class Targets:
         self._lengths: list[int] = []  # of prompt and completion together, in tokens
 
     def fields_for(self, doc: Doc, prompt: Prompt, shown: str) -> Row:
-        """`shown` is the part of the doc's context that the prompt has kept."""
+        """The row's `completion` and `answers`.
+
+        `shown` is what the prompt has kept of the context.
+        """
         self._rows += 1
         if shown != doc["context"]:
             self._trimmed += 1
@@ -62,7 +65,7 @@ class Targets:
         return f"{delimiter}{target}"
 
     def _shows_answer(self, doc: Doc, context: str) -> bool:
-        """By the task's own measure if it has one. QuAC's answers are spans of the passage."""
+        """Whether the context holds the answer: by the task's own metric, or else as a gold span."""
         for name, is_visible in self._task.meter.visible.items():
             if name.endswith("_visible"):
                 return bool(is_visible(doc, context))

@@ -36,6 +36,7 @@ def differences(a: SavedRun, b: SavedRun) -> Differences:
 
 
 def _settings_to_compare(a: SavedRun, b: SavedRun) -> list[str]:
+    """The names of the settings that could make a difference between these two runs."""
     ignored = set()
     if a.task != b.task:
         ignored.add("version")
@@ -49,6 +50,7 @@ def _settings_to_compare(a: SavedRun, b: SavedRun) -> list[str]:
 
 
 def _differ_in(name: str, a: SavedRun, b: SavedRun) -> bool:
+    """Whether the two runs differ in this setting, as far as that is known."""
     setting = SETTINGS[name]
     values = {a.setup[name], b.setup[name]}
     # Of a run that the pack did not make, most settings are unknown, and a note says so once.
@@ -124,6 +126,7 @@ def common_metric(a: SavedRun, b: SavedRun, wanted: str | None = None) -> Common
 
 
 def _require_in_both(a: SavedRun, b: SavedRun, wanted: str) -> None:
+    """Raise an error unless both runs have the wanted metric for each question."""
     # Each side's precision is a mean over other questions: those on which it abstained.
     in_both = [
         name

@@ -34,7 +34,10 @@ def factors(setups: Sequence[Values], swept: str | None = None) -> list[str]:
 
 
 def _varies(setups: Sequence[Values], name: str) -> bool:
-    """An unknown value differs from a known one only in a setting that stands beside a score."""
+    """Whether the setups have more than one value of this setting.
+
+    An unknown value differs from a known one only in a setting that stands beside a score.
+    """
     values = {setup[name] for setup in setups}
     if name not in SETTINGS or not SETTINGS[name].is_labelled:
         values.discard(UNKNOWN)
@@ -46,13 +49,17 @@ def _values_of(values: Values, names: Collection[str]) -> tuple[Any, ...]:
 
 
 def model_factors(runs: Sequence[SavedRun], swept: str | None = None) -> dict[SavedRun, Values]:
-    """For runs of one model name: each run's values of the traits that tell its models apart."""
+    """Each run's values of the traits that tell apart these models, which all have one name."""
     traits = {run: _traits_of(run) for run in runs}
     names = list(dict.fromkeys(name for of_run in traits.values() for name in of_run))
     fixed = [swept] if swept in names else []
 
     def varies_where_equal_in(name: str, others: list[str]) -> bool:
-        """A trait that one run does not record tells nothing, or no older run would share a row."""
+        """Whether any runs that agree in the `others` differ in this trait.
+
+        An unknown value counts as no difference. Otherwise a run from before the trait was recorded
+        could never share a row with a newer one.
+        """
         seen = defaultdict(set)
         for of_run in traits.values():
             seen[_values_of(of_run, others)].add(of_run.get(name))

@@ -69,7 +69,7 @@ def flags_of(results: Saved) -> Saved:
 
 
 def model_args(results: Saved) -> dict[str, Any]:
-    """Older releases of lm-eval save them as one text, as they were typed."""
+    """The run's --model_args as a dict. Older releases of lm-eval saved them as one text."""
     args = flags_of(results).get("model_args") or {}
     if not isinstance(args, str):
         return dict(args)

@@ -64,7 +64,10 @@ def _json_files(folder: Path, notes: list[str], seen: set[Path]) -> Iterator[Pat
 
 
 def finished_results_paths(given: str | Path) -> list[Path]:
-    """As `results_paths`. But if lm-eval has named some, any others are taken for users' copies."""
+    """The results files with a time stamp in their names, or all of them if none has one.
+
+    lm-eval always adds the stamp, so a file without it beside such files is a user's copy.
+    """
     found = results_paths(given, notes=[])
     return [path for path in found if _STAMP.search(path.name)] or found
 
@@ -111,7 +114,7 @@ class SamplesOrigin(NamedTuple):
 
 
 def origin_of_samples(path: Path) -> SamplesOrigin | None:
-    """None if the file is not named as lm-eval names its samples."""
+    """The task and the results file of a samples file. None if lm-eval did not name it."""
     named = re.fullmatch(rf"samples_(?P<task>.+)_(?P<time>{_TIME})\.jsonl", path.name)
     if named is None:
         return None

@@ -14,7 +14,7 @@ _COMMIT_DIGITS = 12
 
 
 def model_of(results: Saved, metadata: Saved) -> Model:
-    """`metadata` is what the pack saved with one task, in today's format."""
+    """The model of one task's run. `metadata` is that task's, in today's format."""
     backend = str(flags_of(results).get("model") or results.get("model_source") or "unknown")
     asked = _asked_name(results, metadata, backend)
     answered = metadata.get("answered_by")
@@ -35,7 +35,7 @@ def model_of(results: Saved, metadata: Saved) -> Model:
 
 
 def _is_hf_object(results: Saved) -> bool:
-    """Given an `hf` model as an object, lm-eval records its name in place of the backend's."""
+    """Whether lm-eval was given a loaded `hf` model. It then saves its name as the backend's."""
     flags = flags_of(results)
     return "model_sha" in flags and flags.get("model_args") is None
 

@@ -30,7 +30,7 @@ class _Shared(NamedTuple):
 
 
 def count_questions(run: SavedRun) -> int:
-    """lm-eval's own tasks have a row for each annotator, but a question counts once here."""
+    """The run's number of questions. lm-eval's own tasks repeat each for every annotator."""
     return len(run.questions if _has_ids(run) else _by_wording(run))
 
 
@@ -60,7 +60,7 @@ class _PairScorer:
     is_logged_alike: bool  # whether both sides logged their values by one formula
 
     def score(self, run: SavedRun, doc: Doc, question: Question) -> Any:
-        """`doc` has the references that count, which may be the other side's."""
+        """The score of this run's answer against `doc`'s references, which may be the other run's."""
         name = self.metric.name
         if self.has_only_logged_values:
             return value_of(run, question, name)
@@ -80,7 +80,7 @@ class _PairScorer:
 
 
 def _shared(a: SavedRun, b: SavedRun) -> list[_Shared]:
-    """lm-eval's own tasks have no ids, so their questions are matched by title and wording."""
+    """The questions that both runs have, matched by id, or by title and wording if one has no ids."""
     if _has_ids(a) and _has_ids(b):
         return _shared_by_id(a, b)
     if _has_ids(b):

@@ -23,7 +23,7 @@ NOTHING_TRIMMED = "any (nothing trimmed)"  # stands for a window that made no di
 
 
 def ranking_keys(runs: Sequence[SavedRun], swept: str | None) -> Setups:
-    """For runs of one task: those with equal keys may be ranked against each other."""
+    """A key for each of these runs of one task. Runs with equal keys may be ranked together."""
     setups = setups_of(runs, Role.MEASURED, Role.QUESTIONS, Role.ASKED)
     free = [swept] if swept else []
     if swept == "shots":
@@ -32,10 +32,10 @@ def ranking_keys(runs: Sequence[SavedRun], swept: str | None) -> Setups:
 
 
 def study_keys(runs: Sequence[SavedRun]) -> Setups:
-    """For runs of a task and its variants: setups with equal keys may be ranked.
+    """A key for each of these runs of a task and its variants, for ranking their setups.
 
-    That needs the same questions and scorer. If a variant makes its own docs, only the samples can
-    tell whether its questions and references are the same.
+    Runs with equal keys have the same questions and scorer. If a variant makes its own docs, only
+    the samples can tell whether its questions and references are the same.
     """
     doc_makers = {_hash_of_parts(run, ["custom_dataset", "process_docs"]) for run in runs}
     keys = {}

@@ -104,6 +104,7 @@ def read_runs(given: RunSource, keeps_text: bool = False) -> dict[str, SavedRun]
 
 
 def _source(results: Any, path: Path | None) -> Source:
+    """The `Source` of these results. It raises an error if they are not lm-eval's."""
     has_tables = isinstance(results, dict) and all(
         isinstance(results.get(table), dict) for table in ("results", "configs")
     )
@@ -117,7 +118,7 @@ def _source(results: Any, path: Path | None) -> Source:
 
 
 def _run(task: str, source: Source, path: Path | None, keeps_text: bool) -> SavedRun | None:
-    """None if the task is neither a QASPER nor a QuAC task."""
+    """The run of one task of a results file. None if that is no QASPER or QuAC task."""
     results = source.results
     read_rows = partial(sample_rows, path, results, task)
     metadata = todays_metadata(task, results, source.where, read_rows)
@@ -176,7 +177,10 @@ def _setup(metadata: Saved, description: Description) -> Setup:
 def _totals(
     results: Saved, task: str, description: Description, counts: Saved, outdated: list[Any]
 ) -> dict[str, Total]:
-    """lm-eval saves each figure under "metric,filter". Only the task's first filter is read."""
+    """The task's total of each metric, from the figures that lm-eval saved as "metric,filter".
+
+    Only the task's first filter is read. `outdated` names the metrics whose rule has changed since.
+    """
     suffix = f",{description.filter}"
     figures = {
         key.removesuffix(suffix): _as_number(value)
@@ -201,7 +205,7 @@ def _totals(
 
 
 def _as_number(value: object) -> float | None:
-    """None for "N/A" and for NaN."""
+    """The value as a float, or None if it is "N/A" or NaN."""
     if isinstance(value, int | float) and not math.isnan(value):
         return float(value)
     return None

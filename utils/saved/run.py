@@ -88,7 +88,9 @@ class SavedRun:
 
     @cached_property
     def findings(self) -> list[Finding]:
-        """By today's rules, unless the run is an older one without samples."""
+        """How many questions are in each state. For an older run, they are counted anew if
+        possible.
+        """
         if not self.has_current_findings:
             with suppress(NoSamplesError):
                 return count_states(self.questions, self.description.headline)

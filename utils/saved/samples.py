@@ -22,7 +22,7 @@ _TEXT_OR_NUMBER = str | int
 
 
 def sample_rows(results_path: Path | None, results: Saved, task: str) -> Iterator[Record]:
-    """From the results themselves, if `simple_evaluate` gave them, or from the file beside them."""
+    """A task's samples: from the results if `simple_evaluate` gave them, or else from their file."""
     # lm-eval's command adds the hashes as it saves. Before 0.4.3 it saved neither of these keys.
     is_of_simple_evaluate = "n-samples" in results and "task_hashes" not in results
     if results_path is None or is_of_simple_evaluate:
@@ -69,6 +69,7 @@ class SampleReader:
     keeps_text: bool  # whether to keep the prompts and histories
 
     def questions(self, rows: Iterable[Record], shots: int | None) -> list[Question]:
+        """A question for each row, with its states. `shots` is the run's number of examples."""
         wanted_filter = self.description.filter
         questions = []
         contexts: dict[str, str] = {}  # one copy of each, since all questions on a text repeat it
@@ -86,6 +87,7 @@ class SampleReader:
         return questions
 
     def _question(self, row: Record) -> Question:
+        """Check one row, and make a question of it. Long texts leave its doc, to save memory."""
         description = self.description
         doc = row.child("doc")
         doc.fields = {"title": "", "question": "", **doc.fields}  # A user's docs may lack these.

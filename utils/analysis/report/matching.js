@@ -45,20 +45,22 @@ function filterTest(view, sets) {
 }
 
 /**
- * By a filter's name, how many entries it holds of on each side. Only those are counted that the
- * search, the group and the other set of filters leave.
+ * Maps each filter's name to its number of matching entries on each side. The search, the group
+ * and the other set of filters are applied first.
  */
 function filterCounts(view) {
   const searched = searchedEntries(view);
   const counts = new Map();
   for (const set of FILTER_SETS) {
     const passesOthers = filterTest(view, FILTER_SETS.filter((other) => other !== set));
-    const leftBySide = sidesOf(view.section).map(
+    const remainingBySide = sidesOf(view.section).map(
       (side) => searched.filter((entry) => passesOthers(entry, side)),
     );
     for (const filter of set.filters) {
-      const count = (left, side) => left.filter((entry) => filter.holds(entry, side)).length;
-      counts.set(filter.name, leftBySide.map(count));
+      const countBySide = remainingBySide.map(
+        (entries, side) => entries.filter((entry) => filter.holds(entry, side)).length,
+      );
+      counts.set(filter.name, countBySide);
     }
   }
   return counts;

@@ -15,7 +15,7 @@ from ...records.description import packs_task_files
 from ...records.model_args import printable_args
 from ...records.setup import NAMES_BY_KEY, SAVED_MODEL_ARGS
 from ...records.urls import HIDDEN, safe_url
-from ...saved.files import model_args, task_metadata
+from ...saved.files import flags_of, model_args, task_metadata
 from ...saved.run import SavedRun
 
 Options = Mapping[str, Any]
@@ -59,7 +59,7 @@ def recipe_of(runs: list[SavedRun]) -> Recipe:
 
 def _flags(run: SavedRun) -> Options:
     """lm-eval's record of its own command line."""
-    return run.source.results.get("config") or {}
+    return flags_of(run.source.results)
 
 
 def _metadata(run: SavedRun) -> Options:

@@ -64,6 +64,7 @@ class Caption:
         return [text for text in by_cell[0] if all(text in texts for texts in by_cell)]
 
     def _remarks_on(self, cell: Cell) -> list[Caution]:
+        """All that must be said of one cell: its run's cautions, and remarks on the score itself."""
         said_of_task = self._data_remarks_of_task(cell.levels["task"])
         texts = [text for text in _data_remarks(cell) if text not in said_of_task]
         if cell.runs > 1:
@@ -76,7 +77,7 @@ class Caption:
         return [*cell.cautions, *(Caution(kind=text, text=text) for text in texts)]
 
     def _data_remarks_of_task(self, task: str) -> list[str]:
-        """Those that hold for all of the task's cells."""
+        """The remarks on data, such as "test split", that hold for all of the task's cells."""
         first, *others = [_data_remarks(cell) for cell in self._cells_by_task[task]]
         return [text for text in first if all(text in remarks for remarks in others)]
 
@@ -92,7 +93,7 @@ class Caption:
         task = self._shared_label("task")
         if task:
             words += f" on {task}"
-        words += self.size(study.cells)
+        words += self.question_count_text(study.cells)
         if study.by:
             words += f", by {study.name(study.by)}"
         if any(study.is_in_percent(cell.metric) for cell in study.cells):
@@ -105,7 +106,7 @@ class Caption:
             return None
         return study.label(factor, study.cells[0].levels[factor])
 
-    def size(self, cells: list[Cell]) -> str:
+    def question_count_text(self, cells: list[Cell]) -> str:
         """The number of questions, in brackets.
 
         It is empty unless these cells all have the same.
@@ -138,7 +139,7 @@ class Caption:
         yield from study.notes
 
     def _definitions(self) -> Iterator[str]:
-        """Of any group or metric that a reader might take for another."""
+        """Sentences that define any group or metric that a reader might take for another."""
         metrics = {cell.metric for cell in self._study.cells}
         has_answer_f1 = any(metric.startswith("answer_f1") for metric in metrics)
         if self._study.by == "answer_type" and has_answer_f1:
@@ -171,7 +172,10 @@ class Caption:
 
 
 def _about_variant(cell: Cell) -> str | None:
-    """With `--rows setup`, a variant stands in its parent's column. Else it has its own."""
+    """Words for the caption if the cell's run is a variant of a task, or else None.
+
+    With `--rows setup`, a variant stands in its parent's column. Otherwise it has its own.
+    """
     parent = cell.run.description.parent
     if parent is None:
         return None

@@ -45,10 +45,7 @@ class ColumnScorer:
 
     def cells(self, column: Column, metric: str) -> Iterator[Cell]:
         """The column's cells. Under a grouping of questions, it becomes a column for each group."""
-        split_by = [name for name in column.levels if name != self.by]
-        if split_by:
-            note = f"is split by {', '.join(split_by)}: those columns are not comparable."
-            self.notes.append(SplitNote(f"{column.task} {note}"))
+        self._note_if_task_is_split(column)
         column = self._without_repeats(column)
         if self.by is None or self.by not in GROUPINGS:
             yield from self._ranked_cells(column, metric, group=None)
@@ -58,6 +55,16 @@ class ColumnScorer:
         for group in sorted(groups, key=natural_order):
             of_group = replace(column, levels=column.levels | {self.by: group})
             yield from self._ranked_cells(of_group, metric, group)
+
+    def _note_if_task_is_split(self, column: Column) -> None:
+        """A column's `levels` are the settings in which it differs from its task's other columns.
+
+        The user has asked for that of `--by`. Any other difference may come as a surprise.
+        """
+        split_by = [name for name in column.levels if name != self.by]
+        if split_by:
+            note = f"is split by {', '.join(split_by)}: those columns are not comparable."
+            self.notes.append(SplitNote(f"{column.task} {note}"))
 
     def _without_repeats(self, column: Column) -> Column:
         """The column with its rows in order, each with only the latest run of each draw."""
@@ -81,6 +88,11 @@ class ColumnScorer:
         return [replace(cell, rank=rank_of.get(row, "")) for row, cell in cells.items()]
 
     def _scores(self, draws: list[SavedRun], metric: str, group: Group, is_tested: bool) -> _Scores:
+        """The totals and the questions' values of one row's draws, within the group if there is
+        one.
+
+        `is_tested` says that a paired test will need the questions' values.
+        """
         if group is None and len(draws) == 1 and not is_tested:
             reported = total_of(draws[0], metric, values=None)
             if reported.n and not reported.is_outdated:
@@ -139,7 +151,7 @@ def _mean(values: Items) -> float | None:
 
 
 def _ranks_in(column: Column, cells: dict[Row, Cell], metric: str) -> dict[Row, str]:
-    """Empty if the cells cannot be ranked."""
+    """The rank of each row's cell. It is empty if the cells cannot be ranked."""
     if metric == ABSTAINED:  # To abstain is right on some questions and wrong on others.
         return {}
     if len({cell.members for cell in cells.values()}) > 1:  # They are on different questions.

@@ -51,7 +51,7 @@ class TableChoices:
 
     @property
     def metrics(self) -> Sequence[str | None]:
-        """None stands for each task's headline."""
+        """The metrics to show. Without `--metric` it is [None], for each task's headline."""
         return list(dict.fromkeys(listed(self.metric))) if self.metric else [None]
 
 
@@ -72,7 +72,10 @@ def read_table(sources: Sequence[Any], where: Names, choices: TableChoices) -> T
 
 
 def build_table(runs: list[SavedRun], notes: list[str], choices: TableChoices) -> Table:
-    """`notes` are those so far, as on files that could not be read."""
+    """Sort the runs into columns, score each column, and test the cells against any controls.
+
+    `notes` are the table's notes so far, as on files that could not be read.
+    """
     _refuse_invalid(choices, runs)
     runs = _of_tasks(runs, choices.tasks)
     if choices.shared:
@@ -184,7 +187,7 @@ def _runs_by_metric(
 def _why_left_out(
     run: SavedRun, metric: str, grouping: str | None, extracts: Extracts
 ) -> str | None:
-    """None if the run can have a cell."""
+    """A note on why the run gets no cell for this metric, or None if it gets one."""
     where = f"{run.task} in {run.source.where}"
     metrics = metrics_of(run)
     if metric not in metrics and run.description.headline not in metrics:

@@ -36,7 +36,7 @@ def on_shared_questions(runs: list[SavedRun]) -> list[SavedRun]:
 
 
 def _pool_of(run: SavedRun) -> object:
-    """Equal for runs that draw their questions from the same pool."""
+    """A key that is equal for runs that take their questions from the same task and data."""
     return run.base_task, run.setup.split, run.setup.data
 
 

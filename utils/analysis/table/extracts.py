@@ -41,7 +41,10 @@ class Extracts:
         self._by_run: dict[SavedRun, _Extract] = {}
 
     def values(self, run: SavedRun, metric: str, group: Group) -> Items | None:
-        """None if the run has no samples or no such group, or if the metric is not a mean."""
+        """The cluster and value of each question in the group.
+
+        It is None if the run has no samples or no such group, or if the metric is not a mean.
+        """
         return self._extract(run).values.get((metric, group))
 
     def groups(self, run: SavedRun) -> list[str]:
@@ -60,6 +63,7 @@ class Extracts:
         return self._by_run[run]
 
     def _read(self, run: SavedRun) -> _Extract:
+        """Read the run's samples, and keep its findings and each wanted metric's values by group."""
         try:
             questions = run.read_questions()
         except NoSamplesError:

@@ -39,12 +39,16 @@ class Block:
 
 
 def blocks_of(study: Study, caption: Caption, fits: Callable[[Block], bool]) -> Iterator[Block]:
-    """With `--by`, each task and metric has a block. One that is too wide is split by columns."""
+    """The table's blocks: one in all, or with `--by` one for each task and metric.
+
+    A block for which `fits` is false is split into several, each with some of its columns.
+    """
     title_factors = study.column_factors if study.by else []
     for cells in study.grouped(study.cells, title_factors).values():
         title = study.title(cells[0], title_factors)
-        if title and not caption.size(study.cells):
-            title += caption.size(cells)
+        # If the blocks differ in their number of questions, each title gives its own.
+        if title and not caption.question_count_text(study.cells):
+            title += caption.question_count_text(cells)
         yield from _widest_that_fit(_Layout(study, caption, cells, title), fits)
 
 
@@ -80,7 +84,7 @@ class _Layout:
 
         self._main_cells = cells
         self._controls: list[Cell] = []
-        if self._has_section_of_controls(cells):
+        if self._sets_controls_apart(cells):
             self._main_cells = [cell for cell in cells if not study.is_control(cell)]
             self._controls = [cell for cell in cells if study.is_control(cell)]
         # In a sweep, a control has no value of the swept setting, and so spans all columns.
@@ -94,16 +98,20 @@ class _Layout:
         self._first_in_column = {key: column[0] for key, column in by_column.items()}
         self.column_keys = list(by_column)
 
-    def _has_section_of_controls(self, cells: list[Cell]) -> bool:
+    def _sets_controls_apart(self, cells: list[Cell]) -> bool:
+        """Whether any controls among the cells go into a section below the other rows."""
         study = self._study
         if study.is_by_group or all(map(study.is_control, study.cells)):
             return False
-        # Where every row has a control of its own, such as its whole history, that is a column.
+        if not study.is_sweep:
+            return True
+        # If every row has a control of its own, as each model has its run with the whole history,
+        # the controls form one more column instead.
         with_control = study.grouped(filter(study.is_control, cells), self._down)
         with_other = study.grouped(
             [cell for cell in cells if not study.is_control(cell)], self._down
         )
-        return not (study.is_sweep and with_control.keys() == with_other.keys())
+        return with_control.keys() != with_other.keys()
 
     def block(self, keys: list[Key]) -> Block:
         """The block with these of the columns."""
@@ -125,20 +133,23 @@ class _Layout:
         block.lines += self._body(self._main_cells, marks)
         if self._controls_span and study.by:
             for (value,), cells in study.grouped(self._controls, [study.by]).items():
-                block.lines.append(Line("section", [Entry(self._section_of(value), width)]))
+                block.lines.append(Line("section", [Entry(self._controls_heading(value), width)]))
                 block.lines += self._spanning_body(cells, span=len(keys))
         elif self._controls:
             block.lines.append(Line("section", [Entry("controls", width)]))
             block.lines += self._body(self._controls, marks)
         return block
 
-    def _section_of(self, swept_value: object) -> str:
-        """The heading of the controls of a sweep, as in "controls, with no budget"."""
+    def _controls_heading(self, swept_value: object) -> str:
+        """The heading over a sweep's controls, as in "controls, with no budget".
+
+        `swept_value` is None or UNKNOWN, since a run with any other value is no control.
+        """
         assert self._study.by is not None
         name = self._study.name(self._study.by)
         if swept_value is UNKNOWN:
             return f"{name} unknown"
-        label = self._study.label(self._study.by, swept_value)
+        label = self._study.label(self._study.by, None)  # `--names` may call it "full", say.
         return f"controls, with {'no' if label == 'none' else label} {name}"
 
     def _shared_marks(self, cells: Sequence[Cell | None], said: Marks) -> Marks:
@@ -154,6 +165,7 @@ class _Layout:
         return [*lines, Line("head", [*map(Entry, stub_names), *headings[-1]])]
 
     def _headings(self, marks: dict[Key, Marks]) -> Iterator[list[Entry]]:
+        """The entries of each line of column headings, from the outermost factor inwards."""
         study = self._study
         keys = list(marks)
         for place, factor in enumerate(self._across):

@@ -92,7 +92,7 @@ def _shortest_label(factor: str, value: Any, spelled: Mapping[Any, list[str]]) -
 
 
 def _metric_name(key: str) -> str:
-    """As in "Answer F1", for `answer_f1`."""
+    """The metric's name for print, such as "Answer F1" for `answer_f1`."""
     words = [_ACRONYMS.get(word, word) for word in key.replace("heq_", "heq-").split("_")]
     name = " ".join(words)
     return name[:1].upper() + name[1:]

@@ -64,9 +64,10 @@ def _warn_of_other_scripts(text: str) -> None:
 
 
 def _blocks_for_a_page(study: Study, caption: Caption) -> list[Block]:
-    """Blocks share one tabular, so together they can be wider than any of them.
+    """The table's blocks, split so that they fit the page. It warns if they still do not.
 
-    If they are too wide, they are made again with less room for each.
+    Blocks share one tabular, so together they can be wider than any of them. If they are too wide,
+    they are made again with less room for each.
     """
 
     def fits(share_of_page: float, block: Block) -> bool:
@@ -116,7 +117,7 @@ def _tabular(study: Study, blocks: list[Block]) -> Iterator[str]:
 
 
 def _rules_under(line: Line) -> Iterator[str]:
-    """One for each heading that spans several columns."""
+    """A rule under each heading that spans several columns."""
     column = 1
     for entry in line.entries:
         if entry.span > 1 and entry.content:
@@ -125,6 +126,7 @@ def _rules_under(line: Line) -> Iterator[str]:
 
 
 def _row(study: Study, line: Line, stubs: int) -> str:
+    """One line of the tabular. `stubs` is the number of columns that name the row."""
     if line.kind in ("title", "section"):
         return _heading_row(study, line)
     texts = []
@@ -158,6 +160,7 @@ def _entry(study: Study, entry: Entry) -> str:
 
 
 def _score(study: Study, cell: Cell, span: int) -> str:
+    """A cell's score with its rank, its margin and any arrow."""
     figures = _figures(study, cell)
     text = _RANKED.get(shown_rank(study, cell, span), "%s") % figures.score
     # Padding sets the decimal points of one metric in line.

@@ -67,7 +67,10 @@ def against_controls(cells: list[Cell], controls: list[SavedRun]) -> list[Cell]:
 
 
 def _control_of(cell: Cell, control_cells: list[Cell]) -> Cell | None:
-    """In a sweep, the control at the cell's own value of the swept setting comes first."""
+    """The control cell that this cell is tested against, or None if there is none.
+
+    In a sweep, a control at the cell's own value of the swept setting is preferred.
+    """
     fitting = [control for control in control_cells if _subject(control) == _subject(cell)]
     fitting = [control for control in fitting if control.by == cell.by] or fitting
     if len(fitting) > 1:

@@ -18,7 +18,7 @@ def margin(cell: Cell) -> float | None:
 
 
 def shown_rank(study: Study, cell: Cell, span: int) -> str:
-    """A control that spans several columns shows none, as it was not tested against them."""
+    """The cell's rank, or none for a control that spans columns: it was not tested against them."""
     return "" if span > 1 and study.is_control(cell) else cell.rank
 
 

@@ -54,7 +54,10 @@ class Study:
         return self.is_sweep and is_studied and all(factor in cell.levels for cell in self.cells)
 
     def _has_one_window_per_model(self) -> bool:
-        """If so, the window is a trait of the model, and no factor of the study."""
+        """Whether each model has one window.
+
+        The window is then no factor, but part of the model.
+        """
         models = {cell.levels["model"] for cell in self.cells}
         with_windows = {(cell.levels["model"], cell.run.setup.window) for cell in self.cells}
         return len(models) == len(with_windows)
@@ -89,7 +92,11 @@ class Study:
         return {key: groups[key] for key in sorted(groups, key=place)}
 
     def is_control(self, cell: Cell) -> bool:
-        """In a sweep, a cell without the swept setting. Else one with only a built-in context."""
+        """Whether the cell is one that the others are read against.
+
+        In a sweep, that is a run without the swept setting. Otherwise it is a run on one of the
+        built-in contexts, such as the title, with no budget or other limit.
+        """
         if self.by and self.is_sweep:
             return cell.levels[self.by] in (None, UNKNOWN)
         if "context" not in self.row_factors:

@@ -15,7 +15,7 @@ _FORMULA_START = re.compile(r"^(?=[=+\-@\t\r])")
 
 
 def text_table(study: Study, markdown: bool) -> str:
-    """In a terminal that is too narrow for the intervals, each score has its margin instead."""
+    """The table with its caption. If it is too wide for a terminal, ± replaces the intervals."""
     caption = Caption(study)
     writer = _Writer(study, markdown, has_margins=False)
     blocks = list(blocks_of(study, caption, fits=lambda block: True))
@@ -61,7 +61,7 @@ class _Writer:
         return title + grid(rows, headings, len(headings), self.markdown)
 
     def _headings(self, block: Block, heads: list[Line]) -> list[str]:
-        """One text for each column. Markdown allows it only one line."""
+        """The heading of each column. It may have several lines, but not in Markdown."""
         if not self.markdown:
             by_column = zip(*map(self._texts, heads), strict=True)
             return ["\n".join(lines) for lines in by_column]
@@ -74,7 +74,7 @@ class _Writer:
         return [self._entry(entry) for entry in stubs + whole]
 
     def _texts(self, line: Line) -> list[str]:
-        """One for each column. An entry that spans several stands in the first of them."""
+        """The line's text for each column. An entry that spans several stands in the first."""
         filler = "same" if line.kind == "body" else ""
         texts = []
         for entry in line.entries:
@@ -95,6 +95,7 @@ class _Writer:
         return f"{text} ({','.join(entry.marks)})" if entry.marks else text
 
     def _score(self, cell: Cell, span: int) -> str:
+        """A cell's score with its rank, its interval and any arrow."""
         if cell.score is None:
             return "N/A"
         text = self.study.number(cell.score, cell.metric)
@@ -127,5 +128,5 @@ def csv_table(table: Table) -> str:
 
 
 def _as_spreadsheet_text(value: object) -> object:
-    """An apostrophe keeps a spreadsheet from running a name such as "=A1" as a formula."""
+    """The value, with an apostrophe before a text such as "=A1" that would run as a formula."""
     return _FORMULA_START.sub("'", one_line(value)) if isinstance(value, str) else value

@@ -138,7 +138,7 @@ def _without_flag(generation: Saved, results: Saved, scorer: _Scorer) -> dict[st
 
 
 def _with_hook_name(fewshot_config: Saved) -> dict[str, Any]:
-    """There lm-eval saves a hook as "<function one_turn_each at 0x...>"."""
+    """The config with a plain name in place of "<function one_turn_each at 0x...>"."""
     function = re.match(r"<function (\w+) at", str(fewshot_config.get("process_docs")))
     if function is None:
         return dict(fewshot_config)

@@ -26,7 +26,10 @@ _MISCOUNTING_LM_EVAL = re.compile(r"0\.4\.(9|10|11)\b")
 
 
 def todays_metadata(task: str, results: Saved, where: str, samples: ReadSamples) -> Saved | None:
-    """None if the task is neither the pack's nor one of lm-eval's `qasper` tasks."""
+    """A task's saved metadata in today's format. None if it is no QASPER or QuAC task.
+
+    `where` names the results file in errors. `samples` reads its rows, which few runs need.
+    """
     saved: Saved = task_metadata(results, task)
     run_format = saved.get("run_format", 0)
     if run_format == RUN_FORMAT:

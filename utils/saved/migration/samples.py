@@ -22,7 +22,11 @@ from .setups import uses_an_api
 def todays_samples(
     task: str, results: Saved, setup: Setup, rows: Iterable[Record]
 ) -> Iterator[Record]:
-    """Up to format 3, a sample has only its reply's text, and its recall counts runs of words."""
+    """The rows of a samples file, changed in place to today's format.
+
+    Up to format 3, a sample has only its reply's text and no record of it. Its `evidence_recall`
+    followed an earlier rule.
+    """
     saved = task_metadata(results, task)
     run_format = saved.get("run_format", 0)
     if run_format > 3:
@@ -56,7 +60,10 @@ def todays_samples(
 
 
 def _add_cut_off(row: Record, prompt: str, reply: str) -> None:
-    """After a prompt that ends in <think>, a reply without </think> was cut off."""
+    """Add the metric that says whether the reply ended inside its reasoning.
+
+    That is known only after a prompt that ends in <think>: the reply then lacks </think>.
+    """
     closing_tag = opened_by(prompt)
     if closing_tag and CUT_OFF not in row.fields:
         row.fields[CUT_OFF] = float(bool(reply) and closing_tag not in reply)
@@ -64,6 +71,7 @@ def _add_cut_off(row: Record, prompt: str, reply: str) -> None:
 
 
 def _todays_recall(row: Record, prompt: str, trim: str) -> float | None:
+    """The row's `evidence_recall` by today's rule, on the part of its context that was sent."""
     doc = row.child("doc")
     shown = doc.text("context")
     if row.fields.get("trimmed") and shown not in prompt:

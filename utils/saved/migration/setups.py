@@ -67,7 +67,7 @@ def from_format_1(setup: Setup, results: Saved) -> Setup:
 def from_format_2(
     task: str, description: Description, setup: Setup, results: Saved
 ) -> tuple[Description, Setup]:
-    """Format 2 has no `takes_context`, and does not sign whether the backend sampled."""
+    """Add what format 2 did not save: `takes_context`, and whether the backend sampled."""
     takes_context = (description.parent or task) == "qasper_full"
     description = replace(description, takes_context=takes_context)
     is_unscored = "bypass,none" in results["results"].get(task, {})  # after --predict_only
@@ -80,7 +80,7 @@ def from_format_2(
 
 
 def _with_sampling(setup: Setup, generation: Saved, results: Saved) -> Setup:
-    """Whether the backend sampled follows from its kind and the generation arguments."""
+    """The setup with `sampling` and its seed, as inferred from the backend and its arguments."""
     forced = re.search(r"temperature=([\d.]+)", setup.forced or "")
     temperature = float(forced[1]) if forced else generation.get("temperature")
     if not temperature:
@@ -102,7 +102,7 @@ def _with_sampling(setup: Setup, generation: Saved, results: Saved) -> Setup:
 
 
 def from_format_3(task: str, setup: Setup, results: Saved) -> Setup:
-    """Format 3 spells "unknown" as "none", and leaves out transformers' default `top_k`."""
+    """Mend format 3's signature, which has "none" for unknown and lacks transformers' `top_k`."""
     forced = setup.forced.split(",") if setup.forced else []
     has_top_k = any("top_k" in argument for argument in [*forced, *_generation(task, results)])
     if _is_hf(results) and setup.sampling and not has_top_k:

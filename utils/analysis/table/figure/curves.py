@@ -92,7 +92,7 @@ class Curves:
     # The series
 
     def _draw_all_series(self, cells: list[Cell]) -> None:
-        """`cells` are either all controls or none."""
+        """Draw one series for each colour and line style. `cells` are all controls, or none is."""
         plan = self._plan
         all_series = self._study.grouped(cells, [*plan.coloured, *self._panel.styled]).values()
         for number, unordered in enumerate(all_series):
@@ -118,6 +118,7 @@ class Curves:
         return (number - (count - 1) / 2) * step
 
     def _draw_series(self, series: list[Cell], style: Style) -> None:
+        """Join the series' points by a line, but for the faint ones and any that is off the scale."""
         solid = [cell for cell in series if not self._plan.is_faint(cell)]
         on_scale = [cell for cell in solid if cell.by != NO_EVIDENCE]
         if style["linestyle"] != "none" and len(on_scale) > 1:
@@ -147,7 +148,10 @@ class Curves:
             self._axes.errorbar(places, scores, self._plan.errors(cells), elinewidth=0.6, **style)
 
     def _write_marks(self, series: list[Cell], style: Style) -> None:
-        """A letter that the whole series has is written only at its first point."""
+        """Write each point's footnote letters.
+
+        One that all points have stands only at the first.
+        """
         caption = self._plan.caption
         said = self._panel.marks
         of_series = caption.marks(series, said)
@@ -180,7 +184,10 @@ def _as_numbers(values: list[Any]) -> list[float] | None:
 
 
 def _is_wide_range(numbers: list[float]) -> bool:
-    """True for 256, 1024 and 4096. False for turns 1 to 12, which leave no whole number out."""
+    """Whether these rising numbers need a logarithmic scale.
+
+    256, 1024 and 4096 do. Turns 1 to 12 do not, since they leave no whole number out.
+    """
     smallest = numbers[0]
     largest = numbers[-1]
     are_consecutive = smallest >= 1 and len(numbers) >= largest - smallest

@@ -17,12 +17,12 @@ def folded(text: str, characters: int) -> str:
 
 
 def width_of(labels: Sequence[str]) -> float:
-    """That of the widest, in inches."""
+    """The width of the widest label, in inches."""
     return CHARACTER_WIDTH * max(len(line) for label in labels for line in label.split("\n"))
 
 
 def height_of(labels: Sequence[str]) -> float:
-    """That of the tallest, in inches."""
+    """The height of the tallest label, in inches."""
     return LINE_HEIGHT * max(len(label.split("\n")) for label in labels)
 
 

@@ -21,7 +21,7 @@ Style = dict[str, Any]  # matplotlib's properties of a line
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#000000", "#56B4E9"]
 _SHAPES = "os^Dv<>Ph*X"  # Each colour has its own, for print in greyscale.
-_LINES = ["-", (0, (4, 1.5)), (0, (5, 1.5, 1, 1.5)), (0, (2, 2)), (0, (8, 2))]
+_DASHES = ["-", (0, (4, 1.5)), (0, (5, 1.5, 1, 1.5)), (0, (2, 2)), (0, (8, 2))]
 _FILLS = ["full", "none", "left", "top", "right", "bottom"]  # for a line style with no line drawn
 _SMALL_GROUP = 30  # questions
 
@@ -62,9 +62,10 @@ class Plan:
         self.fewest_questions = self._fewest_questions() if study.is_by_group else 0
 
     def _fewest_questions(self) -> int:
-        """A group is too small with under 30 questions, or under a tenth of the largest's.
+        """The fewest questions that a group needs in order not to be drawn faint.
 
-        But where all groups are small, one with a quarter of the largest's is large enough.
+        That is 30, or a tenth of the largest group if that is more. But where all groups are small,
+        a quarter of the largest is enough.
         """
         largest = max(cell.n for cell in self.cells)
         return min(max(_SMALL_GROUP, largest // 10), largest // 4)
@@ -78,6 +79,7 @@ class Plan:
 
     @cached_property
     def panels(self) -> list[Panel]:
+        """A panel for each task and metric, and within those for each model if colours are taken."""
         study = self.study
         panels = []
         for cells in study.grouped(self.cells, ["task", "metric"]).values():
@@ -114,15 +116,15 @@ class Plan:
         }
 
     def line(self, cell: Cell, panel: Panel) -> Style:
-        return self._lines[self._line_name(cell, panel)]
+        return self._line_styles[self._line_name(cell, panel)]
 
     def _line_name(self, cell: Cell, panel: Panel) -> str:
         factors = [name for name in panel.styled if cell.levels.get(name) != EVERY_MODEL]
         return self.study.title(cell, factors)
 
     @cached_property
-    def _lines(self) -> dict[str, Style]:
-        """By name. A style means one thing in all panels, and curves get the plainest ones."""
+    def _line_styles(self) -> dict[str, Style]:
+        """The dash and the fill for each label of the legend. They are the same in all panels."""
         of_curves: list[str] = []
         of_controls: list[str] = []
         for panel in self.panels:
@@ -130,14 +132,17 @@ class Plan:
                 for cell in cells:
                     names = of_controls if self.is_control(cell) else of_curves
                     names.append(self._line_name(cell, panel))
-        ordered = sorted(dict.fromkeys(of_curves + of_controls), key=bool)  # the unnamed one first
+        # The first styles are the plainest. They go to the series with no label, and then to
+        # curves.
+        labels = dict.fromkeys(of_curves + of_controls)
+        ordered = sorted(labels, key=lambda label: label != "")
         return {
             name: {"linestyle": line, "fillstyle": fill}
-            for name, line, fill in zip(ordered, cycle(_LINES), cycle(_FILLS))
+            for name, line, fill in zip(ordered, cycle(_DASHES), cycle(_FILLS))
         }
 
     def legend(self) -> dict[str, Style]:
-        """By label: the colours of curves, those that only controls have, and the line styles."""
+        """The style of each label: first the curves' colours, then the controls', then the dashes."""
         of_curves = {}
         of_controls = {}
         by_colour = self.study.grouped(self.cells, self.coloured) if self.coloured else {}
@@ -148,7 +153,7 @@ class Plan:
             else:
                 of_curves[label] = self.colour(cells[0]) | {"linestyle": "-"}
         grey = {"color": "0.3", "marker": "o"}
-        of_lines = {name: grey | style for name, style in self._lines.items() if name}
+        of_lines = {name: grey | style for name, style in self._line_styles.items() if name}
         return of_curves | of_controls | of_lines
 
     # Numbers, on the figure's scale. NaN stands for one that is missing.
