@@ -8,7 +8,16 @@ import numpy
 import pytest
 
 import seekqa
-from support.running import DISTILGPT2, TASKS, Scripted, evaluate, load_task, mixed, scores
+from support.running import (
+    DISTILGPT2,
+    TASKS,
+    Scripted,
+    evaluate,
+    load_task,
+    mixed,
+    samples_file,
+    scores,
+)
 
 
 @pytest.fixture
@@ -156,6 +165,19 @@ def test_its_own_fields_come_back(run, tmp_path):
     )
     row = seekqa.questions(tmp_path / "out").iloc[0]
     assert (row.confidence, row.hops, row.user_model) == (0.5, [1, 2], "small")
+
+
+def test_odd_values_do_not_cost_the_run(run, tmp_path):
+    run(lambda _: {"reply": "half \ud83d", "note": "half \ud83d", "margin": float("nan")})
+    row = seekqa.questions(tmp_path / "out").iloc[0]
+    assert row.reply == row.note == "half \ufffd" and numpy.isnan(row.margin)
+
+
+def test_its_samples_score_again_as_they_did(run, tmp_path):
+    figures = run(lambda row: {"reply": "the", "context": row["passages"][:2]}, "qasper_full")
+    result = seekqa.score(samples_file(tmp_path / "out", "qasper_full"), "qasper_full", "sample")
+    for metric in ("evidence_f1", "evidence_recall"):
+        assert 0 < result["scores"][metric] == figures["qasper_full"][metric]
 
 
 @pytest.mark.parametrize(

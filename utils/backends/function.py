@@ -146,7 +146,7 @@ def _reply_of(returned: object, request: Request) -> Reply:
     if not isinstance(returned, Mapping) or "reply" not in returned:
         raise SeekqaError(f"{where} has no reply. {_WHAT_TO_RETURN}")
     record = Record(_as_json_values(returned, where), where)
-    text = without_surrogates(record.get("reply", str, "text"))
+    text = record.text("reply")
 
     fields = {key: value for key, value in record.fields.items() if key != "reply"}
     row = request.row or {}
@@ -167,8 +167,9 @@ def _as_json_values(returned: Mapping[str, object], where: str) -> object:
         return value.tolist()
 
     try:
-        return json.loads(json.dumps(dict(returned), default=as_plain))
+        text = json.dumps(dict(returned), default=as_plain, ensure_ascii=False)
     except (TypeError, ValueError) as error:
         raise SeekqaError(
             f"{where} cannot be saved as JSON ({error}). Give texts, numbers, lists and dicts."
         ) from None
+    return json.loads(without_surrogates(text))  # or lm-eval could save no samples file

@@ -65,7 +65,7 @@ class Targets:
         return f"{delimiter}{target}"
 
     def _shows_answer(self, doc: Doc, context: str) -> bool:
-        """Whether the context holds the answer: by the task's own metric, or else as a gold span."""
+        """Whether the context holds the answer: by the task's metric, or else as a gold span."""
         for name, is_visible in self._task.meter.visible.items():
             if name.endswith("_visible"):
                 return bool(is_visible(doc, context))

@@ -60,7 +60,7 @@ class _PairScorer:
     is_logged_alike: bool  # whether both sides logged their values by one formula
 
     def score(self, run: SavedRun, doc: Doc, question: Question) -> Any:
-        """The score of this run's answer against `doc`'s references, which may be the other run's."""
+        """This run's score against `doc`'s references, which may be those of the other run."""
         name = self.metric.name
         if self.has_only_logged_values:
             return value_of(run, question, name)
@@ -80,7 +80,7 @@ class _PairScorer:
 
 
 def _shared(a: SavedRun, b: SavedRun) -> list[_Shared]:
-    """The questions that both runs have, matched by id, or by title and wording if one has no ids."""
+    """The questions that both runs have, matched by id, or else by title and wording."""
     if _has_ids(a) and _has_ids(b):
         return _shared_by_id(a, b)
     if _has_ids(b):

@@ -22,7 +22,7 @@ _TEXT_OR_NUMBER = str | int
 
 
 def sample_rows(results_path: Path | None, results: Saved, task: str) -> Iterator[Record]:
-    """A task's samples: from the results if `simple_evaluate` gave them, or else from their file."""
+    """A task's samples: from the results if `simple_evaluate` gave them, or else from a file."""
     # lm-eval's command adds the hashes as it saves. Before 0.4.3 it saved neither of these keys.
     is_of_simple_evaluate = "n-samples" in results and "task_hashes" not in results
     if results_path is None or is_of_simple_evaluate:

@@ -64,7 +64,7 @@ class Caption:
         return [text for text in by_cell[0] if all(text in texts for texts in by_cell)]
 
     def _remarks_on(self, cell: Cell) -> list[Caution]:
-        """All that must be said of one cell: its run's cautions, and remarks on the score itself."""
+        """All that must be said of one cell: its run's cautions, and remarks on its score."""
         said_of_task = self._data_remarks_of_task(cell.levels["task"])
         texts = [text for text in _data_remarks(cell) if text not in said_of_task]
         if cell.runs > 1:

@@ -63,7 +63,7 @@ class Extracts:
         return self._by_run[run]
 
     def _read(self, run: SavedRun) -> _Extract:
-        """Read the run's samples, and keep its findings and each wanted metric's values by group."""
+        """Read the run's samples, and keep its findings and each metric's values by group."""
         try:
             questions = run.read_questions()
         except NoSamplesError:

@@ -118,7 +118,7 @@ class Curves:
         return (number - (count - 1) / 2) * step
 
     def _draw_series(self, series: list[Cell], style: Style) -> None:
-        """Join the series' points by a line, but for the faint ones and any that is off the scale."""
+        """Join the points by a line, but for the faint ones and any that is off the scale."""
         solid = [cell for cell in series if not self._plan.is_faint(cell)]
         on_scale = [cell for cell in solid if cell.by != NO_EVIDENCE]
         if style["linestyle"] != "none" and len(on_scale) > 1:

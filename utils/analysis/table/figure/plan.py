@@ -79,7 +79,7 @@ class Plan:
 
     @cached_property
     def panels(self) -> list[Panel]:
-        """A panel for each task and metric, and within those for each model if colours are taken."""
+        """A panel for each task and metric. If a setting has the colours, one for each model."""
         study = self.study
         panels = []
         for cells in study.grouped(self.cells, ["task", "metric"]).values():
@@ -142,7 +142,7 @@ class Plan:
         }
 
     def legend(self) -> dict[str, Style]:
-        """The style of each label: first the curves' colours, then the controls', then the dashes."""
+        """The style of each label: the curves' colours, the controls', and then the dashes."""
         of_curves = {}
         of_controls = {}
         by_colour = self.study.grouped(self.cells, self.coloured) if self.coloured else {}
