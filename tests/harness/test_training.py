@@ -122,6 +122,11 @@ def test_the_export_counts_the_answers_that_the_window_hides(capsys):
     assert lost and f"In {lost} of them the answer is no longer" in capsys.readouterr().err
 
 
+def test_a_batch_cannot_have_targets():
+    with pytest.raises(seekqa.SeekqaError, match="only one of"):
+        seekqa.export("quac", "sample", targets=True, openai_batch="m")
+
+
 def test_a_window_needs_a_tokenizer(capsys):
     assert main(["export", "--task", "quac", "--data", "sample", "--window", "300"]) == 1
     assert "--tokenizer" in capsys.readouterr().err

@@ -1,7 +1,7 @@
 """`seekqa.questions`: every question of every run, as one DataFrame."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -35,24 +35,25 @@ def questions(*runs: RunSource | Sequence[RunSource]) -> pandas.DataFrame:
     saved_runs = read_all(runs, notes)
     names = model_names(saved_runs, notes)
     rows: list[Row] = []
-    returned = []
+    function_fields: list[Mapping[str, Any]] = []  # for each row, what a function returned with it
     for run in saved_runs:
         of_run = run.read_questions()
         rows += _rows(run, of_run, names[run])
-        returned += [question.received.returned or {} for question in of_run]
+        function_fields += [question.received.returned or {} for question in of_run]
 
     frame = pandas.DataFrame(rows).astype(dict.fromkeys(_WHOLE_NUMBERS, "Int64"))
-    for name, column in pandas.DataFrame(returned).items():
-        frame[_free_name(_RENAMED.get(name, name), frame)] = column
+    _add_columns(frame, pandas.DataFrame(function_fields))
     frame.attrs["notes"] = list(dict.fromkeys(notes))
     return frame
 
 
-def _free_name(name: str, frame: pandas.DataFrame) -> str:
-    """The column for a field of the user's own, which must not replace one of the pack's."""
-    while name in frame:
-        name = OWN_PREFIX + name
-    return name
+def _add_columns(frame: pandas.DataFrame, function_fields: pandas.DataFrame) -> None:
+    """Add the fields of a user's function. One whose name is taken gets a prefix."""
+    for field, column in function_fields.items():
+        name = _RENAMED.get(field, field)
+        while name in frame:
+            name = OWN_PREFIX + name
+        frame[name] = column
 
 
 def _rows(run: SavedRun, questions: list[Question], model: str) -> Iterator[Row]:

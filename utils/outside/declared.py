@@ -27,28 +27,34 @@ _MOST_OTHER_WORDS = 0.2
 def known_settings(
     task: SeekqaTask, given: Mapping[str, Any], logged: Setup | None, counter: ContextCounter | None
 ) -> dict[str, Any]:
-    """The fields of the replies' setup that say how they were made. The rest is unknown.
+    """The settings that say how the model was asked, such as `budget`, by name.
 
-    `given` are the user's settings, and `logged` is the setup of the run that made the replies, if
-    its results file lies beside them.
+    Each starts as UNKNOWN. It is then filled in from `logged`, which is the setup of the run that
+    made the replies, if its results file lies beside them. Last comes what the user has declared,
+    in the flags `given` or in a variant's YAML. That must agree with `logged`.
     """
     known = dict.fromkeys([*UNKNOWN_OUTSIDE, "backend_cuts"], UNKNOWN)
     if logged:
         known |= {name: logged[name] for name in _TAKEN_FROM_RESULTS}
 
+    # `task.contexts` has the context as it is signed, with the hash of any file.
     declared = replace(task.setup, context=task.contexts.value if task.contexts else None)
     for name in UNKNOWN_OUTSIDE:
-        # A variant's YAML may declare a labelled setting too.
-        if given.get(name) is None and name not in declared.labelled:
+        is_in_flags = given.get(name) is not None
+        is_in_yaml = name in declared.labelled
+        if not (is_in_flags or is_in_yaml):
             continue
         if logged and logged[name] not in (UNKNOWN, declared[name]):
+            remedy = f"Leave out --{name}." if is_in_flags else "Correct the task's YAML."
             raise SeekqaError(
                 f"These replies were made with {name} {as_word(logged[name])}, as their results "
-                f"file records, not with {as_word(declared[name])}. Leave out --{name}."
+                f"file records, not with {as_word(declared[name])}. {remedy}"
             )
         known[name] = declared[name]
-    if declared.budget:
-        known["budget_tokenizer"] = counter.identity if counter else UNKNOWN
+    if declared.budget and counter:
+        known["budget_tokenizer"] = counter.identity
+    elif declared.budget and not known.get("budget_tokenizer"):
+        known["budget_tokenizer"] = UNKNOWN
     known["stop_seed"] = declared.stop_seed if "stop_seed" in task.features else None
     known["made_by"] = OUTSIDE
     return known

@@ -60,6 +60,8 @@ def export(
 
 def exported(task: SeekqaTask, form: Form) -> Iterator[Row | str]:
     """The task's rows one by one, or with `qrels` its lines."""
+    if sum(map(bool, [form.qrels, form.targets, form.openai_batch])) > 1:
+        raise SeekqaError("Give only one of qrels, targets and openai_batch.")
     limit = None if form.limit is None else positive("limit", form.limit)
     if form.qrels:
         return qrels_of(task, limit)

@@ -1,6 +1,7 @@
 """Find the files that lm-eval saved: results files, and the samples files beside them."""
 
 import glob
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -53,8 +54,9 @@ def _json_files(folder: Path, notes: list[str], seen: set[Path]) -> Iterator[Pat
         for path in sorted(folder.iterdir()):
             if path.suffix == ".part":  # a run that is being saved
                 continue
-            is_broken_link = not path.exists()
-            if path.is_dir() or is_broken_link:
+            # A broken link may have led to runs. The call for it fails, and so adds a note.
+            is_broken_link = not os.path.exists(path)  # noqa: PTH110 (Path.exists may raise.)
+            if is_broken_link or path.is_dir():
                 yield from _json_files(path, notes, seen)
             elif path.suffix == ".json" and not path.name.startswith("."):
                 yield path

@@ -69,11 +69,13 @@ FIXED_GROUPINGS = [name for name, grouping in GROUPINGS.items() if not grouping.
 def groups_of(run: SavedRun, questions: Sequence[Question], by: str) -> list[str] | None:
     """Each question's group. None if the grouping does not apply to the run, or cannot be known."""
     group_of = GROUPINGS[by].group_by_corpus.get(run.description.corpus)
-    if group_of is None or questions[0].id is None:
+    is_stock_task = run.description.per_annotation  # lm-eval's own tasks lack the fields.
+    if group_of is None or is_stock_task:
         return None
     try:
         groups = [group_of(question) for question in questions]
     except KeyError:  # A user's docs may lack the fields.
         return None
-    # A run that does not know what its model was shown has None for every question.
+    # If a run does not know what its model was shown, `answer_visible` is None for all its
+    # questions. They then all seem to have no span, which tells nothing.
     return None if set(groups) == {_NO_SPAN} else groups

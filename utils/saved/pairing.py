@@ -83,17 +83,28 @@ def _shared(a: SavedRun, b: SavedRun) -> list[_Shared]:
     """The questions that both runs have, matched by id, or else by title and wording."""
     if _has_ids(a) and _has_ids(b):
         return _shared_by_id(a, b)
-    if _has_ids(b):
-        return [_Shared(doc, of_a, of_b) for doc, of_b, of_a in _shared(b, a)]
-
-    # A question's rows all have the same prompt, so the first stands for them.
-    rows_of_b = _by_wording(b)
     if _has_ids(a):
-        return [
-            _Shared(question.doc, question, rows_of_b[_wording(question)][0])
-            for question in a.questions
-            if _wording(question) in rows_of_b
-        ]
+        return [_Shared(ours.doc, ours, stock) for ours, stock in _with_stock_rows(a, b)]
+    if _has_ids(b):
+        return [_Shared(ours.doc, stock, ours) for ours, stock in _with_stock_rows(b, a)]
+    return _shared_by_stock_runs(a, b)
+
+
+def _with_stock_rows(run: SavedRun, stock_run: SavedRun) -> list[tuple[Question, Question]]:
+    """Each of the run's questions that one of lm-eval's own tasks asks too, with its row there.
+
+    Such a task has a row for each annotator. They all have the same prompt, so the first will do.
+    """
+    stock_rows = _by_wording(stock_run)
+    return [
+        (question, stock_rows[_wording(question)][0])
+        for question in run.questions
+        if _wording(question) in stock_rows
+    ]
+
+
+def _shared_by_stock_runs(a: SavedRun, b: SavedRun) -> list[_Shared]:
+    rows_of_b = _by_wording(b)
     return [
         _Shared(_with_every_reference(rows + rows_of_b[wording]), rows[0], rows_of_b[wording][0])
         for wording, rows in _by_wording(a).items()

@@ -152,11 +152,18 @@ def _few_shot_options(runs: list[SavedRun]) -> list[str]:
     """--num_fewshot, if all tasks that can have examples had the same number."""
     counts = set()
     for run in runs:
-        if run.setup.shots or run.source.results["configs"][run.task].get("fewshot_split"):
+        if run.setup.shots or _has_source_of_examples(run):
             counts.add(run.setup.shots or 0)
     if len(counts) != 1:
         return []
     return ["--num_fewshot", str(counts.pop())]
+
+
+def _has_source_of_examples(run: SavedRun) -> bool:
+    config = run.source.results["configs"][run.task]
+    of_examples = config.get("fewshot_config") or {}
+    splits = [config.get("fewshot_split"), config.get("training_split"), of_examples.get("split")]
+    return any(splits) or bool(of_examples.get("samples"))
 
 
 def _chat_options(runs: list[SavedRun]) -> list[str]:

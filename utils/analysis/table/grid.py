@@ -33,8 +33,8 @@ class Line(NamedTuple):
 class Block:
     """One rectangle of a table, with its own headings."""
 
-    stubs: int  # the number of columns at the left that name a row
-    columns: list[str]  # the headings of the others, each as one text
+    name_columns: int  # how many columns at the left name the row. Their entries are its *stubs*.
+    headings: list[str]  # for each other column, all lines of its heading as one text
     lines: list[Line] = field(default_factory=list)
 
 

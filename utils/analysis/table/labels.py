@@ -19,9 +19,12 @@ class Labels:
     def __init__(
         self, cells: Sequence[Cell], factors: Sequence[str], users_names: Mapping[str, str]
     ) -> None:
-        """`users_names` are in the user's order. An empty one only places its value."""
+        """`users_names` maps a factor or a value to its label, in the order that they are shown.
+
+        An empty label gives the value its position, and keeps its usual name.
+        """
         self._users_names = users_names
-        self._used_keys = set(factors)  # the keys of `users_names` that name something
+        self._used_keys = set(factors)  # `_users_key` adds each key that names a value
         self._reference_rows = {cell.levels["model"] for cell in cells if cell.run.is_baseline}
         self._by_factor = {
             factor: self._labels_of(factor, [cell.levels.get(factor) for cell in cells])

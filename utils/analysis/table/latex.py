@@ -37,7 +37,7 @@ def latex_table(study: Study) -> str:
     caption = Caption(study)
     blocks = _blocks_for_a_page(study, caption)
     environment = "table" if _width(study, blocks) <= _COLUMN_WIDTH else "table*"
-    column_count = blocks[0].stubs + max(len(block.columns) for block in blocks)
+    column_count = blocks[0].name_columns + max(len(block.headings) for block in blocks)
     sentences = [caption.intervals(f"{PLUS_MINUS} gives"), *key_to_signs(study, blocks, _SIGNS)]
     lines = [
         rf"\begin{{{environment}}}",
@@ -104,16 +104,16 @@ def _tabular(study: Study, blocks: list[Block]) -> Iterator[str]:
         if head != previous_head:
             yield r"\midrule" if previous_head else r"\toprule"
             for line in head[:-1]:
-                yield _row(study, line, block.stubs)
+                yield _row(study, line, block.name_columns)
                 yield from _rules_under(line)
-            yield _row(study, head[-1], block.stubs)
+            yield _row(study, head[-1], block.name_columns)
         previous_head = head
         yield r"\midrule"
         for line in block.lines:
             if line.kind == "section":
                 yield r"\addlinespace[3pt]"
             if line.kind != "head":
-                yield _row(study, line, block.stubs)
+                yield _row(study, line, block.name_columns)
 
 
 def _rules_under(line: Line) -> Iterator[str]:
@@ -125,8 +125,8 @@ def _rules_under(line: Line) -> Iterator[str]:
         column += entry.span
 
 
-def _row(study: Study, line: Line, stubs: int) -> str:
-    """One line of the tabular. `stubs` is the number of columns that name the row."""
+def _row(study: Study, line: Line, name_columns: int) -> str:
+    """One line of the tabular. Its first `name_columns` entries name the row."""
     if line.kind in ("title", "section"):
         return _heading_row(study, line)
     texts = []
@@ -134,7 +134,7 @@ def _row(study: Study, line: Line, stubs: int) -> str:
         text = _entry(study, entry)
         if entry.span > 1 and line.kind == "body":
             text = rf"\multicolumn{{{entry.span}}}{{c}}{{\dotfill{{}}{text}\dotfill{{}}}}"
-        elif line.kind == "head" and place >= stubs:
+        elif line.kind == "head" and place >= name_columns:
             text = rf"\multicolumn{{{entry.span}}}{{c}}{{{text}}}"
         elif place == 0:  # The `\\` before it would read a leading [ or * as its own argument.
             text = f"{{{text}}}"

@@ -65,13 +65,14 @@ class _Writer:
         if not self.markdown:
             by_column = zip(*map(self._texts, heads), strict=True)
             return ["\n".join(lines) for lines in by_column]
-        stubs = heads[-1].entries[: block.stubs]
-        innermost = heads[-1].entries[block.stubs :]
-        whole = [
+        # Each column gets its whole heading on one line, with the footnotes of its lowest line.
+        of_name_columns = heads[-1].entries[: block.name_columns]
+        lowest = heads[-1].entries[block.name_columns :]
+        on_one_line = [
             Entry(heading, marks=entry.marks)
-            for entry, heading in zip(innermost, block.columns, strict=False)
+            for entry, heading in zip(lowest, block.headings, strict=True)
         ]
-        return [self._entry(entry) for entry in stubs + whole]
+        return [self._entry(entry) for entry in of_name_columns + on_one_line]
 
     def _texts(self, line: Line) -> list[str]:
         """The line's text for each column. An entry that spans several stands in the first."""

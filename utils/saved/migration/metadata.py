@@ -127,6 +127,6 @@ def _findings_in_totals(
             findings.append(Finding(kind, round(figure(metric) * size), size))
     gap = figure(f"{description.headline}_lenient") - figure(description.headline)
     if gap > 0:
-        # At least this many replies lost score, since none can lose more than 1.
+        # Only the gap is known. No reply can lose more than 1, so the count is a low estimate.
         findings.append(Finding("format", math.ceil(gap * size), size, gap=gap))
     return [asdict(finding) for finding in findings if finding.count]

@@ -13,6 +13,7 @@ from ..files import Saved, flags_of, model_args, task_metadata
 
 # In format 3, these were all that a user could declare of outside replies.
 _DECLARED_IN_FORMAT_3 = {"context", "budget", "think_end_token"}
+_TRANSFORMERS_TOP_K = "top_k=50"  # which it applies whenever it samples
 
 
 def of_stock_run(task: str, results: Saved) -> Setup:
@@ -102,11 +103,12 @@ def _with_sampling(setup: Setup, generation: Saved, results: Saved) -> Setup:
 
 
 def from_format_3(task: str, setup: Setup, results: Saved) -> Setup:
-    """Mend format 3's signature, which has "none" for unknown and lacks transformers' `top_k`."""
+    """Add what no format up to 3 signed: transformers' default `top_k`, and what is unknown."""
     forced = setup.forced.split(",") if setup.forced else []
-    has_top_k = any("top_k" in argument for argument in [*forced, *_generation(task, results)])
+    is_top_k_forced = any(pair.startswith("top_k=") for pair in forced)
+    has_top_k = is_top_k_forced or "top_k" in _generation(task, results)
     if _is_hf(results) and setup.sampling and not has_top_k:
-        setup = replace(setup, forced=",".join(sorted([*forced, "top_k=50"])))
+        setup = replace(setup, forced=",".join(sorted([*forced, _TRANSFORMERS_TOP_K])))
 
     unknown = set()
     if setup.budget:
