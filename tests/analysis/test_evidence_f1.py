@@ -71,6 +71,15 @@ def test_it_is_not_given_where_the_evidence_is_not_known():
         seekqa.score(rows, "qasper_evidence", "sample")
 
 
+def test_one_score_never_mixes_two_sources():
+    with_context = rows_with("context")
+    with_evidence = [row | {"predicted_evidence": []} for row in with_context]
+    for rows in ([*with_evidence[:5], *with_context[5:]], [*with_context[:5], *rows_with("x")[5:]]):
+        result = seekqa.score(rows, "qasper_full", "sample", **BM25)
+        assert "evidence_f1" not in result["scores"]
+        assert "8 of 13 replies have no" in result["warnings"][-1]
+
+
 FIRST, SECOND = (" ".join(f"{letter}{number}" for number in range(20)) for letter in "ab")
 
 
@@ -86,6 +95,7 @@ def words(text, start, stop):
         ([f"{words(FIRST, 9, 20)} {words(SECOND, 0, 11)}"], [FIRST, SECOND]),
         ([f"{FIRST}\nShort one."], [FIRST, "Short one."]),
         (["b3 b4"], [SECOND]),
+        (["5", words(SECOND, 0, 9)], [SECOND]),
         (["a summary in quite other words", ""], ["a summary in quite other words"]),
     ],
 )

@@ -80,6 +80,13 @@ def test_own_settings_are_factors_in_any_run_but_keys_are_not_saved(tmp_path):
     assert set(seekqa.questions(tmp_path).user_threshold) == {"0.02", "0.1"}
 
 
+def test_a_diffs_headlines_tell_two_settings_of_one_system_apart(tmp_path):
+    for threshold in (1, 2):
+        run_function(tmp_path, user_k=threshold)
+    models = [headline.model for headline in seekqa.diff(tmp_path, where="user_k=2,1").headlines]
+    assert models == ["pipeline (user_k=2)", "pipeline (user_k=1)"]
+
+
 def test_scored_own_history_is_saved_with_the_systems_answers(tmp_path):
     docs = load_task("quac_own_history").eval_docs
     rows = [{"id": doc["id"], "reply": f"mine {doc['turn']}\nmore"} for doc in docs]
@@ -152,7 +159,7 @@ def test_score_says_how_many_replies_had_more_lines(tmp_path, capsys):
     assert "2 of 5 replies have more lines than the first" in printed
 
 
-def test_answer_visible_splits_each_runs_own_questions(tmp_path):
+def test_answer_visible_splits_each_runs_own_questions(tmp_path, drawn):
     run_function(tmp_path)
     run_function(tmp_path, lambda row: {"reply": "x", "context": row["passages"]}, model_name="all")
     table = seekqa.table(tmp_path, by="answer_visible", baselines=True)
@@ -162,6 +169,11 @@ def test_answer_visible_splits_each_runs_own_questions(tmp_path):
     assert dict(table.set_index(["model", "by"]).score) == pytest.approx(dict(expected))
     ranked = set(table.by[table["rank"] != ""])
     assert ranked == {"no span answer"}  # the one group that is the same for both
+    assert "no reference rows" in str(table.attrs["notes"])
+    [axes] = drawn(tmp_path, "--by", "answer_visible").axes
+    sizes = table.n[table.by == "answer shown"]
+    labels = [label.get_text() for label in axes.get_xticklabels()]
+    assert f"answer shown\n{sizes.min()}-{sizes.max()}" in labels
 
 
 @pytest.mark.parametrize(

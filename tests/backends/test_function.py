@@ -198,6 +198,11 @@ def test_a_wrong_return_value_stops_at_the_first_question(run, returned, words):
     assert len(asked) == 1
 
 
+def test_an_unknown_keyword_is_refused_with_the_way_to_keep_it(run):
+    with pytest.raises(seekqa.SeekqaError, match="call it user_threshold"):
+        run(System(), threshold=3)
+
+
 def test_lm_evals_own_tasks_are_refused(run):
     with pytest.raises(seekqa.SeekqaError, match="needs a language model"):
         run(System(), "qasper_builtin")

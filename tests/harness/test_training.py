@@ -1,6 +1,7 @@
 """Rows to train on, and runs from inside a training loop."""
 
 import random
+import re
 
 import numpy
 import pytest
@@ -119,7 +120,26 @@ def test_the_export_counts_the_answers_that_the_window_hides(capsys):
         for before, after in zip(whole, fitted, strict=True)
     )
     seekqa.export("qasper_full", "sample", targets=True, **settings)
+    assert 0 < lost <= int(re.search(r"In (\d+) of them", capsys.readouterr().err)[1]) <= lost + 2
+
+
+def test_a_row_whose_own_target_is_trimmed_away_counts_though_another_reference_stays(capsys):
+    options = {"targets": True, "tokenizer": DISTILGPT2, "window": 175, "history_turns": 0}
+    rows = seekqa.export("quac_all_turns", "sample", **options)
+    lost = 0
+    for row in rows:
+        shown = row["prompt"].partition("Context: ")[2].partition("\n\nQuestion:")[0]
+        lost += row["answers"][0] in row["passage"] and row["answers"][0] not in shown
     assert lost and f"In {lost} of them the answer is no longer" in capsys.readouterr().err
+
+
+def test_the_window_that_is_advised_for_long_completions_makes_them_fit(capsys):
+    options = {"targets": True, "tokenizer": DISTILGPT2, "gen_kwargs": {"max_gen_toks": 2}}
+    seekqa.export("qasper_full", "sample", window=200, **options)
+    advised = int(re.search(r"--window (\d+)", capsys.readouterr().err)[1])
+    tokenizer = AutoTokenizer.from_pretrained(DISTILGPT2)
+    for row in seekqa.export("qasper_full", "sample", window=advised, **options):
+        assert len(tokenizer.encode(row["prompt"] + row["completion"])) < 200
 
 
 def test_a_batch_cannot_have_targets():

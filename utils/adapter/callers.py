@@ -5,17 +5,19 @@ A task is told nothing of the model, its arguments or the seeds. They are all pu
 """
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
 from dataclasses import dataclass
 from types import FrameType
 from typing import Any, NamedTuple
 
+from lm_eval import simple_evaluate
 from lm_eval.api.model import LM, CachingLM
 from lm_eval.tasks.manager import TaskManager
 from lm_eval.utils import simple_parse_args_string
 
 from ..messages import SeekqaError
 from ..records.generation import Generation
+from ..records.setup import OWN_PREFIX
 from .contract import lm_eval_has_changed, required
 from .saving import Saver, take_over_saving
 
@@ -113,6 +115,17 @@ def running_call() -> EvaluateCall:
         writes_out=bool(inner["write_out"]),
         saver=take_over_saving(tracker) if tracker else None,
     )
+
+
+def refuse_unknown_options(names: Iterable[str]) -> None:
+    """Raise an error for any name that is no parameter of `simple_evaluate`."""
+    parameters = inspect.signature(simple_evaluate).parameters
+    for name in names:
+        if name not in parameters:
+            raise SeekqaError(
+                f"{name} is neither a setting nor an argument for this kind of model. If it is a "
+                f"setting of your own, call it {OWN_PREFIX}{name}."
+            )
 
 
 def refuse_template_that_class_lacks() -> None:

@@ -25,7 +25,7 @@ from .estimates import (
     estimate_of_difference,
     side_values,
 )
-from .naming import Contrast, contrast
+from .naming import Contrast, contrast, model_names
 from .sides import Sides, read_sides
 from .wording import Names, listed
 
@@ -169,7 +169,7 @@ def diff_sides(
             "`seekqa report` shows a single task."
         )
     notes += dict.fromkeys(note for run in runs for note in diff_notes.run_notes(run))
-    return Diff([_headline(run) for run in runs], comparisons, yes_no, notes)
+    return Diff(_headlines(runs), comparisons, yes_no, notes)
 
 
 def _default_pairs(sides: Sides) -> list[RunPair]:
@@ -253,12 +253,23 @@ def _compare(a: SavedRun, b: SavedRun, wanted: str | None, present: Collection[s
     )
 
 
-def _headline(run: SavedRun) -> Headline:
+def _headlines(runs: list[SavedRun]) -> list[Headline]:
+    """A model is named with its backend. If two would then read alike, as a table names them."""
+    in_table = model_names(runs, notes=[])
+    headlines = []
+    for run in runs:
+        namesakes = {in_table[other] for other in runs if str(other.model) == str(run.model)}
+        needs_traits = run.model.name is not None and len(namesakes) > 1
+        headlines.append(_headline(run, in_table[run] if needs_traits else str(run.model)))
+    return headlines
+
+
+def _headline(run: SavedRun, model: str) -> Headline:
     description = run.description
     return Headline(
         task=run.task,
         label=run.label,
-        model=str(run.model),
+        model=model,
         metric=description.headline,
         score=current_total(run, description.headline).value,
         n=count_questions(run) if description.per_annotation else run.asked,

@@ -70,6 +70,8 @@ def _pair_rows(result: Diff, with_baselines: bool) -> Iterator[list[str]]:
 
 
 def _baseline_rows(pair: Comparison) -> Iterator[list[str]]:
+    if not pair.baselines:
+        yield ["no baselines on this metric"]
     for name, (of_a, of_b) in pair.baselines.items():
         scores = {name: of_a} if of_a == of_b else {f"{name}, A": of_a, f"{name}, B": of_b}
         for label, score in scores.items():

@@ -11,6 +11,7 @@ from typing import Any
 import numpy
 from lm_eval import simple_evaluate
 
+from ..adapter.callers import refuse_unknown_options
 from ..adapter.function import Function
 from ..adapter.saving import Results, Saver, folder_of, git_silenced, require_writable
 from ..records.setting import positive
@@ -55,6 +56,7 @@ def evaluate(
         if callable(model):
             concurrency = positive("concurrency", options.pop("concurrency", _CONCURRENCY))
             model = Function(model, concurrency, resumes=options.pop("resume", False))
+        refuse_unknown_options(options)
         manager = task_manager(task_names, include_path, metadata=settings)
         results = simple_evaluate(
             model, tasks=task_names, task_manager=manager, evaluation_tracker=saver, **options

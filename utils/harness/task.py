@@ -170,7 +170,8 @@ class SeekqaTask(SignedTask):
         if self.setup.budget:
             raise SeekqaError(
                 f"{self.task_name}: budget={self.setup.budget} counts the model's tokens, but no "
-                f"tokenizer {found.why_none}. Name one by adding tokenizer=NAME to --metadata."
+                f"tokenizer {found.why_none}. Name one with the setting tokenizer=NAME, in "
+                "--metadata or as a keyword."
             )
         return None
 

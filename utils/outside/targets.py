@@ -31,7 +31,7 @@ class Targets:
         self._rows += 1
         if shown != doc["context"]:
             self._trimmed += 1
-            if self._shows_answer(doc, doc["context"]) and not self._shows_answer(doc, shown):
+            if self._has_lost_answer(doc, shown):
                 self._lost_answers += 1
         completion = self._completion(doc)
         if self._counter:
@@ -49,27 +49,42 @@ class Targets:
         limit = window or _TRL_MAX_LENGTH
         too_long = sum(length > limit for length in self._lengths)
         if too_long:
+            longest = max(self._lengths)
+            # A window leaves room only for a reply of `max_gen_toks`, and a completion may be
+            # longer.
+            smaller_window = window - (longest - window) if window else limit
             yield (
                 f"{too_long:,} of {self._rows:,} rows have over {limit:,} tokens with their "
-                "completion, which a trainer with that max_length cuts off. Give it "
-                f"max_length={max(self._lengths)}, or export with a smaller --window."
+                f"completion, so a trainer with max_length={limit} cuts off their end. Give it "
+                f"max_length={longest}, or leave it and export with --window {smaller_window}."
             )
 
     def _completion(self, doc: Doc) -> str | list[Message]:
         """What would follow the prompt if the doc were a few-shot example."""
         config = self._task.config
-        target = first_text(self._task.doc_to_target(doc, config.fewshot_config.doc_to_target))
+        target = self._target(doc)
         if self._is_chat:
             return [{"role": "assistant", "content": target}]
         delimiter = " " if config.gen_prefix else config.fewshot_config.target_delimiter
         return f"{delimiter}{target}"
 
-    def _shows_answer(self, doc: Doc, context: str) -> bool:
-        """Whether the context holds the answer: by the task's metric, or else as a gold span."""
-        for name, is_visible in self._task.meter.visible.items():
-            if name.endswith("_visible"):
-                return bool(is_visible(doc, context))
-        return any(span in context for span in self._task.scoring.gold_spans(doc))
+    def _target(self, doc: Doc) -> str:
+        """The one reference that the row teaches."""
+        template = self._task.config.fewshot_config.doc_to_target
+        return first_text(self._task.doc_to_target(doc, template))
+
+    def _has_lost_answer(self, doc: Doc, shown: str) -> bool:
+        """Whether trimming has removed a span of the target, or turned `answer_visible` to 0."""
+        whole = doc["context"]
+        target = self._target(doc)
+        taught_spans = [span for span in self._task.scoring.gold_spans(doc) if span in target]
+        if any(span in whole and span not in shown for span in taught_spans):
+            return True
+        return any(
+            is_visible(doc, whole) and not is_visible(doc, shown)
+            for name, is_visible in self._task.meter.visible.items()
+            if name.endswith("_visible")
+        )
 
 
 def _length_in_training(

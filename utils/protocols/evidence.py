@@ -52,10 +52,11 @@ def as_paragraphs(texts: Sequence[str], paragraphs: Sequence[str]) -> list[str]:
     """
     whole = set(paragraphs)
     chosen = [text for text in texts if text in whole]
-    for text in texts:
-        if text in whole or not text.strip():
-            continue
-        for paragraph in _paragraphs_for(text, paragraphs) or [text]:
+    parts = [text for text in texts if text not in whole and text.strip()]
+    # A fragment such as "et al." is in many paragraphs. So it comes last, and prefers a chosen one.
+    for text in sorted(parts, key=lambda text: len(text.split()) < RUN_OF_WORDS):
+        chosen_first = sorted(paragraphs, key=lambda paragraph: paragraph not in chosen)
+        for paragraph in _paragraphs_for(text, chosen_first) or [text]:
             if paragraph not in chosen:
                 chosen.append(paragraph)
     return chosen

@@ -67,10 +67,10 @@ def _drop_if_replies_differ(
     may_be_random = decoding.is_sampled or backend.takes_rows
     if may_be_random and _varies_by_itself(differing[0], backend, store):
         return
-    source = "server" if backend.is_server else "model"
+    source = "server" if backend.is_server else "system"
     log.warning(
         f"{differing[0].task}: the {source} now gives other replies to {len(differing)} of {total} "
-        "questions than those that were kept, so it has other weights or settings. All kept "
+        "questions than those that were kept, so it has other weights, code or settings. All kept "
         "replies are dropped."
     )
     store.drop_earlier_results()

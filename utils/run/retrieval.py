@@ -49,7 +49,7 @@ class RetrievalMeter:
         """
         if self.scoring.evidence_as_reply is None:
             return None
-        evidence = self._evidence(doc, retrieved)
+        evidence = _evidence_in(retrieved, self.paragraphs_of(doc))
         return None if evidence is None else self.scoring.evidence_as_reply(doc, evidence)
 
     def _add_contexts(
@@ -78,12 +78,19 @@ class RetrievalMeter:
         score_evidence = self.scoring.score_evidence
         if score_evidence is None:
             return
-        found = [self._evidence(doc, given) for doc, given in zip(docs, retrieved, strict=True)]
+        retrieved = _from_one_source(retrieved)
+        is_of_system = any(given != Retrieved() for given in retrieved)
+        found = [
+            _evidence_in(given if is_of_system else self._of_ranking(doc), self.paragraphs_of(doc))
+            for doc, given in zip(docs, retrieved, strict=True)
+        ]
         known = [evidence for evidence in found if evidence is not None]
         if not known:
             return
         if len(known) < len(docs):
-            lack = f"{len(docs) - len(known)} of {len(docs)} replies have no context or evidence"
+            has_evidence = any(given.predicted_evidence is not None for given in retrieved)
+            source = "predicted_evidence" if has_evidence else "context"
+            lack = f"{len(docs) - len(known)} of {len(docs)} replies have no {source}"
             if self.scoring.evidence_as_reply:
                 raise SeekqaError(f"{lack}, but the others do. Give it for each. {_SAY_NOTHING}")
             measured.warnings.append(f"{lack}, so no evidence_f1 is given.")
@@ -99,17 +106,29 @@ class RetrievalMeter:
                 "Give the `passages` or `passage_ids` of `seekqa export`."
             )
 
-    def _evidence(self, doc: Doc, retrieved: Retrieved) -> list[str] | None:
-        """The paragraphs that were chosen as evidence, or None if that is not known."""
-        if retrieved.predicted_evidence is not None:
-            return retrieved.predicted_evidence  # The authors' script takes these as they are.
-        context = retrieved.context
-        if context is None and self.best_passages_of:
-            context = self.best_passages_of(doc)
-        if context is None:
-            return None
-        texts = [context] if isinstance(context, str) else context
-        return as_paragraphs(texts, self.paragraphs_of(doc))
+    def _of_ranking(self, doc: Doc) -> Retrieved:
+        """What the settings have retrieved, for a system that says nothing of its own."""
+        return Retrieved(self.best_passages_of(doc) if self.best_passages_of else None)
+
+
+def _from_one_source(retrieved: Sequence[Retrieved]) -> Sequence[Retrieved]:
+    """If any question has `predicted_evidence`, no other may make do with its context.
+
+    One score must not mix the two.
+    """
+    if all(given.predicted_evidence is None for given in retrieved):
+        return retrieved
+    return [Retrieved(predicted_evidence=given.predicted_evidence) for given in retrieved]
+
+
+def _evidence_in(retrieved: Retrieved, paragraphs: list[str]) -> list[str] | None:
+    """The paragraphs that were chosen as evidence, or None if that is not known."""
+    if retrieved.predicted_evidence is not None:
+        return retrieved.predicted_evidence  # The authors' script takes these as they are.
+    context = retrieved.context
+    if context is None:
+        return None
+    return as_paragraphs([context] if isinstance(context, str) else context, paragraphs)
 
 
 def as_one_text(context: list[str] | str) -> str:

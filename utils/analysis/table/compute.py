@@ -82,7 +82,9 @@ def build_table(runs: list[SavedRun], notes: list[str], choices: TableChoices) -
         runs = derived.on_shared_questions(runs)
     controls = runs_where(runs, choices.against, "--against") if choices.against else []
     notes += [note for run in runs for note in doubts(run)]
-    if choices.baselines:
+    if choices.baselines and choices.grouping and GROUPINGS[choices.grouping].depends_on_run:
+        notes.append(f"There are no reference rows, since each run has its own {choices.by}.")
+    elif choices.baselines:
         runs = [*runs, *derived.reference_runs(runs, choices.rows, choices.by)]
 
     extracts = Extracts(choices.metrics, choices.grouping, notes)

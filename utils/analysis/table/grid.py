@@ -197,7 +197,7 @@ class _Layout:
             row_marks = self._shared_marks(placed, [*self._title_marks, *on_every_column])
             entries = self._stubs(row, previous, row_marks)
             if self._study.is_by_group:
-                entries.append(Entry(_range_of_sizes(row_cells)))
+                entries.append(Entry(range_of_sizes(row_cells)))
             for cell, of_column in zip(placed, column_marks.values(), strict=True):
                 said = [*self._title_marks, *row_marks, *of_column]
                 entries.append(Entry(cell, marks=self._caption.marks([cell], said)))
@@ -222,7 +222,7 @@ class _Layout:
         return entries
 
 
-def _range_of_sizes(cells: list[Cell]) -> str:
+def range_of_sizes(cells: list[Cell]) -> str:
     """Their number of questions, as in "12" or "9-12"."""
     fewest = min(cell.n for cell in cells)
     most = max(cell.n for cell in cells)

@@ -8,6 +8,7 @@ from matplotlib.transforms import ScaledTranslation
 
 from ....saved.groups import NO_EVIDENCE
 from ..cells import Cell
+from ..grid import range_of_sizes
 from .lettering import CHARACTER_WIDTH, folded, width_of, write_marks
 from .plan import Panel, Plan, Style
 
@@ -71,7 +72,7 @@ class Curves:
         for value in self._places:
             label = folded(study.label(self._by, value), characters)
             if study.is_by_group:
-                label += f"\n{min(cell.n for cell in self._cells_by_tick[value])}"
+                label += f"\n{range_of_sizes(self._cells_by_tick[value])}"
             labels.append(label)
         places = list(self._places.values())
         self._axes.set_xticks(
