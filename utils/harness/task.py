@@ -140,6 +140,7 @@ class SeekqaTask(SignedTask):
         return self._prompter(shots, prompting, limit, counter)
 
     def row_maker(self, generation: Generation) -> RowMaker:
+        """What makes the rows for `seekqa export` and for a user's function."""
         has_tokenizer = self.yaml["metadata"].get("tokenizer")
         return RowMaker(
             records={record["id"]: record for record in self.dataset.records(self.split)},
@@ -268,6 +269,7 @@ class SeekqaTask(SignedTask):
     # The scores
 
     def filter_responses(self, requests: list[Request]) -> None:
+        """On a task that asks for evidence, what a system retrieved replaces its reply first."""
         for request in requests:
             named = self.retrieval.as_reply(request.doc, request.reply.retrieved)
             if named is not None:

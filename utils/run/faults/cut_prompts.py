@@ -137,8 +137,9 @@ class CutPrompts(Fault):
     def _words_of_small_cut(self, exchange: Exchange, removed: int, shortened_count: int) -> int:
         """A number of first words that the server does not count, or 0 if it counts them all.
 
-        A prompt may be only a little too long. At a window of 4,096, one of 4,400 tokens falls to
-        3,850, which is by 246 and not by 550. It then has the same count without its first 150.
+        A prompt may be only a little too long. At a window of 4,096, one of 4,400 tokens counts as
+        4,096. Without an eighth it has 3,850, which shows that about 300 are missing. The test is
+        then to remove only 150: if the count is still 4,096, the prompt was cut.
         """
         count = exchange.reply.prompt_tokens or 0
         words = count_words(exchange.request.prompt)
