@@ -69,7 +69,7 @@ def baselines_on(
 
     It is empty if the metric has no `formula` that could score other replies than the logged ones.
     """
-    counted = [pair for pair in pairs if None not in pair.scores]
+    counted = [pair for pair in pairs if pair.counts]
     if formula is None or not counted:
         return {}
     means = {}

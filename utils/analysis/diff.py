@@ -1,17 +1,17 @@
 """`seekqa diff`: choose which tasks to compare, and compare them on their shared questions."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import permutations
 from statistics import fmean
 from typing import Any
 
 from ..messages import SeekqaError
-from ..metrics.statistics import paired_p_value
+from ..metrics.statistics import mean_of_items, paired_p_value
 from ..records.setting import as_word
 from ..saved.comparing import CommonMetric, common_metric, is_same_protocol, require_same_records
-from ..saved.metrics import IncomparableError, current_total
+from ..saved.metrics import IncomparableError, current_total, is_right_choice
 from ..saved.pairing import Pair, count_questions, paired
 from ..saved.reading import RunSource
 from ..saved.run import SavedRun
@@ -21,13 +21,12 @@ from .cautions import as_text, cautions_of
 from .estimates import (
     count_clusters,
     differences_in,
-    estimate_of,
     estimate_of_difference,
     side_values,
 )
 from .naming import Contrast, contrast, model_names
 from .sides import Sides, read_sides
-from .wording import Names, listed
+from .wording import Names, listed, public_fields
 
 RunPair = tuple[SavedRun, SavedRun]
 
@@ -112,21 +111,16 @@ class Diff:
 
     def to_dict(self, baselines: bool = False) -> dict[str, Any]:
         """What `--json` prints, with or without `--baselines`."""
-        comparisons = [_public_fields(comparison) for comparison in self.comparisons]
+        comparisons = [public_fields(comparison) for comparison in self.comparisons]
         if baselines:
             for shown, comparison in zip(comparisons, self.comparisons, strict=True):
                 shown["baselines"] = comparison.baselines
         return {
-            "headlines": [_public_fields(headline) for headline in self.headlines],
+            "headlines": [public_fields(headline) for headline in self.headlines],
             "comparisons": comparisons,
-            "yes_no": [_public_fields(result) for result in self.yes_no],
+            "yes_no": [public_fields(result) for result in self.yes_no],
             "notes": self.notes,
         }
-
-
-def _public_fields(result: Any) -> dict[str, Any]:
-    names = [declared.name for declared in fields(result) if declared.repr]
-    return {name: getattr(result, name) for name in names}
 
 
 def diff(
@@ -225,8 +219,8 @@ def _compare(a: SavedRun, b: SavedRun, wanted: str | None, present: Collection[s
         label_b=told_apart.labels[1],
         metric=metric.name,
         n=difference.n,
-        score_a=estimate_of(side_values(pairs, 0)).score,
-        score_b=estimate_of(side_values(pairs, 1)).score,
+        score_a=mean_of_items(side_values(pairs, 0)),
+        score_b=mean_of_items(side_values(pairs, 1)),
         delta=difference.score,
         ci95=ci95,
         p_value=p_value,
@@ -285,12 +279,11 @@ def _yes_no(run: SavedRun) -> YesNo:
     targets = {choices.get(question.target, question.target) for question in run.questions}
     real_answers = {question.doc["answer"] for question in run.questions}
     is_constant = len(targets) == 1 and real_answers != targets
-    are_right = [question.answer.lower() == question.doc["answer"] for question in run.questions]
     return YesNo(
         task=run.task,
         model=str(run.model),
         n=len(run.questions),
         lm_eval_f1=run.reported(run.description.headline),
-        accuracy=fmean(are_right),
+        accuracy=fmean(map(is_right_choice, run.questions)),
         constant_target=targets.pop() if is_constant else None,
     )

@@ -4,7 +4,15 @@ from collections.abc import Sequence
 from statistics import fmean, stdev
 from typing import NamedTuple
 
-from ..metrics.statistics import UNBOUNDED, Interval, Items, clustered_stderr, interval, varies
+from ..metrics.statistics import (
+    UNBOUNDED,
+    Interval,
+    Items,
+    clustered_stderr,
+    interval,
+    mean_of_items,
+    varies,
+)
 from ..saved.pairing import Pair
 from ..saved.run import Total
 
@@ -28,7 +36,7 @@ def estimate_of(values: Items) -> Estimate:
 
 def side_values(pairs: Sequence[Pair], side: int) -> Items:
     """One side's cluster and score, for each question that counts on every side."""
-    return [(pair.cluster, pair.scores[side] or 0.0) for pair in pairs if None not in pair.scores]
+    return [(pair.cluster, pair.scores[side] or 0.0) for pair in pairs if pair.counts]
 
 
 def differences_in(pairs: Sequence[Pair]) -> Items:
@@ -44,7 +52,7 @@ def estimate_of_difference(pairs: Sequence[Pair]) -> Estimate:
 
 
 def _of_values(values: Items, bounds: Interval) -> Estimate:
-    score = fmean(value for _, value in values) if values else None
+    score = mean_of_items(values)
     stderr = clustered_stderr(values)
     low, high = _ends(score, stderr, count_clusters(values), bounds)
     return Estimate(score, low, high, varies(stderr), len(values))

@@ -3,7 +3,9 @@
 import re
 import textwrap
 from collections.abc import Mapping, Sequence
+from dataclasses import fields
 from pathlib import PurePath
+from typing import Any
 
 from tabulate import tabulate
 
@@ -23,6 +25,12 @@ def listed(given: str | Sequence[str]) -> list[str]:
     """The names in an option such as `--tasks X,Y`."""
     names = given.split(",") if isinstance(given, str) else given
     return [name.strip() for name in names]
+
+
+def public_fields(result: Any) -> dict[str, Any]:
+    """A dataclass's fields as JSON and CSV have them: all but those with `repr=False`."""
+    names = [declared.name for declared in fields(result) if declared.repr]
+    return {name: getattr(result, name) for name in names}
 
 
 def phrases(values: Mapping[str, object]) -> list[str]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from ..records.prompt import Prompt
 
+TOKENS_PER_MESSAGE = 8  # allowed for a message's role and marks when the template is unknown
 # Margins on top of one token for each byte: for tokens that mark a word's start, and special ones.
 _MOST_TOKENS_PER_BYTE = 1.25
 _MOST_SPECIAL_TOKENS = 16

@@ -10,11 +10,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ..records.prompt import Prompt, messages_of, plain_text
-from .counting import PromptCounter, Tokens
+from .counting import TOKENS_PER_MESSAGE, PromptCounter, Tokens
 
 # About one token each, in any tokenizer: a short run of letters, a line feed, or any other sign.
 _PIECE = re.compile(r"[A-Za-z]{1,8}|\n|\S")
-_TOKENS_PER_MESSAGE = 8  # for its role and marks
 _TOKENS_OF_TEMPLATE = 40  # allowed for a system text of its own, until there is a true count
 # The tokens to a piece in unknown text may be this many times those in the counted prompt, or fewer
 # by the same factor.
@@ -118,7 +117,7 @@ class EstimatingCounter(PromptCounter):
 def _pieces_of(prompt: Prompt) -> Counter[str]:
     pieces = Counter(_PIECE.findall(plain_text(prompt)))
     if not isinstance(prompt, str):
-        pieces["<mark>"] = _TOKENS_PER_MESSAGE * len(messages_of(prompt))
+        pieces["<mark>"] = TOKENS_PER_MESSAGE * len(messages_of(prompt))
     return pieces
 
 

@@ -73,7 +73,7 @@ class LmEvalBackend(Backend):
     def may_change_unseen(self) -> bool:
         """True for a class that the pack does not know, too. Several ranks cannot test it."""
         is_unknown_class = type(self) is LmEvalBackend and self.lm.world_size == 1
-        return self.is_server or is_unknown_class
+        return super().may_change_unseen() or is_unknown_class
 
     def stamps_of(self, model: object) -> list[FileStamp]:
         """The stamps of the files that the model args choose from this name or folder."""

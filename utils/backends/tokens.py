@@ -12,9 +12,8 @@ from ..records.tokenizer import (
     gives_offsets,
     is_of_transformers,
 )
-from .counting import PromptCounter, Tokens
+from .counting import TOKENS_PER_MESSAGE, PromptCounter, Tokens
 
-_TOKENS_PER_MESSAGE = 8  # allowed for a message's role and marks when the template is unknown
 _OPENING = 64  # characters, enough to hold any BOS string
 
 
@@ -60,7 +59,7 @@ class TokenCounter(PromptCounter):
         if isinstance(prompt, str) or chat_template_of(self.tokenizer):
             return 0
         # One more message stands for the marks that open the reply.
-        return _TOKENS_PER_MESSAGE * (len(messages_of(prompt)) + 1)
+        return TOKENS_PER_MESSAGE * (len(messages_of(prompt)) + 1)
 
     def _backends_count(self, text: str) -> int:
         if self.backend_encode:

@@ -66,6 +66,11 @@ UNBOUNDED = (-math.inf, math.inf)
 _ROUNDING = 1e-12
 
 
+def mean_of_items(items: Items) -> float | None:
+    """The mean of the questions' values, or None if there are none."""
+    return math.fsum(value for _, value in items) / len(items) if items else None
+
+
 def varies(stderr: float | str | None) -> bool:
     """False only if the error is known to be zero, when an interval would feign certainty."""
     return not isinstance(stderr, float) or stderr > _ROUNDING

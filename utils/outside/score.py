@@ -126,10 +126,9 @@ def _result(
 ) -> dict[str, Any]:
     """docs/reference/formats.md explains each key."""
     scores = {name: value for name, value in figures.items() if not name.endswith("_stderr")}
-    remarks = [words for words in (task.description.remarks, setup.label) if words]
     return {
         "task": task.task_name,
-        "label": "; ".join(remarks) or None,
+        "label": task.description.label_of_run(setup),
         "version": task.VERSION,
         "definition": setup.definition,
         "split": setup.split,

@@ -1,6 +1,6 @@
 """The choice of what a model is shown of a paper, and how much of the evidence that holds."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 
 from ..data.qasper import Paper
 from ..messages import SeekqaError
@@ -79,12 +79,17 @@ def evidence_recall(doc: Doc, shown: str) -> float | None:
     def share(texts: list[str]) -> float:
         seen = total = 0
         for own in filter(None, map(runs.get, set(texts))):
-            starts = [start for start, run in enumerate(own) if run in found]
-            seen += len({start + step for start in starts for step in range(RUN_OF_WORDS)})
+            seen += count_words_in_runs(own, found)
             total += len(own) + RUN_OF_WORDS - 1
         return seen / total if total else 0.0
 
     return max(map(share, doc["evidence"]))
+
+
+def count_words_in_runs(runs: Iterable[WordRun], found: Container[WordRun]) -> int:
+    """How many words of a text lie in a `found` run. `runs` are all of the text's, in order."""
+    starts = [start for start, run in enumerate(runs) if run in found]
+    return len({start + step for start in starts for step in range(RUN_OF_WORDS)})
 
 
 def runs_of_words(text: str) -> Iterable[WordRun]:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from functools import lru_cache
 
 from ..data.qasper import Question
-from .contexts import RUN_OF_WORDS, WordRun, runs_of_words
+from .contexts import RUN_OF_WORDS, WordRun, count_words_in_runs, runs_of_words
 from .scoring import Doc, each_against_the_others
 
 EVIDENCE_F1 = "evidence_f1"
@@ -86,11 +86,7 @@ def _share_within(part: str, whole: str) -> float:
     shared_runs = _set_of_runs(part) & _set_of_runs(whole)
     if not shared_runs:
         return 0.0
-    places: set[int] = set()
-    for start, run in enumerate(runs_of_words(part)):
-        if run in shared_runs:
-            places.update(range(start, start + RUN_OF_WORDS))
-    return len(places) / len(part.split())
+    return count_words_in_runs(runs_of_words(part), shared_runs) / len(part.split())
 
 
 @lru_cache(maxsize=1024)  # The questions on one paper follow each other.

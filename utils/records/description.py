@@ -9,6 +9,7 @@ from .. import tasks_path
 from ..protocols.scoring import Scorer, Scoring, packs_scorers, scoring_of
 from .definition import wording_parts
 from .hashing import short_hash
+from .setup import Setup
 
 # The version of what the pack adds to lm-eval's results and samples files.
 RUN_FORMAT = 5
@@ -48,6 +49,11 @@ class Description:
             remarks.append(f"variant of {self.parent}")
         if self.label:
             remarks.append(self.label)
+        return "; ".join(remarks) or None
+
+    def label_of_run(self, setup: Setup) -> str | None:
+        """What must stand beside the score of a run with this setup."""
+        remarks = [words for words in (self.remarks, setup.label) if words]
         return "; ".join(remarks) or None
 
     @cached_property

@@ -20,6 +20,11 @@ class Retrieved(NamedTuple):
     context: list[str] | str | None = None  # what its reader was shown: passages, or one text
     predicted_evidence: list[str] | None = None  # whole paragraphs, as QASPER's authors ask
 
+    @property
+    def context_texts(self) -> list[str] | None:
+        """The context as a list, even if it is one text."""
+        return [self.context] if isinstance(self.context, str) else self.context
+
 
 @dataclass(frozen=True, slots=True)
 class Reply:

@@ -125,10 +125,8 @@ def _evidence_in(retrieved: Retrieved, paragraphs: list[str]) -> list[str] | Non
     """The paragraphs that were chosen as evidence, or None if that is not known."""
     if retrieved.predicted_evidence is not None:
         return retrieved.predicted_evidence  # The authors' script takes these as they are.
-    context = retrieved.context
-    if context is None:
-        return None
-    return as_paragraphs([context] if isinstance(context, str) else context, paragraphs)
+    texts = retrieved.context_texts
+    return None if texts is None else as_paragraphs(texts, paragraphs)
 
 
 def as_one_text(context: list[str] | str) -> str:

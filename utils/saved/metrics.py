@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from statistics import fmean
 from typing import Any
 
 from ..messages import SeekqaError
-from ..metrics.statistics import Items
+from ..metrics.statistics import Items, mean_of_items
 from ..protocols.abstention import ABSTENTION_METRICS, abstention_value
 from ..protocols.contexts import EVIDENCE_RECALL
 from ..protocols.evidence import EVIDENCE_F1
@@ -85,8 +84,7 @@ def total_of(run: SavedRun, metric: str, values: Items | None) -> Total:
     reported = run.totals.get(metric, Total(None))
     if values is None or _is_reported(run, metric):
         return reported
-    mean = fmean(value for _, value in values) if values else None
-    return replace(reported, value=mean, is_outdated=False)
+    return replace(reported, value=mean_of_items(values), is_outdated=False)
 
 
 def current_total(run: SavedRun, metric: str) -> Total:
@@ -99,6 +97,11 @@ def current_total(run: SavedRun, metric: str) -> Total:
 
 def _is_reported(run: SavedRun, metric: str) -> bool:
     return metric in run.totals and not run.totals[metric].is_outdated
+
+
+def is_right_choice(question: Question) -> bool:
+    """For lm-eval's yes/no task: whether the likeliest choice is the annotator's real answer."""
+    return bool(question.answer.lower() == question.doc["answer"])
 
 
 def lenient_answer_of(run: SavedRun, question: Question) -> str:

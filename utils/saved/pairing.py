@@ -20,6 +20,11 @@ class Pair(NamedTuple):
     questions: tuple[Question, ...]  # one for each side
     scores: tuple[float | None, ...]  # None if the question does not count under the metric
 
+    @property
+    def counts(self) -> bool:
+        """Whether every side has a score."""
+        return None not in self.scores
+
 
 class _Shared(NamedTuple):
     """A question that two runs have, before it is scored."""

@@ -117,8 +117,7 @@ class SavedRun:
     @property
     def label(self) -> str | None:
         """What must stand beside its score."""
-        remarks = [words for words in (self.description.remarks, self.setup.label) if words]
-        return "; ".join(remarks) or None
+        return self.description.label_of_run(self.setup)
 
     @property
     def unit(self) -> str:

@@ -77,12 +77,6 @@ def _has_declared_context(question: Question) -> bool:
     return "evidence_recall" in question.values
 
 
-def retrieved_texts(question: Question) -> list[str] | None:
-    """What a system says that it retrieved for its reader. None if it has not said."""
-    context: list[str] | str | None = question.received.retrieved.context
-    return [context] if isinstance(context, str) else context
-
-
 def background_text(run: SavedRun, question: Question) -> str:
     """A dialogue's title, background and section, as far as they were given. Empty for a paper.
 
@@ -126,7 +120,7 @@ def _about_function(question: Question) -> list[str]:
         "A function was given this question's row, which has the whole text and a prompt. Below "
         "is the context that the task chose for that prompt."
     ]
-    if retrieved_texts(question) is None:
+    if question.received.retrieved.context is None:
         sentences.append("It did not say what it retrieved, so what its model saw is not known.")
     return sentences
 

@@ -154,7 +154,7 @@ def _details(run: SavedRun, question: Question) -> dict[str, object]:
         "goldSpans": [str(span) for span in scoring.gold_spans(doc)],
         "evidence": list(dict.fromkeys(scoring.evidence(doc))),
         "chosenSpans": scoring.chosen_spans(doc, question.answer),
-        "retrieved": given.retrieved_texts(question),
+        "retrieved": question.received.retrieved.context_texts,
         "namedEvidence": question.received.retrieved.predicted_evidence,
         "ownFields": _own_fields(question.received),
         "lenientAnswer": None if lenient_answer == question.answer else lenient_answer,

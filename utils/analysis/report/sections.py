@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ...protocols.scoring import Metric
 from ...records.question import Question
 from ...saved.groups import FIXED_GROUPINGS, groups_of
-from ...saved.metrics import is_mean, lenient_answer_of, value_of
+from ...saved.metrics import is_mean, is_right_choice, lenient_answer_of, value_of
 from ...saved.pairing import Pair
 from ...saved.run import SavedRun, Source
 from ..baselines import baselines_on
@@ -100,7 +100,7 @@ class Section:
     @cached_property
     def counted(self) -> list[Pair]:
         """The entries that count under the metric."""
-        return [entry for entry in self.entries if _counts(entry)]
+        return [entry for entry in self.entries if entry.counts]
 
     def lenient_scores(self, entry: Pair) -> list[float | None]:
         """Each side's lenient score, by the formula and references of its strict one.
@@ -162,7 +162,7 @@ class Section:
 
         members = defaultdict(list)
         for entry, groups in zip(self.entries, self.groups, strict=True):
-            if _counts(entry):
+            if entry.counts:
                 for group in groups:
                     members[group].append(entry)
         for group in in_order(members):
@@ -207,15 +207,11 @@ def _metric_to_list(run: SavedRun) -> str:
 
 def _score_of(run: SavedRun, question: Question, metric: str) -> float | None:
     if run.description.choices:
-        return float(question.answer.lower() == question.doc["answer"])
+        return float(is_right_choice(question))
     if not is_mean(run, metric):
         return None
     score: float | None = value_of(run, question, metric)
     return score
-
-
-def _counts(entry: Pair) -> bool:
-    return None not in entry.scores
 
 
 def _why_unanswered(question: Question) -> str:

@@ -1,12 +1,13 @@
 """A computed table: one cell for each score."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from ...metrics.statistics import Items
 from ...saved.factors import Values
 from ...saved.run import SavedRun
 from ..cautions import Caution, as_text
+from ..wording import public_fields
 
 if TYPE_CHECKING:
     import pandas
@@ -59,8 +60,7 @@ class Cell:
     against: str = ""  # "above" or "below" the control, if a test can tell
 
     def to_dict(self) -> dict[str, Any]:
-        names = [declared.name for declared in fields(self) if declared.repr]
-        return {name: getattr(self, name) for name in names} | {"cautions": as_text(self.cautions)}
+        return public_fields(self) | {"cautions": as_text(self.cautions)}
 
 
 @dataclass(frozen=True)

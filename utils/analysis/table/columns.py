@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from statistics import fmean
 from typing import Any, NamedTuple
 
 from ...messages import LeftOut
-from ...metrics.statistics import Items
+from ...metrics.statistics import Items, mean_of_items
 from ...protocols.abstention import ABSTAINED
 from ...records.setting import as_word
 from ...records.signature import joined_words, signature
@@ -102,7 +101,7 @@ class ColumnScorer:
         known = [values for values in values_by_draw.values() if values is not None]
         all_values = [item for values in known for item in values]
         if group is not None:  # A draw may have no question in the group.
-            return _Scores([Total(_mean(values)) for values in known], all_values)
+            return _Scores([Total(mean_of_items(values)) for values in known], all_values)
 
         totals = [total_of(run, metric, values) for run, values in values_by_draw.items()]
         if len(known) == len(draws):
@@ -144,10 +143,6 @@ class ColumnScorer:
             values=scores.values,
             members=self.extracts.members(first, group),
         )
-
-
-def _mean(values: Items) -> float | None:
-    return fmean(value for _, value in values) if values else None
 
 
 def _ranks_in(column: Column, cells: dict[Row, Cell], metric: str) -> dict[Row, str]:

@@ -9,6 +9,12 @@ from ...records.prompt import Prompt, messages_of, with_messages
 from ...records.reply import Reply
 from ...records.request import Request
 
+_USUAL_REPLY_LENGTH = 50  # tokens, for a task that sets none
+
+
+def reply_length_of(request: Request) -> int:
+    return int(request.generation.get("max_gen_toks", _USUAL_REPLY_LENGTH))
+
 
 def probe(backend: Backend, like: Request, prompt: Prompt, reply_length: int) -> Reply:
     """The reply to a request like this one, with another prompt and length, and no stop string."""

@@ -7,7 +7,7 @@ from ...records.reply import Reply
 from ...records.request import Request
 from ..reasoning import unannounced_marker
 from .fault import Circumstances, Exchange, Fault
-from .probes import probe, without_start
+from .probes import probe, reply_length_of, without_start
 
 # How long a reply may be that is left to finish. A base model never finishes, so room costs time. A
 # local model needs the least, since it would have shown the tag that opens reasoning.
@@ -15,7 +15,6 @@ _TIMES_LONGER_IN_PROCESS = 6
 _TIMES_LONGER_ON_A_SERVER = 12
 _ROOM_ON_A_CHAT_SERVER = 4096  # tokens
 _FEWEST_TIMES_LONGER = 2  # for a server that refuses more
-_USUAL_REPLY_LENGTH = 50  # tokens, for a task that sets none
 _TOKENS_PER_WORD = 2  # a high guess, for a backend that gives no count
 _SAFE_SHARE_OF_ROOM = 0.9
 
@@ -143,7 +142,7 @@ class UnfinishedReasoning(Fault):
 
     def _reply_with_room(self, exchange: Exchange) -> Reply:
         """Ask the request again with a longer reply: as long a one as the server allows."""
-        length = exchange.request.generation.get("max_gen_toks", _USUAL_REPLY_LENGTH)
+        length = reply_length_of(exchange.request)
         room = self._wanted_room(length)
         reply = self._reply_within(exchange, room)
         while reply.error and self.run.backend.is_server and room > _FEWEST_TIMES_LONGER * length:

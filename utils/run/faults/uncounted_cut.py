@@ -9,7 +9,7 @@ from ...records.request import Request
 from ...records.setup import Setup
 from .cut_prompts import CutPrompts
 from .fault import Circumstances, Exchange, Fault
-from .probes import probe
+from .probes import probe, reply_length_of
 
 _SMALLEST_WINDOW = 200  # words. No server has less.
 _FILLER = "The notes below were left as they stood, and say nothing more on this matter."
@@ -77,7 +77,7 @@ class UncountedCut(Fault):
         if not isinstance(like.prompt, str):
             prompt = with_messages(like.prompt, [{"role": "user", "content": text}])
         greedy = replace(like, generation=like.generation | {"temperature": 0})
-        reply = probe(self.run.backend, greedy, prompt, like.generation.get("max_gen_toks", 50))
+        reply = probe(self.run.backend, greedy, prompt, reply_length_of(like))
         return None if reply.error else (reply.reasoning or "") + reply.text
 
 

@@ -9,14 +9,13 @@ from matplotlib.transforms import ScaledTranslation
 from ....saved.groups import NO_EVIDENCE
 from ..cells import Cell
 from ..grid import range_of_sizes
-from .lettering import CHARACTER_WIDTH, folded, width_of, write_marks
+from .lettering import CHARACTER_WIDTH, MANY_TICKS, folded, width_of, write_marks
 from .plan import Panel, Plan, Style
 
 # The values of these have no order, so no line joins them.
 _UNORDERED = ("answer_type", "answer_visible", "context", "chat", "trim", "split")
 _LARGEST_SHIFT = 0.05  # inches between the bars of two series
 _FAINT: Style = {"alpha": 0.3, "linestyle": "none"}
-_MANY_TICKS = 7
 _WIDE_RANGE = 8  # If the largest value is this many times the smallest, the scale is logarithmic.
 
 
@@ -79,7 +78,7 @@ class Curves:
             places,
             labels,
             rotation=90 if width_of(labels) > 1.3 * room else 0,
-            fontsize=6 if len(labels) > _MANY_TICKS else 7,
+            fontsize=6 if len(labels) > MANY_TICKS else 7,
         )
 
         name = study.name(self._by)

@@ -17,7 +17,7 @@ from ..latex import latex_caption
 from ..study import Study
 from .curves import Curves
 from .dots import draw_dots
-from .lettering import CHARACTER_WIDTH, LINE_HEIGHT, folded, height_of, width_of
+from .lettering import CHARACTER_WIDTH, LINE_HEIGHT, MANY_TICKS, folded, height_of, width_of
 from .plan import Panel, Plan
 
 # Sizes in inches. The two widths are those of the ACL style.
@@ -26,7 +26,6 @@ _PAGE_WIDTH = 6.25
 _CURVES_HEIGHT = 2.1
 _DOTS_MARGIN = 0.6  # what a panel of dots needs beside its rows
 _HANDLE_WIDTH = 0.5  # of an entry in the legend, beside its label
-_MANY_TICKS = 7
 
 # matplotlib takes each character from the first of the fonts that has it.
 _OTHER_SCRIPTS = re.compile("CJK|Arial Unicode|PingFang|YaHei|Malgun")
@@ -107,7 +106,7 @@ def _figure(plan: Plan) -> Figure:
 
 def _panels_across(plan: Plan) -> int:
     study = plan.study
-    has_many_ticks = study.by and len(study.grouped(plan.cells, [study.by])) > _MANY_TICKS
+    has_many_ticks = study.by and len(study.grouped(plan.cells, [study.by])) > MANY_TICKS
     most = 2 if has_many_ticks or len(plan.panels) == 4 else 3
     return min(len(plan.panels), most)
 

@@ -10,6 +10,8 @@ from ...wording import one_line
 LINE_HEIGHT = 0.15
 CHARACTER_WIDTH = 0.062
 
+MANY_TICKS = 7  # An axis with more needs smaller labels and a wider panel.
+
 
 def folded(text: str, characters: int) -> str:
     """The text in lines of at most this many characters."""
